@@ -1,0 +1,123 @@
+#include "vtable_check.h"
+
+#include "mangling.h"
+
+namespace abicheck {
+namespace {
+
+constexpr size_t kMostMismatches = 1000;
+
+template <typename Container, typename Value>
+bool contains(const Container& container, const Value& value) {
+  return std::find(container.begin(), container.end(), value) != container.end();
+}
+
+template <typename Container, typename Value>
+std::optional<size_t> index_of(const Container& container, const Value& value) {
+  auto found = std::find(container.begin(), container.end(), value);
+  if (found == container.end()) return std::nullopt;
+  return static_cast<size_t>(found - container.begin());
+}
+
+// Each slot's method without its class, which an override shares; "" where unknown.
+std::vector<std::string_view> method_names(const Slots& slots) {
+  std::vector<std::string_view> names;
+  for (const std::string& symbol : slots) {
+    names.push_back(starts_with(symbol, "_Z") ? outline(symbol).leaf : "");
+  }
+  return names;
+}
+
+class Comparison {
+ public:
+  Comparison(const Slots& own, const Slots& host, std::string_view base)
+      : own_(own),
+        host_(host),
+        own_names_(method_names(own)),
+        host_names_(method_names(host)),
+        base_(outline(base).leaf) {}
+
+  // Fills in the evidence, and says whether there is any.
+  bool differs(VtableMismatch& result) const {
+    for (size_t i = 0; i < own_.size(); ++i) {
+      if (std::optional<size_t> now = moved_to(i)) return note(result, own_[i], i, now);
+    }
+    for (size_t i = 0; i < std::max(own_.size(), host_.size()); ++i) {
+      if (i >= host_.size()) {
+        if (outline(own_[i]).owner == base_) return note(result, own_[i], i, std::nullopt);
+      } else if (!host_names_[i].empty() && (i >= own_.size() || holds_another(i))) {
+        return note(result, host_[i], index_of(own_names_, host_names_[i]), i);
+      }
+    }
+    return own_.size() < host_.size();
+  }
+
+ private:
+  bool holds_another(size_t slot) const {
+    return !own_names_[slot].empty() && own_names_[slot] != host_names_[slot];
+  }
+
+  std::optional<size_t> moved_to(size_t slot) const {
+    std::string_view name = own_names_[slot];
+    if (name.empty() || (slot < host_.size() && own_[slot] == host_[slot])) return std::nullopt;
+    if (std::optional<size_t> inherited = index_of(host_, own_[slot])) return inherited;
+    // An override is known only by its name, which overloads share.
+    if (slot >= host_.size() || host_names_[slot].empty() || host_names_[slot] == name) {
+      return std::nullopt;
+    }
+    return index_of(host_names_, name);
+  }
+
+  static bool note(VtableMismatch& result, const std::string& method, std::optional<size_t> slot,
+                   std::optional<size_t> host_slot) {
+    result.method = method;
+    result.slot = slot;
+    result.host_slot = host_slot;
+    return true;
+  }
+
+  const Slots& own_;
+  const Slots& host_;
+  std::vector<std::string_view> own_names_, host_names_;
+  std::string_view base_;
+};
+
+std::optional<Slots> host_table(const VtableQuestion& question, const BaseClass& base) {
+  if (!starts_with(base.typeinfo_symbol, "_ZTI")) return std::nullopt;
+  if (!base.imported && !contains(question.homes, home_of(base.typeinfo_symbol))) {
+    return std::nullopt;
+  }
+  Reference typeinfo(base.typeinfo_symbol);
+  for (const Module* module : base.imported ? question.scope : question.host) {
+    if (!module->defines(typeinfo)) continue;
+    if (!contains(question.host, module)) break;
+    return module->vtable("_ZTV" + base.typeinfo_symbol.substr(4));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<VtableMismatch> find_vtable_mismatches(const VtableQuestion& question) {
+  std::vector<VtableMismatch> mismatches;
+  std::map<std::string, std::optional<Slots>> host_tables;
+  for (const DerivedTable& table : question.library->derived_tables()) {
+    for (const BaseClass& base : table.bases) {
+      auto [entry, fresh] = host_tables.try_emplace(base.typeinfo_symbol);
+      if (fresh) entry->second = host_table(question, base);
+      if (!entry->second) continue;
+      const Slots& host = *entry->second;
+      VtableMismatch mismatch{{}, base.typeinfo_symbol, table.slots.size(), host.size(), {}, {},
+                              {}};
+      if (Comparison(table.slots, host, base.typeinfo_symbol).differs(mismatch)) {
+        mismatch.derived = question.library->class_name(table);
+        mismatches.push_back(std::move(mismatch));
+      }
+      break;
+    }
+    if (mismatches.size() == kMostMismatches) break;
+  }
+  return mismatches;
+}
+
+}  // namespace abicheck
