@@ -5,6 +5,8 @@
 // libraries those are is decided in Python; this is the part that is bulk work.
 #pragma once
 
+#include <tuple>
+
 #include "elf_module.h"
 
 namespace abicheck {
@@ -14,11 +16,8 @@ struct BindQuestion {
   std::vector<const ElfModule*> fresh;  // the libraries that this call relocates
 };
 
-struct Import {
-  size_t library;  // an index into `fresh`
-  std::string name;
-  std::optional<VersionNeed> version;
-};
+// The importing library's index in `fresh`, the symbol, and its version.
+using Import = std::tuple<size_t, std::string, std::optional<VersionNeed>>;
 
 struct Binding {
   std::vector<Import> missing;

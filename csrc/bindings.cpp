@@ -146,10 +146,6 @@ void bind_files(nb::module_& m) {
 }
 
 void bind_resolution(nb::module_& m) {
-  nb::class_<Import>(m, "Import")
-      .def_ro("library", &Import::library)
-      .def_ro("name", &Import::name)
-      .def_ro("version", &Import::version);
   nb::class_<Binding>(m, "Binding")
       .def_ro("missing", &Binding::missing)
       .def_ro("unversioned", &Binding::unversioned)
@@ -226,6 +222,7 @@ void bind_stores(nb::module_& m) {
                return std::string(view(nb::cast<nb::bytes>(fetch(number))));
              });
            })
+      .def("verify", &Store::verify, kReleaseGil)
       .def(
           "exporters",
           [](const Store& self, const Names& names) {

@@ -48,6 +48,10 @@ const Store::Block& Store::block(size_t number) const {
   });
 }
 
+void Store::verify() const {
+  parallel_for(blocks_.size(), [&](size_t number) { block(number); });
+}
+
 bool Store::scan_block(const Block& block, size_t landmark, const Visit& visit) const {
   const Landmark& start = block.landmarks[landmark];
   if (!visit(start.name, start.set)) return false;

@@ -22,6 +22,9 @@ class Store {
 
   const StoreIndex& index() const { return index_; }
 
+  // Fetches and checks every block now.
+  void verify() const;
+
   // The modules that export a name.
   const HolderSet& holders(const Reference& reference) const;
 

@@ -1,0 +1,3 @@
+from abicheck_ops.cli.main import run
+
+run()

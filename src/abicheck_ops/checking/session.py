@@ -1,0 +1,62 @@
+"""What lasts for one run: open files, unpacked wheels and started hosts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from abicheck_ops.hosts.installed import InstalledHost, find_installed
+from abicheck_ops.inputs.environment import Environment, ImportRoot
+from abicheck_ops.inputs.interpreters import active_environment
+from abicheck_ops.inputs.owners import Owners
+from abicheck_ops.loader.machine import Machine
+
+if TYPE_CHECKING:
+    from abicheck_ops.inputs.wheels import Wheel
+
+Progress = Callable[[str, int, int], None]  # what is being done, how much of it, out of how much
+
+
+def _no_progress(label: str, done: int, total: int) -> None:
+    return None
+
+
+class Session(ExitStack):
+    """Leaving it deletes its temporary files."""
+
+    def __init__(
+        self, variables: Mapping[str, str] = os.environ, progress: Progress = _no_progress
+    ) -> None:
+        super().__init__()
+        self.variables = variables
+        self.progress = progress
+        self.machine = Machine(variables)
+        self.owners = Owners()
+        self._wheels: dict[str, Wheel] = {}
+        self._hosts: dict[Environment, list[InstalledHost]] = {}
+
+    @cached_property
+    def active_environment(self) -> Environment:
+        return active_environment(self.variables)
+
+    def wheel(self, path: str) -> Wheel:
+        import tempfile
+
+        from abicheck_ops.inputs.wheels import unpack
+
+        if path not in self._wheels:
+            folder = self.enter_context(tempfile.TemporaryDirectory(prefix="abicheck-"))
+            self._wheels[path] = unpack(path, os.path.realpath(folder), self.progress)
+        return self._wheels[path]
+
+    def hosts_in(self, environment: Environment, from_wheel: bool = False) -> list[InstalledHost]:
+        if environment not in self._hosts:
+            found = find_installed(environment, self.owners, self.variables, from_wheel)
+            self._hosts[environment] = found
+        return self._hosts[environment]
+
+    def hosts_in_wheel(self, wheel: Wheel) -> list[InstalledHost]:
+        return self.hosts_in(Environment((ImportRoot(wheel.site),)), from_wheel=True)

@@ -1,0 +1,1 @@
+"""The command line. It parses options and wires the other packages together."""

@@ -1,0 +1,140 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Sequence
+
+from abicheck_ops.result import SEVERITIES
+from abicheck_ops.version import __version__
+
+FAIL_ON = (*SEVERITIES, "never")
+_HOST = (
+    "a site-packages folder, prefix, framework wheel or snapshot file, "
+    "or a catalogued release such as tensorflow-cpu==2.15.0"
+)
+_OVERVIEW = """\
+commands:
+  check     check environments, packages, libraries or wheels (the default)
+  flags     print the compile and link flags for a framework
+  explain   diagnose a log or a mangled symbol
+  snapshot  save a framework's ABI, to check against elsewhere
+  hook      check after every pip install
+  rules     say what each finding means
+
+`abicheck COMMAND --help` describes one.
+
+exit status:
+  0  passes
+  1  a finding at or above --fail-on
+  2  something could not be checked
+"""
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    parser.usage = "abicheck [check] [PATH ...] [options]"
+    parser.description = (
+        "Says whether TensorFlow and PyTorch op libraries will load, why not, and what to do."
+    )
+    parser.epilog, parser.formatter_class = _OVERVIEW, argparse.RawDescriptionHelpFormatter
+    add(
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="site-packages, a venv or conda prefix, a package folder, a library, a wheel or "
+        "a folder of wheels (default: the active environment)",
+    )
+    add(
+        "--against",
+        action="append",
+        metavar="HOST",
+        help=f"{_HOST}; a range such as 'tensorflow>=2.13'; or `declared`, what the package's "
+        "metadata admits. Repeatable (default: the framework around PATH)",
+    )
+    add("--all", action="store_true", help="give every shared library a verdict, not only ops")
+    add("--format", choices=("text", "json", "markdown", "junit"), default="text")
+    add("-o", "--output", metavar="FILE", help="write the report to FILE")
+    add("--fail-on", choices=FAIL_ON, help="the least severity that fails (default: error)")
+    add("--require-ops", action="store_true", help="exit 2 if no op library is found")
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="CODE[:GLOB]",
+        help="list but do not count a finding; GLOB matches a package or a path in it. Repeatable",
+    )
+    add("--verify", action="store_true", help="also load each library for real, running its code")
+    add("--verify-timeout", type=_seconds, metavar="SECONDS", help="for each library (default: 30)")
+    loudness = parser.add_mutually_exclusive_group().add_argument
+    loudness("-v", "--verbose", action="store_true", help="list every library and symbol")
+    loudness("-q", "--quiet", action="store_true", help="print only errors and warnings")
+
+
+def _flags(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Prints the flags that build an op for a framework, as one shell line."
+    parser.add_argument("--against", metavar="HOST", help=f"{_HOST} (default: the active one)")
+    parser.add_argument("--compile", action="store_true", help="only the compile flags")
+    parser.add_argument("--link", action="store_true", help="only the link flags")
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+
+
+def _explain(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Finds the load failures in a log, and exits 1 if there are any."
+    parser.add_argument(
+        "source",
+        nargs="?",
+        default="-",
+        metavar="LOG | SYMBOL | -",
+        help="a log file, a mangled symbol, or - for standard input (the default)",
+    )
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+
+
+def _snapshot(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Saves all that a check needs of a framework, for use with --against."
+    parser.add_argument("host", metavar="HOST", help=_HOST)
+    parser.add_argument("-o", "--output", metavar="FILE", required=True)
+
+
+def _hook(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Checks an environment after each `pip install` or `pip uninstall` that changes it. "
+        "ABICHECK_HOOK=0 turns an installed hook off."
+    )
+    parser.add_argument("action", choices=("install", "uninstall", "status"))
+    parser.add_argument("--python", help="the environment's Python (default: the active one)")
+    parser.add_argument("--strict", action="store_true", help="make `pip install` fail on an error")
+
+
+def _rules(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Says what each finding means and how it is fixed."
+    parser.add_argument("code", nargs="?", metavar="CODE")
+
+
+_COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
+    "check": _check,
+    "flags": _flags,
+    "explain": _explain,
+    "snapshot": _snapshot,
+    "hook": _hook,
+    "rules": _rules,
+}
+
+
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= 86400:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, up to a day")
+    return float(text)
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    is_named = bool(argv) and argv[0] in _COMMANDS
+    command, rest = (argv[0], argv[1:]) if is_named else ("check", argv)
+    # No abbreviations: a script that used one would break when an option is added.
+    prog = f"abicheck {command}" if is_named else "abicheck"
+    parser = argparse.ArgumentParser(prog, allow_abbrev=False)
+    _COMMANDS[command](parser)
+    parser.add_argument("--version", action="version", version=f"abicheck {__version__}")
+    parser.set_defaults(command=command)
+    return parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)

@@ -1,0 +1,69 @@
+"""Standard output for results; standard error for progress and complaints."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from typing import TextIO
+
+from abicheck_ops.errors import InputError
+from abicheck_ops.report.escape import plain
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def emit(text: str, path: str | None = None) -> None:
+    try:
+        if path is None or path == "-":
+            sys.stdout.buffer.write(text.encode())
+            sys.stdout.flush()
+        else:
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(text)
+    except BrokenPipeError:
+        pass  # The reader has seen enough, as `head` does. The exit status still counts.
+    except OSError as error:
+        raise InputError(
+            path or "standard output", f"cannot be written: {error.strerror}"
+        ) from error
+
+
+def tell(message: str) -> None:
+    print(f"abicheck: {plain(message)}", file=sys.stderr)
+
+
+def complain(message: str) -> None:
+    tell(f"error: {message}")
+
+
+class ProgressBar:
+    """Appears on a terminal once the run has taken long enough to need it."""
+
+    _PATIENCE, _INTERVAL, _WIDTH = 0.5, 0.1, 24
+
+    def __init__(self, enabled: bool = True) -> None:
+        self._enabled = enabled and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._due = time.monotonic() + self._PATIENCE
+        self._is_shown = False
+
+    def __enter__(self) -> ProgressBar:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_shown:
+            self._draw("")
+
+    def __call__(self, label: str, done: int, total: int) -> None:
+        if not self._enabled or done >= total or time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + self._INTERVAL
+        bar = "#" * (self._WIDTH * done // total)
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        self._draw(f"[{bar:{self._WIDTH}}] {done / total:4.0%} {plain(label)}"[: columns - 1])
+        self._is_shown = True
+
+    def _draw(self, line: str) -> None:
+        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)

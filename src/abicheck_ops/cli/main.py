@@ -1,0 +1,52 @@
+"""The entry point."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from abicheck_ops.cli.arguments import parse_arguments
+from abicheck_ops.cli.console import complain
+from abicheck_ops.errors import InputError, UsageError
+
+
+def main(argv: Sequence[str]) -> int:
+    arguments = parse_arguments(argv)
+    # Each command imports only what it needs; start-up is most of a check's time.
+    command = importlib.import_module(f"abicheck_ops.cli.{arguments.command}")
+    try:
+        status: int = command.execute(arguments)
+    except (InputError, UsageError) as error:
+        complain(str(error))
+        return 2
+    except MemoryError:
+        complain("out of memory")
+        return 2
+    return status
+
+
+def run() -> NoReturn:
+    _put_own_packages_first()
+    gc.disable()  # A run is short and frees little.
+    # Leave through `finally`, so that temporary files are deleted.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        status = main(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    sys.stderr.flush()
+    os._exit(status)  # Unmapping and freeing everything would take a tenth of the run.
+
+
+def _put_own_packages_first() -> None:
+    """`$PYTHONPATH` and the working directory hold what is inspected, not what we import."""
+    folders = ("", *os.environ.get("PYTHONPATH", "").split(":"))
+    inspected = set(map(os.path.abspath, folders))
+    sys.path.sort(key=lambda entry: os.path.abspath(entry) in inspected)

@@ -1,0 +1,121 @@
+"""Why each missing symbol is missing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from abicheck_ops import _core
+from abicheck_ops.diagnose import accelerators
+from abicheck_ops.diagnose.evidence import Assessment, Running
+from abicheck_ops.diagnose.severity import is_host_symbol
+from abicheck_ops.diagnose.spelling import nearest
+from abicheck_ops.hosts.facts import abseil_namespace
+from abicheck_ops.loader.outcome import Outcome, Unresolved
+
+# Past this many distinct symbols a package is not mismatched but unrelated, or hostile.
+_MOST_COMPARED = 20_000
+
+# Names the other builds of this release that export a symbol which this build does not.
+Siblings = Callable[[str], Sequence[str]]
+
+
+class Cause(NamedTuple):
+    code: str
+    host_has: str | None = None
+    also: tuple[str, ...] = ()  # further differences from `host_has`
+    where: tuple[str, ...] = ()  # the library, or the sibling builds, that export it
+
+
+Explained = list[tuple[Unresolved, Cause]]
+_LIBRARY = Cause("missing-library")
+
+
+def explain_symbols(
+    assessments: Sequence[Assessment], running: Running, siblings: Siblings
+) -> list[Explained]:
+    """For each library of one package, its missing symbols with their causes."""
+    plain = [_blame_libraries(each.outcome, running) for each in assessments]
+    names = {symbol.name: None for pairs in plain for symbol, cause in pairs if cause is None}
+    causes = _compare_with_host(list(names), running, siblings)
+    return [
+        [
+            (symbol, cause or _in_context(symbol, causes[symbol.name], each.outcome, running))
+            for symbol, cause in pairs
+        ]
+        for each, pairs in zip(assessments, plain)
+    ]
+
+
+def _blame_libraries(outcome: Outcome, running: Running) -> list[tuple[Unresolved, Cause | None]]:
+    """Settles the symbols that a missing library or version accounts for."""
+    unmet = {(each.library, each.version) for each in outcome.unmet_versions}
+    absent = [each.name for each in outcome.plan.not_found]
+    is_complete = outcome.plan.is_complete
+    if is_complete and not unmet:
+        return [(symbol, None) for symbol in outcome.unresolved]
+    framework = running.framework
+    lacks_core = framework is not None and any(map(framework.core_library.fullmatch, absent))
+    lacks_gpu = any(map(accelerators.is_gpu_library, absent))
+
+    def blame(symbol: Unresolved) -> Cause | None:
+        if (need := symbol.version) and (need.library, need.version) in unmet:
+            return Cause("symbol-version")
+        if is_complete:
+            return None
+        if lacks_core or (need and need.library in absent):
+            return _LIBRARY
+        if lacks_gpu and accelerators.is_gpu_symbol(symbol.name):
+            return _LIBRARY
+        if need or (framework and is_host_symbol(symbol.name, framework)):
+            return None
+        return _LIBRARY
+
+    return [(symbol, blame(symbol)) for symbol in outcome.unresolved]
+
+
+def _in_context(symbol: Unresolved, cause: Cause, outcome: Outcome, running: Running) -> Cause:
+    """Corrects what the host alone suggests by what is in this library's scope."""
+    if symbol.version and _core.first_definers(outcome.scope, [symbol.name]) != [None]:
+        return Cause("symbol-version", symbol.name)
+    absent = (each.name for each in outcome.plan.not_found)
+    if cause.code == "absent-symbol" and any(map(running.is_framework_library, absent)):
+        return _LIBRARY
+    return cause
+
+
+def _compare_with_host(names: list[str], running: Running, siblings: Siblings) -> dict[str, Cause]:
+    modules = [library.module for library in running.libraries]
+    causes = {
+        name: Cause("not-linked", name, where=(running.libraries[place].name,))
+        for name, place in zip(names, _core.first_definers(modules, names))
+        if place is not None
+    }
+    rest = [name for name in names if name not in causes]
+    kin = dict(zip(rest, _core.kin_among(modules, rest[:_MOST_COMPARED])))
+    return causes | {name: _judge(name, kin.get(name, []), running, siblings) for name in rest}
+
+
+def _judge(name: str, kin: list[str], running: Running, siblings: Siblings) -> Cause:
+    match = nearest(name, kin)
+    if match and match.differences[0] != "changed-signature":
+        return Cause(match.differences[0], match.has, match.differences[1:])
+    if builds := siblings(name):
+        return Cause("host-variant", where=tuple(builds))
+    if info := running.info:
+        if info.accelerator == "cpu" and accelerators.is_gpu_symbol(name):
+            return Cause("host-variant")
+        if accelerators.is_runtime_symbol(name):
+            return Cause(
+                "host-variant" if _wants_other_gpu(name, info.accelerator) else "not-linked"
+            )
+        is_abseil = _core.home_of(name) == "absl" or name.startswith("Absl")
+        if is_abseil and abseil_namespace([name]) != info.abseil:
+            return Cause("abseil-lts", match.has if match else None)
+    if match:
+        return Cause("changed-signature", match.has, match.differences[1:])
+    return Cause("absent-symbol")
+
+
+def _wants_other_gpu(name: str, accelerator: str) -> bool:
+    return accelerators.platform_wanted([name]).lower() != accelerator

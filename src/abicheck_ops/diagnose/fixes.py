@@ -1,0 +1,125 @@
+"""What to do about a package that does not fit its host. No fix is given without evidence."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from abicheck_ops.diagnose.evidence import Case
+from abicheck_ops.hosts.claims import minor_of
+from abicheck_ops.hosts.framework import Framework
+from abicheck_ops.hosts.known_packages import known_package
+from abicheck_ops.phrases import release_ranges
+from abicheck_ops.result import Fix, Host
+
+
+def pip_install(*arguments: str) -> str:
+    return shlex.join(("pip", "install", *arguments))
+
+
+def reinstall(case: Case) -> Fix:
+    package = case.owner.package
+    if package is None or not package.name[:1].isalnum():
+        return Fix("fetch or build the file again")
+    if case.owner.distribution and case.owner.distribution.installer == "conda":
+        return Fix(f"reinstall the conda package that provides {package.name}")
+    requirement = f"{package.name}=={package.version}"
+    command = pip_install("--force-reinstall", "--no-deps", "--no-cache-dir", requirement)
+    return Fix(f"reinstall {package.name}, or build its wheel again", command)
+
+
+def describe_releases(releases: Sequence[tuple[str, str]], case: Case) -> str:
+    assert case.fit is not None
+    return "; ".join(release_ranges(set(releases), case.fit.catalogued))
+
+
+def fit_notes(case: Case) -> Iterator[str]:
+    """What the catalog says of the package."""
+    fit, framework = case.fit, case.running.framework
+    if fit is None or framework is None:
+        return
+    title = framework.title
+    if not fit.loading:
+        yield f"it loads into none of the catalogued {title} releases, so no {title} pin will help"
+    elif not fit.advised:
+        yield (
+            f"it loads into {describe_releases(fit.loading, case)}, but its virtual tables or "
+            "its metadata disagree with those, so no pin is advised"
+        )
+    else:
+        yield f"it fits {describe_releases(fit.advised, case)}"
+
+
+def is_foreign_build(case: Case) -> bool:
+    """Whether the host is not the published wheel that most packages are built against."""
+    info, fit = case.running.info, case.fit
+    if case.running.origin != "pip":
+        return True
+    hurts = any(each.hurts for each in case.assessments)
+    return bool(info and fit and hurts and (info.name, info.version) in fit.loading)
+
+
+def mend(case: Case, spell_flags: bool = True, extra_link: Sequence[str] = ()) -> list[Fix]:
+    """The ways to make package and host agree, best first."""
+    framework, info = case.running.framework, case.running.info
+    if framework is None or info is None:
+        return [Fix("link the library that defines the missing symbols, or rebuild it")]
+    rebuild = _rebuild(case, framework, info, spell_flags, extra_link)
+    known = known_package(case.owner.package.name) if case.owner.package else None
+    if known and known.rebuild and (command := known.rebuild.get(framework.key)):
+        own = Fix(f"rebuild {case.owner} against this {framework.title}", command)
+        return [own, *_pins(case, framework, info)]
+    distribution = case.owner.distribution
+    if is_foreign_build(case) and distribution and distribution.installer != "conda":
+        source = " (conda)" if case.running.origin == "conda" else ""
+        text = f"take {distribution.package.name} from the same source as {framework.title}{source}"
+        return [Fix(text), rebuild]
+    if is_foreign_build(case):
+        return [rebuild]
+    matching = list(_matching_release(case, framework, info))
+    return [*matching, *_pins(case, framework, info), *([] if matching else [rebuild])]
+
+
+def _matching_release(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
+    package = case.owner.package
+    known = known_package(package.name) if package else None
+    minor = minor_of(info.version) or ""
+    if package and known and (version := (known.releases or {}).get(minor)):
+        if not fnmatchcase(package.version.partition("+")[0], version):
+            text = f"install the {package.name} that was built for {framework.title} {minor}"
+            # Its requirement would pull another distribution's files over the host's.
+            options = [] if info.name == framework.module else ["--no-deps"]
+            yield Fix(text, pip_install(*options, f"{package.name}=={version}"))
+
+
+def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
+    if case.running.origin != "pip":
+        return
+    if case.fit is None:
+        if case.claim.declared and not case.claim.built_for and not case.claim.admits(info.version):
+            text = f"install the {framework.title} that its metadata asks for"
+            yield Fix(text, pip_install(str(case.claim.declared[0])))
+        return
+    advised = [each for each in case.fit.advised if each != (info.name, info.version)]
+    if not advised:
+        return
+    # The least change wins: the same distribution, else the same version, else the newest.
+    name, version = max(
+        reversed(advised), key=lambda each: (each[0] == info.name, each[1] == info.version)
+    )
+    command = pip_install(f"{name}=={version}")
+    if name != info.name and info.source == "installed":
+        command = f"{shlex.join(('pip', 'uninstall', '-y', '--', info.name))} && {command}"
+    yield Fix(f"use {name} {version}", command)
+
+
+def _rebuild(
+    case: Case, framework: Framework, info: Host, spell_flags: bool, extra_link: Sequence[str]
+) -> Fix:
+    lead = f"rebuild it against this {framework.title}'s headers"
+    if not spell_flags:
+        return Fix(f"{lead}, with the flags that `abicheck flags` prints")
+    link = dict.fromkeys((*info.link_flags, *extra_link))
+    lines = (f"{lead}, with", shlex.join(info.compile_flags), shlex.join(link))
+    return Fix(" ".join(lines), None, lines)

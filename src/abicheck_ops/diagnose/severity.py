@@ -1,0 +1,99 @@
+"""Which failures hurt users. Healthy packages ship libraries that cannot load.
+
+tensorflow-io has a variant for each FFmpeg, and test libraries that were never
+linked. docs/findings.md states these rules for users.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from abicheck_ops import _core
+from abicheck_ops.diagnose import accelerators
+from abicheck_ops.diagnose.evidence import Running, Subject
+from abicheck_ops.hosts.framework import Framework
+from abicheck_ops.loader.outcome import Outcome
+from abicheck_ops.loader.standins import is_runtime
+
+_Kind = _core.RefusalKind
+
+
+def is_host_symbol(name: str, framework: Framework) -> bool:
+    """Whether it is the framework's, abseil's or protobuf's, or takes one of their types."""
+    own = framework.homes[0]
+    return (
+        name in framework.vocabulary
+        or name.startswith("Absl")
+        or _core.home_of(name) in framework.bundled_homes
+        or any(mark in name for mark in (f"{len(own)}{own}", "4absl", "6google8protobuf"))
+    )
+
+
+def lacks_only_the_driver(outcome: Outcome) -> bool:
+    absent = [each.name for each in outcome.plan.not_found]
+    return (
+        bool(absent)
+        and not outcome.refused
+        and not outcome.unmet_versions
+        and all(map(accelerators.is_driver_library, absent))
+        and all(map(accelerators.is_driver_symbol, outcome.unresolved))
+    )
+
+
+def lacks_the_host(outcome: Outcome, running: Running) -> bool:
+    """Whether it lacks a framework library, or a host or GPU runtime symbol."""
+    if any(running.is_framework_library(each.name) for each in outcome.plan.not_found):
+        return True
+    return running.framework is not None and any(
+        is_host_symbol(symbol.name, running.framework)
+        or accelerators.is_runtime_symbol(symbol.name)
+        for symbol in outcome.unresolved
+    )
+
+
+def is_required(subject: Subject) -> bool:
+    """Whether any failure of this library hurts, whatever the rest of its package does."""
+    if subject.file.named or subject.is_plugin:
+        return True
+    return subject.op_of is not None and not subject.links_framework and _is_mentioned(subject)
+
+
+def find_hurts(
+    subjects: Sequence[Subject], outcomes: Sequence[Outcome], running: Running
+) -> list[bool]:
+    """For each library of one package, whether it fails in a way that users will meet."""
+    failing = [each.verdict == "fails" and not lacks_only_the_driver(each) for each in outcomes]
+    one_works = any(each.links_framework and not fails for each, fails in zip(subjects, failing))
+    return [
+        fails and _hurts(subject, outcome, running, one_works)
+        for subject, outcome, fails in zip(subjects, outcomes, failing)
+    ]
+
+
+def _hurts(subject: Subject, outcome: Outcome, running: Running, one_works: bool) -> bool:
+    if any(each.refusal.kind == _Kind.DAMAGED for each in outcome.refused) or subject.file.named:
+        return True
+    if subject.op_of is None:
+        return isinstance(subject.opened, _core.Refusal) and _is_wanted_stray(subject, one_works)
+    return (
+        not one_works
+        or (subject.links_framework and lacks_the_host(outcome, running))
+        or any(is_runtime(each.library) for each in outcome.unmet_versions)
+        or is_required(subject)
+    )
+
+
+def _is_wanted_stray(subject: Subject, one_works: bool) -> bool:
+    """A file that cannot be read may or may not be an op, so its package has to tell."""
+    assert isinstance(subject.opened, _core.Refusal)
+    if subject.part_of or one_works or subject.opened.kind == _Kind.ABSENT:
+        return False
+    if subject.opened.kind == _Kind.OTHER_SYSTEM and subject.owner.distribution is None:
+        return True
+    loads_ops = any(map(subject.owner.mentions, ("load_op_library", "load_library")))
+    return loads_ops and _is_mentioned(subject)
+
+
+def _is_mentioned(subject: Subject) -> bool:
+    return subject.owner.mentions(os.path.basename(subject.file.inside).partition(".")[0])

@@ -1,0 +1,1 @@
+"""Frameworks as hosts: installed, in a wheel, in a snapshot or in the catalog."""

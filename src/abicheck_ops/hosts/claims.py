@@ -1,0 +1,148 @@
+"""Which releases of a framework a package says that it is for.
+
+Metadata is a claim, never a verdict. Some packages declare no framework, some
+only in extras, and some keep a stale extra beside a true requirement.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from abicheck_ops.hosts.framework import Framework
+from abicheck_ops.hosts.known_packages import known_package
+from abicheck_ops.inputs.distributions import normalise
+from abicheck_ops.inputs.files import read_text
+from abicheck_ops.inputs.owners import Owner
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
+
+# What a package's developers install says nothing of what its binaries were built for.
+_DEVELOPMENT_EXTRA = re.compile(r"dev(el(op(ment)?)?)?|test(s|ing)?|docs?|lint")
+
+
+class Declared(NamedTuple):
+    name: str
+    versions: SpecifierSet
+
+    def __str__(self) -> str:
+        return f"{self.name}{','.join(sorted(map(str, self.versions), reverse=True))}"
+
+
+class Platform(NamedTuple):
+    """What a package's markers are evaluated for."""
+
+    architecture: str
+    python: str | None  # such as "3.11", where it is known
+
+
+class Claim(NamedTuple):
+    declared: tuple[Declared, ...] = ()
+    built_for: str | None = None  # a minor release, such as "2.14"
+    evidence: str = ""  # for `built_for`
+
+    def admits(self, version: str) -> bool:
+        """Whether the package may be for this version's minor release."""
+        minor = minor_of(version)
+        if minor is None:
+            return True
+        if self.built_for:
+            return self.built_for == minor
+        return not self.declared or any(
+            each.versions.contains(f"{minor}.{patch}", prereleases=True)
+            for each in self.declared
+            for patch in range(10)
+        )
+
+    def describe(self, title: str) -> str:
+        if self.built_for:
+            return f"{self.evidence} says that it was built for {title} {self.built_for}"
+        return f"its metadata asks for {self.declared[0]}"
+
+
+def minor_of(version: str) -> str | None:
+    match = re.match(r"\d{1,6}\.\d{1,6}", version)
+    return match[0] if match else None
+
+
+def read_claim(owner: Owner, framework: Framework, platform: Platform) -> Claim:
+    lines = owner.distribution.requirements if owner.distribution else []
+    built_for, evidence = next(_build_records(owner, framework), (None, ""))
+    return Claim(_declared(lines, framework, platform), built_for, evidence)
+
+
+def _build_records(owner: Owner, framework: Framework) -> Iterator[tuple[str | None, str]]:
+    try:
+        recorded = json.loads(read_text(os.path.join(owner.root, owner.top, "metadata.json")))
+        if minor := minor_of(recorded[framework.metadata_key]):
+            yield minor, f"{owner.top}/metadata.json"
+    except (ValueError, TypeError, LookupError, RecursionError):
+        pass  # Most packages have no such file, and others use the name for something else.
+    if package := owner.package:
+        public, _, local = package.version.partition("+")
+        if label := framework.version_label.search(local):
+            yield f"{label[1]}.{label[2]}", "its version number"
+        known = known_package(package.name)
+        # Five or more parts are two versions joined, the framework's first.
+        if (known and known.shares_version) or re.fullmatch(r"[12](\.\d+){4,}", public):
+            yield minor_of(public), "its version number"
+
+
+def _declared(lines: list[str], framework: Framework, platform: Platform) -> tuple[Declared, ...]:
+    """The unconditional requirement, and each extra whose range overlaps it."""
+    always: list[Declared] = []
+    extras: list[Declared] = []
+    for line in lines:
+        name = re.match(r"\s*([\w.-]*)", line)
+        if name and framework.distributions.fullmatch(normalise(name[1])):
+            for declared, is_extra in _applicable(line, platform):
+                (extras if is_extra else always).append(declared)
+    if always:
+        extras = [each for each in extras if any(_overlap(each, other) for other in always)]
+    return tuple(dict.fromkeys(always + extras))
+
+
+def _applicable(line: str, platform: Platform) -> Iterator[tuple[Declared, bool]]:
+    from packaging.requirements import Requirement
+
+    try:
+        requirement = Requirement(line)
+        declared = Declared(normalise(requirement.name), requirement.specifier)
+        marker = requirement.marker
+        named = re.findall(r'extra == "([^"]+)"', str(marker))
+        for extra in ("", *(name for name in named if not _DEVELOPMENT_EXTRA.fullmatch(name))):
+            if marker is None or any(map(marker.evaluate, _markers(platform, extra))):
+                yield declared, bool(extra)
+                return
+    except (ValueError, KeyError, RecursionError):
+        return  # pip ignores a requirement that it cannot parse, or refuses the package itself.
+
+
+def _markers(platform: Platform, extra: str) -> Iterator[dict[str, str]]:
+    """Linux on this processor, under each Python that the package may be for."""
+    architecture, python = platform
+    for version in [python] if python else [f"3.{minor}" for minor in range(6, 16)]:
+        yield {
+            "os_name": "posix",
+            "sys_platform": "linux",
+            "platform_system": "Linux",
+            "platform_machine": architecture,
+            "python_version": version,
+            "python_full_version": f"{version}.0",
+            "extra": extra,
+        }
+
+
+def _overlap(first: Declared, second: Declared) -> bool:
+    """Two ranges that share a version share one at, or just above, one of their bounds."""
+    both = first.versions & second.versions
+    bounds = [each.version.removesuffix(".*") for each in both] or ["0"]
+    above = [f"{minor_of(f'{bound}.0')}.99" for bound in bounds]
+    return any(
+        re.fullmatch(r"[\d.]*\d", version) and both.contains(version, prereleases=True)
+        for version in (*bounds, *above, "0")
+    )

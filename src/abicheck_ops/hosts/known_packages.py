@@ -1,0 +1,27 @@
+"""How well-known op packages are matched to a framework release: data/packages.json."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from typing import NamedTuple
+
+from abicheck_ops.datafiles import data_path
+
+
+class KnownPackage(NamedTuple):
+    source: str  # where the facts below come from
+    shares_version: bool = False  # its version starts with the framework's minor release
+    releases: dict[str, str] | None = None  # for each minor release, the version to install
+    rebuild: dict[str, str] | None = None  # for each framework, its own command
+    variants: str | None = None  # advice on its CPU and GPU builds
+
+
+@cache
+def _table() -> dict[str, KnownPackage]:
+    with open(data_path("packages.json"), encoding="utf-8") as file:
+        return {name: KnownPackage(**facts) for name, facts in json.load(file).items()}
+
+
+def known_package(name: str) -> KnownPackage | None:
+    return _table().get(name)

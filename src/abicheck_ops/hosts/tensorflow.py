@@ -1,0 +1,79 @@
+"""TensorFlow, from 1.15 on."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from abicheck_ops import _core
+from abicheck_ops.hosts.framework import Framework, Startup
+from abicheck_ops.inputs.files import list_folder, read_text
+
+
+class TensorFlow(Framework):
+    key = module = metadata_key = "tensorflow"
+    title = "TensorFlow"
+    folders = ("tensorflow_core", "tensorflow")
+    homes = ("tensorflow", "tsl", "stream_executor")
+    bundled_homes = ("tflite", "xla", "mlir", "Eigen")
+    c_prefixes = ("TF_", "TFE_", "TSL_")
+    libraries = re.compile(
+        r"(libtensorflow(_framework|_cc)?|_pywrap_tensorflow_internal|lib_pywrap_tensorflow_common)"
+        r"\.so[.\d]*"
+    )
+    core_library = re.compile(r"libtensorflow_framework\.so[.\d]*")
+    distributions = re.compile(
+        r"(intel-)?(tensorflow|tf-nightly)(-(cpu|gpu|rocm|aarch64|macos|intel|cpu-aws|avx512))?"
+    )
+    version_label = re.compile(r"(?:tf|tensorflow)\.?(\d)\.?(\d{1,2})")
+    plugin_folder = "tensorflow-plugins"
+    is_catalogued = True
+
+    def startup(
+        self, folder: str, sites: Sequence[str], variables: Mapping[str, str]
+    ) -> list[Startup]:
+        steps = []
+        if os.path.lexists(entry := f"{folder}/python/_pywrap_tensorflow_internal.so"):
+            is_global = os.path.exists(f"{folder}/python/pywrap_dlopen_global_flags.py")
+            steps.append(Startup(entry, is_global))
+        # The entry normally brings the core in, perhaps another copy than this one.
+        cores = sorted(filter(self.core_library.fullmatch, list_folder(folder)), key=_plainness)
+        steps += [Startup(f"{folder}/{name}") for name in cores[:1]]
+        if not steps:
+            return []
+        for plugins in (f"{site}/{self.plugin_folder}" for site in sites):
+            names = filter(_core.is_library_name, list_folder(plugins))
+            steps += [Startup(f"{plugins}/{name}", required=False) for name in names]
+        return steps
+
+    def spare_folders(self, folder: str, sites: Sequence[str]) -> list[str]:
+        return []
+
+    def version(self, folder: str) -> str | None:
+        setup = read_text(f"{folder}/tools/pip_package/setup.py")
+        header = read_text(f"{folder}/include/tensorflow/core/public/version.h")
+        numbers = re.findall(r"^#define TF_(?:MAJOR|MINOR|PATCH)_VERSION (\d+)", header, re.M)
+        if len(numbers) == 3:
+            return ".".join(numbers)
+        match = re.search(r"^_VERSION = ['\"]([\w.+-]+)", setup, re.M)
+        return match[1].replace("-", "") if match else None
+
+    def accelerator(self, folder: str) -> str:
+        build_info = read_text(f"{folder}/python/platform/build_info.py")
+        match = re.search(r"is_(cuda|rocm)_build\W+True", build_info)
+        return match[1] if match else "cpu"
+
+    def include_folders(self, folder: str) -> list[str]:
+        return [f"{folder}/include"]
+
+    def defines(self) -> list[str]:
+        return ["-DEIGEN_MAX_ALIGN_BYTES=64", "-DNDEBUG"]
+
+    def link_names(self, core: str, accelerator: str) -> list[str]:
+        return [f"-l:{core}"]
+
+
+def _plainness(name: str) -> int:
+    """Sorts `.so.2`, the soname, before `.so` and `.so.2.19.1`."""
+    return abs(name.count(".") - 2)

@@ -1,0 +1,1 @@
+"""What is to be checked: environments, wheels, and which distribution owns a file."""

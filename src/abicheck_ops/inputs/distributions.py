@@ -1,0 +1,124 @@
+"""Installed distributions, and which files they own."""
+
+from __future__ import annotations
+
+import csv
+import os
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from abicheck_ops import _core
+from abicheck_ops.inputs.files import list_folder, read_text
+from abicheck_ops.result import Package
+
+if TYPE_CHECKING:
+    from email.message import Message
+
+METADATA_SUFFIXES = (".dist-info", ".egg-info")
+
+
+class Recorded(NamedTuple):
+    digest: str  # "sha256=...", or empty
+    size: str
+
+
+def normalise(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+class Distribution:
+    """One `.dist-info` or `.egg-info` folder.
+
+    importlib.metadata would build a path object for each of an environment's
+    25,000 files, which takes longer than the rest of a check.
+    """
+
+    def __init__(self, site: str, folder_name: str) -> None:
+        self.site = site
+        self.folder = os.path.join(site, folder_name)
+        name, _, rest = os.path.splitext(folder_name)[0].partition("-")
+        self.named = Package(normalise(name), rest.partition("-")[0])
+
+    def _read(self, name: str) -> str:
+        return read_text(os.path.join(self.folder, name))
+
+    @cached_property
+    def _headers(self) -> Message:
+        from email.parser import HeaderParser
+
+        text = self._read("METADATA") or self._read("PKG-INFO")
+        return HeaderParser().parsestr(re.split(r"\n\r?\n", text, maxsplit=1)[0])
+
+    @cached_property
+    def package(self) -> Package:
+        name = str(self._headers.get("Name", self.named.name)).strip()
+        version = str(self._headers.get("Version", self.named.version)).strip()
+        return Package(normalise(name), version)
+
+    @cached_property
+    def requirements(self) -> list[str]:
+        return [str(line) for line in self._headers.get_all("Requires-Dist", [])]
+
+    @cached_property
+    def installer(self) -> str:
+        return self._read("INSTALLER").strip()
+
+    @cached_property
+    def _record(self) -> str:
+        return self._read("RECORD")
+
+    def recorded(self, fragment: str) -> dict[str, Recorded]:
+        """The files in RECORD whose line holds `fragment`."""
+        text, files = self._record, {}
+        position = text.find(fragment)
+        while position >= 0:
+            start = text.rfind("\n", 0, position) + 1
+            end = text.find("\n", position) % (len(text) + 1)
+            try:
+                path, digest, size, *_ = [*next(csv.reader([text[start:end].rstrip()])), "", ""]
+                files[path] = Recorded(digest, size)
+            except csv.Error:
+                pass  # A line that pip could not have written lists nothing.
+            position = text.find(fragment, end)
+        return files
+
+    @cached_property
+    def libraries(self) -> dict[str, Recorded]:
+        return {
+            path: entry
+            for path, entry in self.recorded(".so").items()
+            if _core.is_library_name(os.path.basename(path)) and "\0" not in path
+        }
+
+    @cached_property
+    def unrecorded_top_levels(self) -> list[str]:
+        """What an egg or a Debian package owns, since it has no RECORD."""
+        return [] if self._record else self._read("top_level.txt").split()
+
+
+class Site:
+    """The distributions in one folder of the import path."""
+
+    def __init__(self, folder: str) -> None:
+        self.distributions = [
+            Distribution(folder, name)
+            for name in list_folder(folder)
+            if name.endswith(METADATA_SUFFIXES)
+        ]
+
+    @cached_property
+    def _owners(self) -> dict[str, list[Distribution]]:
+        owners: dict[str, list[Distribution]] = {}
+        for distribution in self.distributions:
+            for path in (*distribution.libraries, *distribution.unrecorded_top_levels):
+                owners.setdefault(path, []).append(distribution)
+        return owners
+
+    def owners(self, inside: str) -> list[Distribution]:
+        """Every distribution that claims the library at this path."""
+        return self._owners.get(inside) or self._owners.get(inside.partition("/")[0], [])
+
+    def installer_of(self, name: str) -> Distribution | None:
+        """The distribution that put a `.pth` file or an import hook here."""
+        return next((each for each in self.distributions if name in each.recorded(name)), None)

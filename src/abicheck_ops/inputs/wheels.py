@@ -1,0 +1,161 @@
+"""Unpacks as much of a wheel as a check reads, laid out as an installer would."""
+
+from __future__ import annotations
+
+import os
+import re
+import zipfile
+from collections.abc import Callable
+from typing import NamedTuple
+
+from packaging.tags import Tag, parse_tag
+
+from abicheck_ops import _core
+from abicheck_ops.errors import InputError
+from abicheck_ops.inputs.archives import ZIP_ERRORS, open_zip
+from abicheck_ops.inputs.distributions import normalise
+from abicheck_ops.inputs.files import LARGEST_TEXT, read_text
+
+SITE = "lib/python3/site-packages"
+_TEXT_SUFFIXES = (".py", "/metadata.json", "/version.h", "/TorchConfig.cmake")
+_CHUNK = 1 << 20
+_MOST_UNPACKED = 32 << 30
+_MOST_MEMBERS = 50_000
+# Libraries pack about 5 to 1. A wheel may do far better only while it is small.
+_BOMB_SIZE, _BOMB_RATIO = 3 << 29, 100
+_MANYLINUX_ALIASES = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
+
+Progress = Callable[[str, int, int], None]
+
+
+class Wheel(NamedTuple):
+    path: str
+    prefix: str  # the folder that it is unpacked into
+    name: str
+    tags: frozenset[Tag]
+    libraries: dict[str, str]  # each member's name, and where it is now
+
+    @property
+    def site(self) -> str:
+        return os.path.join(self.prefix, SITE)
+
+    @property
+    def architecture(self) -> str | None:
+        """Of a Linux wheel."""
+        found = (re.search(r"linux\d*_(?:\d+_\d+_)?(.+)", tag.platform) for tag in self.tags)
+        return min((match[1] for match in found if match), default=None)
+
+    @property
+    def python(self) -> str | None:
+        """The one Python version that it is for, such as "3.11"."""
+        minors = set(re.findall(r"cp3(\d+)", " ".join(tag.abi for tag in self.tags)))
+        return f"3.{minors.pop()}" if len(minors) == 1 else None
+
+    @property
+    def glibc(self) -> tuple[int, int] | None:
+        """The oldest glibc that a manylinux tag promises."""
+        versions = []
+        for tag in self.tags:
+            if match := re.match(r"manylinux_(\d+)_(\d+)_", tag.platform):
+                versions.append((int(match[1]), int(match[2])))
+            elif match := re.match(r"manylinux(1|2010|2014)_", tag.platform):
+                versions.append(_MANYLINUX_ALIASES[match[1]])
+        return min(versions, default=None)
+
+    def installs_beside(self, other: Wheel) -> bool:
+        architectures = {self.architecture, other.architecture} - {None}
+        same_python = any(
+            mine.interpreter == theirs.interpreter or {mine.abi, theirs.abi} & {"none", "abi3"}
+            for mine in self.tags
+            for theirs in other.tags
+        )
+        return self.name != other.name and len(architectures) < 2 and same_python
+
+
+def unpack(path: str, prefix: str, progress: Progress) -> Wheel:
+    with open_zip(path, "wheel") as archive:
+        places = {member: _place(path, member.filename) for member in archive.infolist()}
+        metadata = [
+            place.rpartition("/")[0]
+            for place in places.values()
+            if re.fullmatch(rf"{SITE}/[^/]+\.dist-info/(WHEEL|METADATA)", place)
+        ]
+        if not metadata:
+            raise InputError(path, "it is not a wheel: it has no .dist-info folder")
+        wanted = [member for member in places if _is_wanted(member)]
+        total = sum(member.file_size for member in wanted)
+        _require_plausible(path, total, len(wanted))
+
+        done = 0
+
+        def advance(size: int) -> None:
+            nonlocal done
+            done += size
+            progress(f"unpacking {os.path.basename(path)}", done, total)
+
+        for member in wanted:
+            try:
+                _extract(archive, member, os.path.join(prefix, places[member]), advance)
+            except ZIP_ERRORS as error:
+                cause = f"its member {member.filename} cannot be unpacked: {error}"
+                raise InputError(path, cause) from error
+        advance(total - done)
+
+    libraries = {
+        member.filename: os.path.join(prefix, places[member])
+        for member in wanted
+        if _core.is_library_name(os.path.basename(member.filename))
+    }
+    name = normalise(os.path.basename(metadata[0]).partition("-")[0])
+    return Wheel(path, prefix, name, _tags(path, os.path.join(prefix, metadata[0])), libraries)
+
+
+def _place(wheel: str, member: str) -> str:
+    if member.startswith("/") or ".." in member.split("/"):
+        raise InputError(wheel, f"its member {member} would be installed outside the environment")
+    match = re.fullmatch(r"[^/]+\.data/([^/]+)/(.*)", member)
+    if not match:
+        return f"{SITE}/{member}"
+    folder = {"purelib": SITE, "platlib": SITE, "data": ".", "scripts": "bin"}
+    return os.path.normpath(f"{folder.get(match[1], 'include')}/{match[2]}")
+
+
+def _is_wanted(member: zipfile.ZipInfo) -> bool:
+    name = member.filename
+    if _core.is_library_name(os.path.basename(name)):
+        return True
+    is_text = name.endswith(_TEXT_SUFFIXES) or re.fullmatch(r"[^/]+\.dist-info/[A-Z]+", name)
+    return bool(is_text) and member.file_size <= LARGEST_TEXT
+
+
+def _require_plausible(path: str, total: int, members: int) -> None:
+    if total > _MOST_UNPACKED or total > max(_BOMB_SIZE, _BOMB_RATIO * os.path.getsize(path)):
+        raise InputError(path, f"it would unpack to {total / 1e9:.1f} GB, like a zip bomb")
+    if members > _MOST_MEMBERS:
+        raise InputError(path, f"it holds over {_MOST_MEMBERS:,} libraries and Python files")
+
+
+def _extract(
+    archive: zipfile.ZipFile, member: zipfile.ZipInfo, target: str, advance: Callable[[int], None]
+) -> None:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    zeros = bytes(_CHUNK) if member.file_size > _CHUNK else None
+    with archive.open(member) as source, open(target, "wb") as file:
+        while chunk := source.read(_CHUNK):
+            if chunk == zeros:
+                file.seek(_CHUNK, os.SEEK_CUR)
+            else:
+                file.write(chunk)
+            advance(len(chunk))
+        file.truncate()
+
+
+def _tags(path: str, metadata: str) -> frozenset[Tag]:
+    """Installers go by the file's name. A renamed wheel still has its WHEEL file."""
+    tag = r"[\w.]{1,200}-[\w.]{1,200}-[\w.]{1,400}"
+    named = re.search(rf"-\d[^-]*-({tag})(?: ?\(\d+\))?\.whl$", os.path.basename(path))
+    recorded = re.findall(rf"^Tag: *({tag})", read_text(f"{metadata}/WHEEL"), re.MULTILINE)
+    try:
+        return frozenset().union(*map(parse_tag, [named[1]] if named else recorded[:20]))
+    except ValueError as error:
+        raise InputError(path, f"its tag is invalid: {error}") from error

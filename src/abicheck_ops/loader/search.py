@@ -1,0 +1,134 @@
+"""Finds the file for a needed name, as glibc does (rules 3 to 10)."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from abicheck_ops import _core
+from abicheck_ops.loader.machine import architecture_name
+from abicheck_ops.loader.system import Opened, System
+
+_Kind = _core.RefusalKind
+_TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
+
+
+class Loaded:
+    """A library in the process: glibc's link map."""
+
+    def __init__(self, module: _core.Module, path: str, parent: Loaded | None, how: str) -> None:
+        self.module = module
+        self.path = path  # as opened; a symlink is not resolved
+        self.parent = parent  # the library that first needed it
+        self.how = how
+        self.needs: list[Loaded] = []
+
+    @property
+    def name(self) -> str:
+        return self.module.soname or os.path.basename(self.path)
+
+    @property
+    def is_system(self) -> bool:
+        return self.how in (CACHE, DEFAULT_FOLDERS)
+
+
+CACHE, DEFAULT_FOLDERS = "ld.so.cache", "default folders"
+
+
+class Search(NamedTuple):
+    found: Opened | None  # a refusal here ends the search
+    path: str
+    how: str
+    looked: tuple[tuple[str, Sequence[str]], ...]  # each list's name and its folders
+    passed_over: tuple[tuple[str, _core.Refusal], ...]
+
+
+def accept(opened: Opened, architecture: int) -> Opened:
+    """Applies the checks that depend on the process (rules 9 and 11)."""
+    if opened.machine not in (0, architecture):
+        if isinstance(opened, _core.Refusal) and opened.kind == _Kind.OTHER_CLASS:
+            return opened
+        built, running = architecture_name(opened.machine), architecture_name(architecture)
+        return _core.Refusal(_Kind.OTHER_CLASS, f"it is built for {built}, not {running}")
+    if isinstance(opened, _core.Module) and opened.executable:
+        return _core.Refusal(_Kind.UNLOADABLE, "it is an executable, not a shared library")
+    if isinstance(opened, _core.Module) and opened.no_open:
+        return _core.Refusal(_Kind.UNLOADABLE, "it was linked with -z nodlopen")
+    return opened
+
+
+def search(name: str, requester: Loaded, program: Loaded, system: System) -> Search:
+    looked: list[tuple[str, Sequence[str]]] = []
+    passed_over = []
+    for how, folders, paths in _places(name, requester, program, system):
+        looked.append((how, folders))
+        for path in paths:
+            opened = accept(system.open(path), system.architecture)
+            kind = opened.kind if isinstance(opened, _core.Refusal) else None
+            if kind not in (_Kind.ABSENT, _Kind.DENIED, _Kind.OTHER_CLASS, _Kind.SYMLINK_LOOP):
+                return Search(opened, path, how, (), ())
+            if isinstance(opened, _core.Refusal) and kind != _Kind.ABSENT:
+                passed_over.append((path, opened))
+            if kind == _Kind.SYMLINK_LOOP:
+                break
+    return Search(None, "", "", tuple(looked), tuple(passed_over))
+
+
+def expand(text: str, owner: Loaded, system: System) -> str:
+    """Fills in `$ORIGIN` and its like. `..` is left for the file system (rule 6)."""
+
+    def value(match: re.Match[str]) -> str:
+        token = match[1] or match[2]
+        if token == "ORIGIN":
+            return os.path.dirname(owner.path) or "."
+        return system.machine.lib if token == "LIB" else system.machine.platform
+
+    return _TOKEN.sub(value, text) if "$" in text else text
+
+
+def _places(
+    name: str, requester: Loaded, program: Loaded, system: System
+) -> Iterator[tuple[str, Sequence[str], Iterator[str]]]:
+    """Each list that the loader tries: its name, its folders, and the paths in them."""
+
+    def listed(
+        how: str, entries: Sequence[str], owner: Loaded
+    ) -> tuple[str, Sequence[str], Iterator[str]]:
+        folders = [expand(entry, owner, system) or "." for entry in dict.fromkeys(entries)]
+        paths = (f"{each}/{name}" for folder in folders for each in system.folders(folder))
+        return how, folders, paths
+
+    if "/" in name:
+        yield "its path", [name], iter([name])
+        return
+    runpath = requester.module.runpath
+    if runpath is None:
+        for owner in _ancestry(requester, program):
+            if rpath := owner.module.rpath:
+                how = "RPATH" if owner is requester else f"RPATH of {owner.name}"
+                yield listed(how, rpath.split(":"), owner)
+    if library_path := system.library_path:
+        yield listed("LD_LIBRARY_PATH", library_path, program)
+    if runpath:
+        yield listed("RUNPATH", runpath.split(":"), requester)
+    if not system.may_search_for(name):
+        return
+    defaults = system.machine.default_folders
+    cached = system.machine.cached_paths(name)
+    if requester.module.no_default_folders:
+        prefixes = tuple(f"{folder}/" for folder in defaults)
+        yield CACHE, [], (path for path in cached if not path.startswith(prefixes))
+    else:
+        yield CACHE, [], iter(cached)
+        yield listed(DEFAULT_FOLDERS, defaults, program)
+
+
+def _ancestry(library: Loaded, program: Loaded) -> Iterator[Loaded]:
+    """Whose RPATH serves a library's needs. `dlopen` cuts the chain, but not to the program."""
+    ancestor: Loaded | None = library
+    while ancestor is not None and ancestor is not program:
+        yield ancestor
+        ancestor = ancestor.parent
+    yield program

@@ -1,0 +1,43 @@
+"""English for counts, lists and ranges of releases."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+
+
+def count(number: int, noun: str) -> str:
+    if number != 1:
+        noun = noun[:-1] + "ies" if noun.endswith("ry") else noun + "s"
+    return f"{number} {noun}"
+
+
+def series(items: Iterable[str], most: int = 3, last: str = "and") -> str:
+    """`a, b and c`, or `a, b, c and 4 more`."""
+    words = list(dict.fromkeys(items))
+    if len(words) > most + 1:
+        words[most:] = [f"{len(words) - most} more"]
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def suggest(typed: str, choices: Iterable[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(typed, list(choices), n=1)
+    return f" (did you mean {close[0]!r}?)" if close else ""
+
+
+def release_ranges(
+    chosen: Collection[tuple[str, str]], known: Sequence[tuple[str, str]]
+) -> list[str]:
+    """Names and versions, with neighbours in `known` merged: `tensorflow 2.13.0 to 2.15.1`."""
+    spans: dict[str, list[str]] = {}
+    for (name, is_chosen), run in groupby(known, lambda release: (release[0], release in chosen)):
+        versions = [version for _, version in run]
+        if is_chosen:
+            span = " to ".join(dict.fromkeys([versions[0], versions[-1]]))
+            spans.setdefault(name, []).append(span)
+    names: dict[str, list[str]] = {}
+    for name, parts in spans.items():
+        names.setdefault(", ".join(parts), []).append(name)
+    return [f"{' and '.join(alike)} {versions}" for versions, alike in names.items()]

@@ -1,0 +1,35 @@
+"""Keeps text from inspected files inert, wherever it is shown."""
+
+from __future__ import annotations
+
+import re
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~#$@!]|(?<=\w):(?=//)|(?<=www)\.")
+
+
+def plain(text: str) -> str:
+    """Spells out control characters, bidirectional marks and bytes that are not UTF-8."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else _spelled(ord(char)) for char in text)
+
+
+def _spelled(code: int) -> str:
+    if 0xDC80 <= code <= 0xDCFF:  # How os.fsdecode() carries an undecodable byte.
+        code -= 0xDC00
+    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
+
+
+def markdown(text: str) -> str:
+    return _MARKDOWN.sub(lambda match: _entity_or_escape(match[0]), plain(text))
+
+
+def _entity_or_escape(char: str) -> str:
+    return {"<": "&lt;", ">": "&gt;", "&": "&amp;"}.get(char, f"\\{char}")
+
+
+def fenced(lines: list[str]) -> list[str]:
+    """A Markdown code block that nothing in it can close."""
+    longest = max(map(len, re.findall("`+", "\n".join(lines))), default=0)
+    fence = "`" * max(3, longest + 1)
+    return [f"{fence}text", *lines, fence]

@@ -1,0 +1,37 @@
+"""What `abicheck explain` found, for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from abicheck_ops.logs.explanation import Explanation, Failure
+from abicheck_ops.phrases import count
+from abicheck_ops.report.escape import plain
+from abicheck_ops.report.findings import fix_lines
+from abicheck_ops.report.style import Style
+
+
+def render_explanation(explanation: Explanation, style: Style) -> str:
+    blocks = [list(_failure_lines(failure, style)) for failure in explanation.failures]
+    harmless = style.paint("ok", "harmless")
+    if explanation.harmless:
+        blocks.append(
+            [
+                f"{harmless}: {plain(each.message)} ({count(each.count, 'line')})"
+                for each in explanation.harmless
+            ]
+        )
+    if explanation.failures:
+        blocks.append([count(len(explanation.failures), "load failure")])
+    else:
+        blocks.append(["no load failure found: this log shows no ABI problem"])
+    return "\n".join("".join(f"{line}\n" for line in block) for block in blocks)
+
+
+def _failure_lines(failure: Failure, style: Style) -> Iterator[str]:
+    headline, *sentences = failure._parts
+    yield f"{style.paint('error', 'error')}: {style.paint('bold', plain(headline))}"
+    if failure.demangled:
+        yield f"    wants  {plain(failure.demangled)}"
+    yield from (f"  {plain(sentence)}" for sentence in sentences)
+    yield from fix_lines(failure.fixes, style)

@@ -1,0 +1,14 @@
+"""The report for programs. data/report.schema.json describes it."""
+
+from __future__ import annotations
+
+import json
+
+
+def render_json(value: object) -> str:
+    """Any of the result's dataclasses, without its private fields."""
+    return json.dumps(value, default=_public_fields) + "\n"
+
+
+def _public_fields(value: object) -> dict[str, object]:
+    return {name: field for name, field in vars(value).items() if not name.startswith("_")}

@@ -1,0 +1,59 @@
+"""The report for a CI system's test view: a test case for each package and host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+from xml.etree import ElementTree
+
+from abicheck_ops.report.escape import plain
+from abicheck_ops.report.findings import finding_lines
+from abicheck_ops.report.style import Style
+from abicheck_ops.result import Check, Finding, Report, Severity, fails_gate
+
+
+def render_junit(report: Report, fail_on: Severity | Literal["never"]) -> str:
+    root = ElementTree.Element("testsuites", name="abicheck")
+    for check in report.checks:
+        name = plain(f"{check.input} against {check.host}" if check.host else check.input)
+        suite = ElementTree.SubElement(root, "testsuite", name=name)
+        for package, findings in _cases(check).items():
+            _add_case(suite, name, package, findings, fail_on)
+    if report.errors:
+        suite = ElementTree.SubElement(root, "testsuite", name="not checked")
+        for error in report.errors:
+            case = ElementTree.SubElement(
+                suite, "testcase", classname="abicheck", name=plain(error.path)
+            )
+            ElementTree.SubElement(case, "error", message=plain(error.message))
+    for element in (*root, root):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "us-ascii", xml_declaration=True).decode() + "\n"
+
+
+def _cases(check: Check) -> dict[str, list[Finding]]:
+    names = {library.path: str(library.package or library.path) for library in check.libraries}
+    cases: dict[str, list[Finding]] = {name: [] for name in names.values()}
+    for finding in check.findings:
+        about = [names[path] for path in finding.libraries] or [str(finding.package or check.input)]
+        for name in dict.fromkeys(about):
+            cases.setdefault(name, []).append(finding)
+    return cases or {"no op library": []}
+
+
+def _add_case(
+    suite: ElementTree.Element,
+    suite_name: str,
+    package: str,
+    findings: Sequence[Finding],
+    fail_on: Severity | Literal["never"],
+) -> None:
+    case = ElementTree.SubElement(suite, "testcase", classname=suite_name, name=plain(package))
+    text = "\n\n".join("\n".join(finding_lines(finding, Style())) for finding in findings)
+    if failing := [finding for finding in findings if fails_gate(finding, fail_on)]:
+        headline = plain(failing[0]._layout.headline)
+        ElementTree.SubElement(case, "failure", type=failing[0].code, message=headline).text = text
+    elif text:
+        ElementTree.SubElement(case, "system-out").text = text

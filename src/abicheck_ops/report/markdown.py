@@ -1,0 +1,41 @@
+"""The report for a CI job's summary page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from abicheck_ops.report.escape import fenced, markdown
+from abicheck_ops.report.matrix import Section, result_rows, sections, summary
+from abicheck_ops.report.style import Style
+from abicheck_ops.report.text import merged_lines
+from abicheck_ops.result import Report
+
+_MARKS = {
+    "error": "\N{CROSS MARK}",
+    "warning": "\N{WARNING SIGN}",
+    None: "\N{WHITE HEAVY CHECK MARK}",
+}
+
+
+def render_markdown(report: Report, style: Style) -> str:
+    parts = sections(report)
+    lines = ["## abicheck", "", markdown(summary(report, parts)), ""]
+    if report.errors:
+        lines += ["### Not checked", ""]
+        lines += [f"- {markdown(f'{each.path}: {each.message}')}" for each in report.errors]
+        lines.append("")
+    for section in parts:
+        lines += _section(section, Style(verbose=style.verbose))
+    return "\n".join(lines)
+
+
+def _section(section: Section, style: Style) -> Iterator[str]:
+    yield from (f"### {markdown(section.input)}", "")
+    if rows := section.rows or list(result_rows(section.checks)):
+        yield from ("| Package | Host | Result |", "|---|---|---|")
+        for row in rows:
+            result = f"{_MARKS[row.severity]} `{row.result}`"
+            yield f"| {markdown(row.package)} | {markdown(row.hosts)} | {result} |"
+        yield ""
+    for merged in section.findings:
+        yield from (*fenced(merged_lines(merged, style)), "")

@@ -1,0 +1,27 @@
+"""Terminal colours."""
+
+from __future__ import annotations
+
+from os.path import commonprefix
+from typing import NamedTuple
+
+_CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "ok": "1;32", "bold": "1"}
+
+
+class Style(NamedTuple):
+    colour: bool = False
+    verbose: bool = False
+    quiet: bool = False
+
+    def paint(self, role: str, text: str) -> str:
+        return f"\x1b[{_CODES[role]}m{text}\x1b[0m" if self.colour and text else text
+
+    def contrast(self, wants: str, has: str) -> tuple[str, str]:
+        """Highlights the part in which two names differ."""
+        start = len(commonprefix([wants, has]))
+        end = len(commonprefix([wants[start:][::-1], has[start:][::-1]]))
+        first, second = (
+            text[:start] + self.paint(role, text[start : len(text) - end]) + text[len(text) - end :]
+            for role, text in (("error", wants), ("ok", has))
+        )
+        return first, second

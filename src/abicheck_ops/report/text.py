@@ -1,0 +1,67 @@
+"""The report for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from abicheck_ops.report.escape import plain
+from abicheck_ops.report.findings import finding_lines
+from abicheck_ops.report.matrix import Merged, Row, Section, sections, summary
+from abicheck_ops.report.style import Style
+from abicheck_ops.result import Check, Report
+
+_VERDICT_ROLES = {"loads": "ok", "fails": "error", "unknown": "warning"}
+
+
+def render_text(report: Report, style: Style) -> str:
+    parts = sections(report)
+    blocks = [block for section in parts for block in _blocks(section, style, len(parts) > 1)]
+    if blocks or not style.quiet:
+        blocks.append([plain(summary(report, parts))])
+    return "\n".join("".join(f"{line}\n" for line in block) for block in blocks)
+
+
+def merged_lines(merged: Merged, style: Style) -> list[str]:
+    lines = list(finding_lines(merged.finding, style))
+    if merged.also_on:
+        lines.insert(1, f"  likewise on {plain(merged.also_on)}")
+    return lines
+
+
+def _blocks(section: Section, style: Style, is_one_of_several: bool) -> list[list[str]]:
+    blocks = []
+    if section.rows and not style.quiet:
+        blocks.append(list(_matrix(section.rows, style)))
+    if style.verbose:
+        blocks += [list(_verdicts(check, style)) for check in section.checks if check.libraries]
+    blocks += [
+        merged_lines(merged, style)
+        for merged in section.findings
+        if not (style.quiet and (merged.finding.severity == "note" or merged.finding.ignored))
+    ]
+    if is_one_of_several and (blocks or not style.quiet):
+        heading = style.paint("bold", f"== {plain(section.input)}")
+        blocks[:1] = [[heading, *(blocks[0] if blocks else ["no findings"])]]
+    return blocks
+
+
+def _matrix(rows: list[Row], style: Style) -> Iterator[str]:
+    cells = [("package", "host"), *((plain(row.package), plain(row.hosts)) for row in rows)]
+    first, second = (max(map(len, column)) for column in zip(*cells))
+    results = ["result", *(style.paint(row.severity or "ok", row.result) for row in rows)]
+    previous = None
+    for (package, hosts), result in zip(cells, results):
+        yield f"{'' if package == previous else package:{first}}  {hosts:{second}}  {result}"
+        previous = package
+
+
+def _verdicts(check: Check, style: Style) -> Iterator[str]:
+    if host := check.host:
+        abi = {True: "new string ABI", False: "old string ABI", None: None}[host.cxx11_abi]
+        abseil = host.abseil and f"abseil {host.abseil}"
+        facts = (host.source, host.accelerator, f"C++{host.cxx_standard}", abi, abseil)
+        yield plain(f"host: {host} ({', '.join(filter(None, facts))})")
+    for library in check.libraries:
+        verdict = style.paint(_VERDICT_ROLES[library.verdict], f"{library.verdict:7}")
+        yield f"{verdict} {plain(library.path)}"
+        yield from (f"          {plain(line)}" for line in library._lookups)

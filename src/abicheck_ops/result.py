@@ -1,0 +1,147 @@
+"""What a check returns. These values and the JSON report have the same shape.
+
+Fields that start with an underscore only lay out the text reports. They are
+private, and are left out of the JSON.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Verdict = Literal["loads", "fails", "unknown"]
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class Host:
+    """The build of a framework that libraries were checked against."""
+
+    framework: str
+    name: str
+    version: str
+    source: Literal["installed", "wheel", "snapshot", "catalog"]
+    abseil: str | None
+    cxx11_abi: bool | None
+    cxx_standard: int
+    accelerator: str
+    compile_flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class MissingVersion:
+    library: str
+    version: str
+
+
+@dataclass(frozen=True)
+class MissingSymbol:
+    name: str
+    demangled: str
+    needed_by: str
+    cause: str
+    host_has: str | None
+
+
+@dataclass(frozen=True)
+class Library:
+    path: str
+    package: Package | None
+    verdict: Verdict
+    missing_libraries: tuple[str, ...] = ()
+    missing_versions: tuple[MissingVersion, ...] = ()
+    missing_symbols: tuple[MissingSymbol, ...] = ()
+    loads_with: tuple[str, ...] | None = None
+    _is_op: bool = field(default=False, repr=False, compare=False)
+    _lookups: tuple[str, ...] = field(default=(), repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Fix:
+    text: str
+    command: str | None = None
+    _lines: tuple[str, ...] = field(default=(), repr=False, compare=False)  # `text`, broken up
+
+
+class Difference(NamedTuple):
+    wants: str
+    has: str | None
+
+
+class Layout(NamedTuple):
+    """A finding's message in parts, with the evidence that goes between them."""
+
+    headline: str
+    files: tuple[str, ...] = ()
+    explanation: tuple[str, ...] = ()
+    differences: tuple[Difference, ...] = ()
+    notes: tuple[str, ...] = ()
+    paths_inside: tuple[str, ...] = ()  # of the libraries, for `--ignore`
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One root cause for one package."""
+
+    code: str
+    severity: Severity
+    ignored: bool
+    message: str
+    package: Package | None
+    libraries: tuple[str, ...]
+    fixes: tuple[Fix, ...]
+    _layout: Layout = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One input against one host."""
+
+    input: str
+    host: Host | None
+    libraries: tuple[Library, ...]
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Error:
+    """Something that could not be checked."""
+
+    path: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Report:
+    schema_version: int
+    errors: tuple[Error, ...]
+    checks: tuple[Check, ...]
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(finding for check in self.checks for finding in check.findings)
+
+    def exit_status(self, fail_on: Severity | Literal["never"] = "error") -> int:
+        """0 if it passes, 1 for a finding at or above `fail_on`, 2 if something went unchecked."""
+        failing = any(fails_gate(finding, fail_on) for finding in self.findings)
+        return 2 if self.errors else int(failing)
+
+
+def fails_gate(finding: Finding, fail_on: Severity | Literal["never"]) -> bool:
+    if fail_on == "never" or finding.ignored:
+        return False
+    return SEVERITIES.index(finding.severity) <= SEVERITIES.index(fail_on)

@@ -1,0 +1,195 @@
+"""Every finding code. This one table feeds `abicheck rules` and docs/findings.md.
+
+Its order matters: when a package's missing symbols have several causes, the
+finding takes the first.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from abicheck_ops.errors import UsageError
+from abicheck_ops.phrases import suggest
+
+
+class Rule(NamedTuple):
+    code: str
+    summary: str
+    meaning: str
+    fix: str
+
+
+_REBUILD = "Rebuild the op against the host's own headers, with the flags from `abicheck flags`."
+_MATCH = (
+    "Install the release of the package that was built for this host, pin the framework "
+    "to a release that the package fits, or rebuild the op."
+)
+
+_TABLE = (
+    Rule(
+        "cxx11-abi",
+        "The other C++ string ABI",
+        "libstdc++ has two `std::string` types, chosen by `_GLIBCXX_USE_CXX11_ABI`, and libc++ "
+        "has a third. Every function that takes or returns a string has a different symbol "
+        "under each. PyPI's TensorFlow changed to the new one in 2.9.",
+        f"{_REBUILD} If it was built for another release, the flag alone will not help.",
+    ),
+    Rule(
+        "abseil-lts",
+        "Another abseil LTS namespace",
+        "abseil puts each release in its own inline namespace, such as `lts_20220623`, which "
+        "becomes part of every symbol that mentions an abseil type.",
+        f"{_REBUILD} Keep any other copy of abseil off the include path.",
+    ),
+    Rule(
+        "cxx-standard",
+        "Another C++ standard",
+        "From C++17, `absl::string_view`, `absl::optional` and their like are aliases of the "
+        "`std::` types. Before it they are types of their own, with other symbols.",
+        "Rebuild the op with the `-std` that `abicheck flags` prints.",
+    ),
+    Rule(
+        "compiler-mangling",
+        "The same function, spelled by another compiler",
+        "Clang 18 and later mangle some function templates differently from GCC and from "
+        "earlier Clang.",
+        "Rebuild the op with the host's kind of compiler. To match a host built by GCC, "
+        "Clang takes `-fclang-abi-compat=17`.",
+    ),
+    Rule(
+        "moved-symbol",
+        "The function or one of its types has moved",
+        "The host has the function under another namespace, or with a type that has a new "
+        "home: `tensorflow::` to `tsl::` to `absl::`, or `c10::optional` to `std::optional`.",
+        _MATCH,
+    ),
+    Rule(
+        "changed-signature",
+        "The function takes other parameters",
+        "The host has a function of that name, with another signature.",
+        _MATCH,
+    ),
+    Rule(
+        "host-variant",
+        "Built for another build of this release",
+        "The op wants CUDA or ROCm and the host has none, or it uses symbols that only a "
+        "sibling distribution exports, as `tensorflow` is to `tensorflow-cpu`.",
+        "Install the build of the framework that the op was made for, or a build of the op "
+        "that was made for this one.",
+    ),
+    Rule(
+        "not-linked",
+        "The host has the symbol, out of this library's reach",
+        "A library sees the process's global symbols and those of the libraries that it links. "
+        "The host exports this symbol from a library that is neither.",
+        "Link the library that the finding names. Put link flags after the source files, or "
+        "the linker may drop them.",
+    ),
+    Rule(
+        "absent-symbol",
+        "The host has nothing like the symbol",
+        "No library in scope defines it, and the host has no near match. It was removed, "
+        "has not been added yet, or belongs to code that the op's build left out.",
+        _MATCH,
+    ),
+    Rule(
+        "missing-library",
+        "A needed library is not found",
+        "The finding says where the loader looks. It is a note when the library is optional, "
+        "belongs to the GPU driver, or is shipped in the same distribution, whose Python code "
+        "is taken to load it first.",
+        "Install the library, or add its folder to `LD_LIBRARY_PATH` or to the op's RUNPATH.",
+    ),
+    Rule(
+        "symbol-version",
+        "A needed symbol version is not there",
+        "The op needs a version such as `GLIBCXX_3.4.32`, and the copy of the library that "
+        "wins does not define it. A copy that the framework has already loaded beats a newer "
+        "one on the op's RUNPATH.",
+        "Update the copy that the finding names, or build the op with an older toolchain.",
+    ),
+    Rule(
+        "wrong-platform",
+        "Built for another machine or operating system",
+        "The file is Mach-O or PE, is 32-bit, or is for another processor than the host.",
+        "Install or build the package for this platform.",
+    ),
+    Rule(
+        "damaged",
+        "Truncated, corrupt or not ELF",
+        "The file is not a whole shared library. Interrupted downloads, full disks and Git LFS "
+        "pointers cause this.",
+        "Reinstall the package, or fetch or build the file again.",
+    ),
+    Rule(
+        "unloadable",
+        "The loader refuses it for another reason",
+        "It is an executable, an object file or debug-only, is marked `nodlopen`, or breaks "
+        "another rule of the loader. It is a warning where files cannot settle the matter: "
+        "large static TLS, an executable stack, or a host that cannot be imported.",
+        "The finding names the link option to change. `--verify` settles a warning.",
+    ),
+    Rule(
+        "vtable-mismatch",
+        "Loads, but its virtual tables disagree with the host's",
+        "A class of the op derives from a host class whose virtual methods have changed. No "
+        "symbol is missing, so it loads; then the host calls the wrong method, or none, and "
+        "the process usually crashes.",
+        _MATCH,
+    ),
+    Rule(
+        "other-release",
+        "Loads, but was built for another minor release",
+        "A warning. Its requirements, extras, build metadata or version number name another "
+        "minor release. Class layouts change between those without any symbol changing, so it "
+        "may crash or compute wrong results. Ops that use only the stable C API are exempt.",
+        _MATCH,
+    ),
+    Rule(
+        "host-clash",
+        "Two distributions own the framework's files",
+        "`tensorflow` and `tensorflow-cpu`, for one, install into the same folder, and the later "
+        "overwrites the earlier. The files on disk decide which is checked. It is a warning "
+        "when both are one release.",
+        "Uninstall both, then install one. Uninstalling just one deletes files of the other.",
+    ),
+    Rule(
+        "no-host",
+        "Op libraries, and no framework to check them against",
+        "Nothing could be checked, so the exit status is 2.",
+        "Install the framework, or name one with `--against`.",
+    ),
+    Rule(
+        "skipped",
+        "A wheel with no ELF library",
+        "A note. The wheel is pure Python, or is for macOS or Windows.",
+        "Nothing, unless the build should have put an op into it. `--require-ops` fails a run "
+        "that finds none.",
+    ),
+    Rule(
+        "verify-crash",
+        "Loading it for real crashed or hung",
+        "Under `--verify`, the process died or ran out of time while it loaded the library. "
+        "That usually happens in a static constructor, which no reading of files can foresee.",
+        "Load it under a debugger. A duplicate registration or a second copy of protobuf is "
+        "the usual cause.",
+    ),
+    Rule(
+        "verify-mismatch",
+        "The real loader disagrees with abicheck",
+        "Under `--verify`. It is an error when the real load fails, and a warning when it "
+        "succeeds. The real loader is right.",
+        "Act on the loader's message, and report the case as a bug in abicheck.",
+    ),
+)
+
+RULES = {rule.code: rule for rule in _TABLE}
+RANK = {code: place for place, code in enumerate(RULES)}
+
+
+def rule(code: str) -> Rule:
+    if code not in RULES:
+        raise UsageError(
+            f"unknown finding code {code!r}{suggest(code, RULES)}; `abicheck rules` lists them"
+        )
+    return RULES[code]
