@@ -165,6 +165,7 @@ void bind_resolution(nb::module_& m) {
       .def_ro("slots", &VtableMismatch::slots)
       .def_ro("host_slots", &VtableMismatch::host_slots)
       .def_ro("method", &VtableMismatch::method)
+      .def_ro("also_moved", &VtableMismatch::also_moved)
       .def_ro("slot", &VtableMismatch::slot)
       .def_ro("host_slot", &VtableMismatch::host_slot);
   m.def(

@@ -40,8 +40,11 @@ class Comparison {
   // Fills in the evidence, and says whether there is any.
   bool differs(VtableMismatch& result) const {
     for (size_t i = 0; i < own_.size(); ++i) {
-      if (std::optional<size_t> now = moved_to(i)) return note(result, own_[i], i, now);
+      if (std::optional<size_t> now = moved_to(i)) {
+        result.slot ? result.also_moved.push_back(own_[i]) : void(note(result, own_[i], i, now));
+      }
     }
+    if (result.slot) return true;
     for (size_t i = 0; i < std::max(own_.size(), host_.size()); ++i) {
       if (i >= host_.size()) {
         if (outline(own_[i]).owner == base_) return note(result, own_[i], i, std::nullopt);
@@ -84,6 +87,8 @@ class Comparison {
 
 std::optional<Slots> host_table(const VtableQuestion& question, const BaseClass& base) {
   if (!starts_with(base.typeinfo_symbol, "_ZTI")) return std::nullopt;
+  // A host may export a copy of the C++ runtime's classes, but their ABI is not its own.
+  if (home_of(base.typeinfo_symbol) == "std") return std::nullopt;
   if (!base.imported && !contains(question.homes, home_of(base.typeinfo_symbol))) {
     return std::nullopt;
   }
@@ -107,7 +112,7 @@ std::vector<VtableMismatch> find_vtable_mismatches(const VtableQuestion& questio
       if (fresh) entry->second = host_table(question, base);
       if (!entry->second) continue;
       const Slots& host = *entry->second;
-      VtableMismatch mismatch{{}, base.typeinfo_symbol, table.slots.size(), host.size(), {}, {},
+      VtableMismatch mismatch{{}, base.typeinfo_symbol, table.slots.size(), host.size(), {}, {}, {},
                               {}};
       if (Comparison(table.slots, host, base.typeinfo_symbol).differs(mismatch)) {
         mismatch.derived = question.library->class_name(table);

@@ -14,9 +14,10 @@ struct VtableMismatch {
   std::string base;
   size_t slots;
   size_t host_slots;
-  std::string method;               // the clearest evidence; empty when only the lengths differ
-  std::optional<size_t> slot;       // of the method in the library; nothing if it lacks it
-  std::optional<size_t> host_slot;  // of the method in the host; nothing if it lacks it
+  std::vector<std::string> also_moved;  // besides `method`
+  std::string method;                   // the clearest evidence; empty when only the lengths differ
+  std::optional<size_t> slot;           // of the method in the library; nothing if it lacks it
+  std::optional<size_t> host_slot;      // of the method in the host; nothing if it lacks it
 };
 
 struct VtableQuestion {

@@ -70,4 +70,6 @@ def check(
 
 
 def _strings(value: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
-    return list(map(os.fspath, [value] if isinstance(value, (str, os.PathLike)) else value))
+    return [
+        os.fspath(each) for each in ([value] if isinstance(value, (str, os.PathLike)) else value)
+    ]

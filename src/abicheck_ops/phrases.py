@@ -35,7 +35,7 @@ def release_ranges(
     for (name, is_chosen), run in groupby(known, lambda release: (release[0], release in chosen)):
         versions = [version for _, version in run]
         if is_chosen:
-            span = " to ".join(dict.fromkeys([versions[0], versions[-1]]))
+            span = f"{versions[0]} to {versions[-1]}" if versions[2:] else ", ".join(versions)
             spans.setdefault(name, []).append(span)
     names: dict[str, list[str]] = {}
     for name, parts in spans.items():

@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple
 Verdict = Literal["loads", "fails", "unknown"]
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+FailOn = Literal["error", "warning", "note", "never"]
+FAIL_ON: tuple[FailOn, ...] = (*SEVERITIES, "never")
 
 
 @dataclass(frozen=True)
@@ -135,13 +137,13 @@ class Report:
     def findings(self) -> tuple[Finding, ...]:
         return tuple(finding for check in self.checks for finding in check.findings)
 
-    def exit_status(self, fail_on: Severity | Literal["never"] = "error") -> int:
+    def exit_status(self, fail_on: FailOn = "error") -> int:
         """0 if it passes, 1 for a finding at or above `fail_on`, 2 if something went unchecked."""
         failing = any(fails_gate(finding, fail_on) for finding in self.findings)
         return 2 if self.errors else int(failing)
 
 
-def fails_gate(finding: Finding, fail_on: Severity | Literal["never"]) -> bool:
+def fails_gate(finding: Finding, fail_on: FailOn) -> bool:
     if fail_on == "never" or finding.ignored:
         return False
     return SEVERITIES.index(finding.severity) <= SEVERITIES.index(fail_on)

@@ -34,8 +34,12 @@ def _plan(subject: Subject, running: Running, system: System) -> Plan:
     def shipped(name: str) -> Supplied | None:
         """Packages load such a library from Python first, so that its soname is known."""
         files = subject.owner.shipped_libraries
-        stem = name.partition(".so")[0]
-        similar = (path for file, path in files.items() if file.startswith(stem) and file != name)
+        # Wheels hold no symlinks, so libfoo.so.1 may be there as libfoo.so.1.2 or libfoo.so.
+        similar = (
+            path
+            for file, path in files.items()
+            if file.startswith(f"{name}.") or name.startswith(f"{file}.")
+        )
         for path in filter(None, (files.get(name), *similar)):
             opened = accept(system.open(path), system.architecture)
             if isinstance(opened, _core.Module) and name in (os.path.basename(path), opened.soname):
@@ -52,7 +56,7 @@ def _compare_vtables(
     loading = {
         place: (subject.opened, outcome.scope)
         for place, (subject, outcome) in enumerate(zip(subjects, outcomes))
-        if subject.imports
+        if subject.op_of
         and isinstance(subject.opened, _core.ElfModule)
         and outcome.verdict != "fails"
     }

@@ -64,9 +64,9 @@ def _start_installed(host: InstalledHost, system: System) -> Running:
 
     failures, plugins = [], []
     for step in host.startup:
-        if step.required and os.path.basename(step.path) in process.names:
-            if not step.is_global:
-                continue
+        is_loaded = step.required and os.path.basename(step.path) in process.names
+        if is_loaded and not step.is_global:
+            continue
         plan = process.plan(system.open(step.path), step.path, system, fallback)
         outcome = judge_versions(process, plan)
         failed = outcome.verdict == "fails"

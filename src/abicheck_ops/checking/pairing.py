@@ -56,7 +56,8 @@ def pair(subjects: Sequence[Subject], named: NamedHosts, stage: Stage, session: 
             *(h.framework for h in present),
         )
         choices = ([host for host in present if host.framework is each] for each in preferred)
-        for each in next(filter(None, choices), None) or [None]:
+        chosen: Sequence[AnyHost | None] = next(filter(None, choices), ())
+        for each in chosen or [None]:
             pairing.work.setdefault(each, []).append(subject)
     if not pairing.work and not subjects and not named.has_failed:
         pairing.work[None] = []

@@ -42,7 +42,7 @@ def verify(
     if environment.interpreter is None or (host is not None and module is None):
         what = f"{check.host} is not installed with a Python" if host else "it has no Python"
         raise InputError(check.input, f"--verify cannot load anything: {what} of its own")
-    job = {
+    job: dict[str, object] = {
         "module": module,
         "path": [root.folder for root in environment.roots],
         "timeout": timeout,

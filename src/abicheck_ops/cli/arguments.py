@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Sequence
 
-from abicheck_ops.result import SEVERITIES
+from abicheck_ops.result import FAIL_ON
 from abicheck_ops.version import __version__
 
-FAIL_ON = (*SEVERITIES, "never")
 _HOST = (
     "a site-packages folder, prefix, framework wheel or snapshot file, "
     "or a catalogued release such as tensorflow-cpu==2.15.0"

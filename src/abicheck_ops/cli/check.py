@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import Literal
 
 from abicheck_ops.checking.ignore import parse_ignore
 from abicheck_ops.checking.options import VERIFY_TIMEOUT, Options
 from abicheck_ops.checking.run import run_checks
 from abicheck_ops.checking.session import Session
-from abicheck_ops.cli.console import ProgressBar, complain, emit, wants_colour
-from abicheck_ops.cli.settings import read_settings
-from abicheck_ops.report.style import Style
+from abicheck_ops.checking.settings import read_settings
+from abicheck_ops.cli.console import ProgressBar, complain, emit
+from abicheck_ops.report.style import Style, wants_colour
 from abicheck_ops.report.text import render_text
-from abicheck_ops.result import Report, Severity
+from abicheck_ops.result import FailOn, Report
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -37,7 +36,7 @@ def execute(arguments: argparse.Namespace) -> int:
     return report.exit_status(fail_on)
 
 
-def _render(report: Report, form: str, style: Style, fail_on: Severity | Literal["never"]) -> str:
+def _render(report: Report, form: str, style: Style, fail_on: FailOn) -> str:
     if form == "json":
         from abicheck_ops.report.json_report import render_json
 

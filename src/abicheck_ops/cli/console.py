@@ -5,14 +5,9 @@ from __future__ import annotations
 import os
 import sys
 import time
-from typing import TextIO
 
 from abicheck_ops.errors import InputError
 from abicheck_ops.report.escape import plain
-
-
-def wants_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def emit(text: str, path: str | None = None) -> None:

@@ -9,7 +9,7 @@ from abicheck_ops import _core
 from abicheck_ops.diagnose import accelerators
 from abicheck_ops.diagnose.evidence import Assessment, Running
 from abicheck_ops.diagnose.severity import is_host_symbol
-from abicheck_ops.diagnose.spelling import nearest
+from abicheck_ops.diagnose.spelling import Match, nearest, string_abi
 from abicheck_ops.hosts.facts import abseil_namespace
 from abicheck_ops.loader.outcome import Outcome, Unresolved
 
@@ -37,7 +37,8 @@ def explain_symbols(
     """For each library of one package, its missing symbols with their causes."""
     plain = [_blame_libraries(each.outcome, running) for each in assessments]
     names = {symbol.name: None for pairs in plain for symbol, cause in pairs if cause is None}
-    causes = _compare_with_host(list(names), running, siblings)
+    has_new_strings = any("cxx11" in name for each in assessments for name in each.subject.imports)
+    causes = _compare_with_host(list(names), running, siblings, has_new_strings)
     return [
         [
             (symbol, cause or _in_context(symbol, causes[symbol.name], each.outcome, running))
@@ -84,7 +85,9 @@ def _in_context(symbol: Unresolved, cause: Cause, outcome: Outcome, running: Run
     return cause
 
 
-def _compare_with_host(names: list[str], running: Running, siblings: Siblings) -> dict[str, Cause]:
+def _compare_with_host(
+    names: list[str], running: Running, siblings: Siblings, has_new_strings: bool
+) -> dict[str, Cause]:
     modules = [library.module for library in running.libraries]
     causes = {
         name: Cause("not-linked", name, where=(running.libraries[place].name,))
@@ -93,29 +96,45 @@ def _compare_with_host(names: list[str], running: Running, siblings: Siblings) -
     }
     rest = [name for name in names if name not in causes]
     kin = dict(zip(rest, _core.kin_among(modules, rest[:_MOST_COMPARED])))
-    return causes | {name: _judge(name, kin.get(name, []), running, siblings) for name in rest}
+    for name in rest:
+        match = nearest(name, kin.get(name, []))
+        match = match and _credible(name, match, running, has_new_strings)
+        causes[name] = _judge(name, match, running, siblings)
+    return causes
 
 
-def _judge(name: str, kin: list[str], running: Running, siblings: Siblings) -> Cause:
-    match = nearest(name, kin)
+def _credible(name: str, match: Match, running: Running, has_new_strings: bool) -> Match | None:
+    """Holds a match that two spellings suggest against what is known of both sides."""
+    differences = match.differences
+    # `[abi:cxx11]` also comes and goes when a function's return type changes.
+    same_strings = running.info is not None and running.info.cxx11_abi == has_new_strings
+    if same_strings and {string_abi(name), string_abi(match.has)} == {"new", None}:
+        differences = ("changed-signature", *(d for d in differences if d == "abseil-lts"))
+    if differences[0] == "changed-signature":
+        homes = {_core.home_of(name), _core.home_of(match.has)}
+        related = {"absl", *(running.framework.homes if running.framework else ())}
+        if len(homes) > 1 and not homes <= related:
+            return None
+    return Match(match.has, differences)
+
+
+def _judge(name: str, match: Match | None, running: Running, siblings: Siblings) -> Cause:
+    info = running.info
+    is_abseil = _core.home_of(name) == "absl" or name.startswith("Absl")
+    is_other_abseil = is_abseil and info is not None and abseil_namespace([name]) != info.abseil
+    if is_other_abseil and not (match and "abseil-lts" in match.differences[:2]):
+        return Cause("abseil-lts")
     if match and match.differences[0] != "changed-signature":
         return Cause(match.differences[0], match.has, match.differences[1:])
+    if match and is_other_abseil:
+        return Cause("abseil-lts", match.has, ("changed-signature",))
     if builds := siblings(name):
         return Cause("host-variant", where=tuple(builds))
-    if info := running.info:
-        if info.accelerator == "cpu" and accelerators.is_gpu_symbol(name):
-            return Cause("host-variant")
-        if accelerators.is_runtime_symbol(name):
-            return Cause(
-                "host-variant" if _wants_other_gpu(name, info.accelerator) else "not-linked"
-            )
-        is_abseil = _core.home_of(name) == "absl" or name.startswith("Absl")
-        if is_abseil and abseil_namespace([name]) != info.abseil:
-            return Cause("abseil-lts", match.has if match else None)
+    if info and info.accelerator == "cpu" and accelerators.is_gpu_symbol(name):
+        return Cause("host-variant")
+    if info and accelerators.is_runtime_symbol(name):
+        is_same_gpu = accelerators.platform_wanted([name]).lower() == info.accelerator
+        return Cause("not-linked" if is_same_gpu else "host-variant")
     if match:
         return Cause("changed-signature", match.has, match.differences[1:])
     return Cause("absent-symbol")
-
-
-def _wants_other_gpu(name: str, accelerator: str) -> bool:
-    return accelerators.platform_wanted([name]).lower() != accelerator

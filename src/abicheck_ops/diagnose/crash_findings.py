@@ -7,7 +7,7 @@ from abicheck_ops.diagnose import fixes
 from abicheck_ops.diagnose.demangle import demangle
 from abicheck_ops.diagnose.drafts import make_finding, subjects_of
 from abicheck_ops.diagnose.evidence import Assessment, Case
-from abicheck_ops.phrases import count
+from abicheck_ops.phrases import count, series
 from abicheck_ops.result import Finding, Layout
 
 _HEADER_ENTRIES = 2  # offset to top and typeinfo, which `nm -S` counts as part of a table
@@ -29,7 +29,7 @@ def vtable_finding(case: Case) -> Finding | None:
     if not case.claim.admits(info.version):
         sentences.append(f"It is for another release: {case.claim.describe(framework.title)}.")
     layout = Layout(
-        f"{case.owner} loads into {info}, but will crash in it",
+        f"{case.owner} loads into {info}, but its ops can crash it",
         tuple(
             f"{each.subject.file.inside}: {count(len(each.mismatches), 'virtual table')} "
             "of another shape"
@@ -44,8 +44,15 @@ def vtable_finding(case: Case) -> Finding | None:
     )
 
 
-def _clarity(mismatch: _core.VtableMismatch) -> tuple[bool, bool]:
-    return None not in (mismatch.slot, mismatch.host_slot), bool(mismatch.method)
+def _clarity(mismatch: _core.VtableMismatch) -> tuple[bool, bool, int, int]:
+    has_moved = None not in (mismatch.slot, mismatch.host_slot)
+    is_short = mismatch.slots < mismatch.host_slots
+    return has_moved, is_short, len(mismatch.also_moved), -len(mismatch.derived)
+
+
+def _method_name(symbol: str) -> str:
+    name = demangle(symbol).replace("(anonymous namespace)::", "").partition("(")[0]
+    return name.rpartition("::")[2].replace("[abi:cxx11]", "")
 
 
 def _class_name(typeinfo: str) -> str:
@@ -57,12 +64,11 @@ def _describe(mismatch: _core.VtableMismatch, title: str) -> str:
     text = (
         f"Its {_class_name(mismatch.derived) or 'class'} derives from {_class_name(mismatch.base)}"
     )
-    if own != host:
+    if own < host or (own > host and mismatch.host_slot is None):
         text += f" and has {own} table entries, where this {title}'s class has {host}"
     if not mismatch.method:
         return f"{text}."
-    name = demangle(mismatch.method).replace("(anonymous namespace)::", "").partition("(")[0]
-    method = name.rpartition("::")[2]
+    method = _method_name(mismatch.method)
     slot, host_slot = (
         None if place is None else place + _HEADER_ENTRIES
         for place in (mismatch.slot, mismatch.host_slot)
@@ -71,7 +77,9 @@ def _describe(mismatch: _core.VtableMismatch, title: str) -> str:
         return f"{text}; entry {host_slot} is {method} there, which the op does not know."
     if host_slot is None:
         return f"{text}; {method}, its entry {slot}, is gone."
-    return f"{text}; {method} moved from entry {slot} to {host_slot}."
+    others = series(map(_method_name, mismatch.also_moved), most=4)
+    too = f", and {others} moved too" if others else ""
+    return f"{text}; {method} moved from entry {slot} to {host_slot}{too}."
 
 
 def built_for_another_release(case: Case) -> list[Assessment]:

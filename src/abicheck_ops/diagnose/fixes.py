@@ -85,12 +85,14 @@ def _matching_release(case: Case, framework: Framework, info: Host) -> Iterator[
     package = case.owner.package
     known = known_package(package.name) if package else None
     minor = minor_of(info.version) or ""
-    if package and known and (version := (known.releases or {}).get(minor)):
-        if not fnmatchcase(package.version.partition("+")[0], version):
-            text = f"install the {package.name} that was built for {framework.title} {minor}"
-            # Its requirement would pull another distribution's files over the host's.
-            options = [] if info.name == framework.module else ["--no-deps"]
-            yield Fix(text, pip_install(*options, f"{package.name}=={version}"))
+    version = (known.releases or {}).get(minor) if known else None
+    if package and version and not fnmatchcase(package.version.partition("+")[0], version):
+        text = f"install the {package.name} that was built for {framework.title} {minor}"
+        if known and info.accelerator == "cpu" and minor in known.needs_gpu_build:
+            return  # That release would only fail in another way.
+        # Its requirement would pull another distribution's files over the host's.
+        options = [] if info.name == framework.module else ["--no-deps"]
+        yield Fix(text, pip_install(*options, f"{package.name}=={version}"))
 
 
 def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:

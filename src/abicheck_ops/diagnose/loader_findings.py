@@ -239,9 +239,7 @@ def loaded_first_findings(case: Case) -> Iterator[Finding]:
         layout = Layout(
             f"{count(len(helped), 'library')} of {case.owner} can load only after another",
             tuple(f"{each.subject.file.inside}: needs {series(names)}" for each, names in helped),
-            (
-                "The loader would not find it, but the package ships it and is taken to load it first.",
-            ),
+            ("The loader would not find it; the package ships it, and may load it first.",),
         )
         subjects = [each.subject for each, _ in helped]
         yield make_finding("missing-library", "note", case.owner.package, subjects, layout)

@@ -84,6 +84,7 @@ def _differences(wanted: str, has: str) -> tuple[str, ...]:
         if not (string_abi(wanted) and string_abi(has)):
             found.discard("cxx11-abi")
         is_function = want.readable.rstrip(" const&").endswith(")")
+        is_function &= want.name[1:] == have.name[1:]  # A weaker match needs a closer name.
         return ("changed-signature", *sorted(found, key=RANK.__getitem__)) if is_function else ()
     else:
         if _abseil_types(want) != _abseil_types(have):

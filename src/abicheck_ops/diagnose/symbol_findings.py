@@ -59,7 +59,12 @@ def symbol_finding(case: Case, explained: Sequence[Explained]) -> Finding | None
         tuple(_file_line(case, each, causes) for each, causes in lacking),
         tuple(story.sentences()),
         story.differences(),
-        (*_provenance(telling[0][0].subject), *fixes.fit_notes(case)) if is_error else (),
+        (
+            *_provenance(max((each.subject for each, _ in telling), key=lambda s: len(s.imports))),
+            *fixes.fit_notes(case),
+        )
+        if is_error
+        else (),
     )
     return make_finding(
         story.code,
@@ -114,16 +119,14 @@ class _Story:
         if self._gap:
             yield self._gap
         yield self._sentence(self.code)
-        for code in RANK:
-            is_present = self._showing(code) or (code == "host-variant" and self._gpu)
-            if is_present and code != self.code and code not in _DRIFT:
-                if code != "not-linked" and (code in self._codes or RANK[code] < 3):
-                    yield re.sub(r"^It (was )?", r"It \1also ", self._sentence(code))
+        stacked = {code for cause in self._causes.values() for code in cause.also}
+        for code in sorted({*self._codes, *stacked} - {self.code, *_DRIFT}, key=RANK.__getitem__):
+            yield re.sub(r"^It (was )?", r"It \1also ", self._sentence(code))
         drifted = [c for c in self._causes.values() if c.code in _DRIFT and c.code != self.code]
         if drifted:
-            besides = f"{count(len(drifted), 'more symbol')} moved, changed or went"
+            besides = f"{len(drifted)} other symbols have" if drifted[1:] else "Another symbol has"
             flags = ", so no compiler flag alone mends it" if self.code in _MENDED_BY_FLAGS else ""
-            yield f"Besides, {besides}{flags}."
+            yield f"{besides} moved, changed or gone{flags}."
 
     def _release_gap(self) -> str | None:
         case, info = self._case, self._case.running.info
@@ -146,7 +149,8 @@ class _Story:
         symbols = count(len(shown), "symbol")
         if code == "cxx11-abi":
             theirs, ours = (next(filter(None, map(string_abi, n)), "old") for n in (wanted, has))
-            return f"It was built with {_ABI_NAMES[theirs]}; this {title} has {_ABI_NAMES[ours]}."
+            present = _ABI_NAMES[ours].replace("C++ string ABI", "one")
+            return f"It was built with {_ABI_NAMES[theirs]}; this {title} has {present}."
         if code == "abseil-lts":
             built = abseil_namespace(wanted) or "with no LTS namespace"
             present = (info and info.abseil) or abseil_namespace(has) or "no LTS namespace"
@@ -165,7 +169,8 @@ class _Story:
             return self._variant_sentence(shown)
         if code == "not-linked":
             holders = series(name for cause in shown.values() for name in cause.where)
-            return f"It does not link {holders or 'the GPU runtime'}, which has {symbols} that it uses."
+            holders = holders or "the GPU runtime"
+            return f"It does not link {holders}, which has {symbols} that it uses."
         if code == "moved-symbol":
             return f"This {title} has {symbols} under other namespaces."
         if code == "changed-signature":
@@ -179,7 +184,7 @@ class _Story:
         if gpu_names:
             build = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm"}.get(info.accelerator, "other")
             wanted = accelerators.platform_wanted(gpu_names)
-            return f"It was built for the {wanted} build of {self._title}; {info} is the {build} build."
+            return f"It needs the {wanted} build of {self._title}; {info} is the {build} build."
         builds = series(name for cause in shown.values() for name in cause.where)
         text = f"It uses {count(len(shown), 'symbol')} that {builds} exports and {info} does not"
         offered = [each for each in self._case.claim.declared if each.name == info.name]

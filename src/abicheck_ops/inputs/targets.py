@@ -112,9 +112,14 @@ def _packages_in(root: ImportRoot) -> Iterator[str]:
         path = os.path.join(root.folder, name)
         if _core.is_library_name(name):
             yield path
-        elif name.isidentifier() or name.endswith(("-plugins", ".libs")) or root.only:
-            if name not in ("build", "dist") and os.path.isdir(path) and not sites_of(path):
-                yield path
+        is_package = name.isidentifier() or name.endswith(("-plugins", ".libs")) or root.only
+        if (
+            is_package
+            and name not in ("build", "dist")
+            and os.path.isdir(path)
+            and not sites_of(path)
+        ):
+            yield path
 
 
 def _collect(label: str, environment: Environment, places: list[str], base: str) -> Target:

@@ -49,9 +49,11 @@ def _producer(elf: Any, sections: dict[str, Any]) -> str:
         return ""
     dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
     for _, unit in zip(range(8), dwarf.iter_CUs()):  # The C runtime's units may come first.
-        attribute = unit.get_top_DIE().attributes.get("DW_AT_producer")
-        if attribute and re.search(rb"C\+\+|clang", attribute.value):
-            return str(attribute.value[:4096].decode("utf-8", "replace"))
+        entry = unit.get_top_DIE()
+        producer = entry.attributes.get("DW_AT_producer")
+        is_runtime = re.search(r"libstdc\+\+|libsupc\+\+|libgcc", entry.get_full_path())
+        if producer and not is_runtime and re.search(rb"C\+\+|clang", producer.value):
+            return str(producer.value[:4096].decode("utf-8", "replace"))
     return ""
 
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
 from xml.etree import ElementTree
 
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.findings import finding_lines
 from abicheck_ops.report.style import Style
-from abicheck_ops.result import Check, Finding, Report, Severity, fails_gate
+from abicheck_ops.result import Check, FailOn, Finding, Report, fails_gate
 
 
-def render_junit(report: Report, fail_on: Severity | Literal["never"]) -> str:
+def render_junit(report: Report, fail_on: FailOn) -> str:
     root = ElementTree.Element("testsuites", name="abicheck")
     for check in report.checks:
         name = plain(f"{check.input} against {check.host}" if check.host else check.input)
@@ -30,7 +29,8 @@ def render_junit(report: Report, fail_on: Severity | Literal["never"]) -> str:
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
-    return ElementTree.tostring(root, "us-ascii", xml_declaration=True).decode() + "\n"
+    document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+    return document.decode() + "\n"
 
 
 def _cases(check: Check) -> dict[str, list[Finding]]:
@@ -48,7 +48,7 @@ def _add_case(
     suite_name: str,
     package: str,
     findings: Sequence[Finding],
-    fail_on: Severity | Literal["never"],
+    fail_on: FailOn,
 ) -> None:
     case = ElementTree.SubElement(suite, "testcase", classname=suite_name, name=plain(package))
     text = "\n\n".join("\n".join(finding_lines(finding, Style())) for finding in findings)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from os.path import commonprefix
-from typing import NamedTuple
+import os
+from typing import NamedTuple, TextIO
 
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "ok": "1;32", "bold": "1"}
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 class Style(NamedTuple):
@@ -18,10 +22,15 @@ class Style(NamedTuple):
 
     def contrast(self, wants: str, has: str) -> tuple[str, str]:
         """Highlights the part in which two names differ."""
-        start = len(commonprefix([wants, has]))
-        end = len(commonprefix([wants[start:][::-1], has[start:][::-1]]))
+        start = _shared_start(wants, has)
+        end = _shared_start(wants[start:][::-1], has[start:][::-1])
         first, second = (
             text[:start] + self.paint(role, text[start : len(text) - end]) + text[len(text) - end :]
             for role, text in (("error", wants), ("ok", has))
         )
         return first, second
+
+
+def _shared_start(first: str, second: str) -> int:
+    differing = (place for place, pair in enumerate(zip(first, second)) if pair[0] != pair[1])
+    return next(differing, min(len(first), len(second)))

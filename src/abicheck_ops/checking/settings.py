@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from abicheck_ops.checking.ignore import Ignore, parse_ignore
-from abicheck_ops.cli.arguments import FAIL_ON
 from abicheck_ops.errors import UsageError
 from abicheck_ops.phrases import series, suggest
-from abicheck_ops.result import Severity
+from abicheck_ops.result import FAIL_ON, FailOn
 
 _KEYS = ("against", "fail-on", "ignore")
 
 
 class Settings(NamedTuple):
     against: tuple[str, ...] = ()
-    fail_on: Severity | Literal["never"] = "error"
+    fail_on: FailOn = "error"
     ignore: tuple[Ignore, ...] = ()
 
 

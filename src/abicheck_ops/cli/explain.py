@@ -1,0 +1,52 @@
+"""`abicheck explain`."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import re
+import sys
+
+from abicheck_ops.cli.console import emit, tell
+from abicheck_ops.errors import InputError, UsageError
+from abicheck_ops.hosts.frameworks import FRAMEWORKS
+from abicheck_ops.logs.explanation import explain
+from abicheck_ops.logs.scanner import MOST_FAILURES, Message, Scan, scan
+from abicheck_ops.report.explanation_text import render_explanation
+from abicheck_ops.report.json_report import render_json
+from abicheck_ops.report.style import Style, wants_colour
+
+_C_PREFIXES = ("Absl", "__cuda", *(p for each in FRAMEWORKS.values() for p in each.c_prefixes))
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    found = _read(arguments.source)
+    if len(found.messages) > MOST_FAILURES:
+        tell(f"the log has over {MOST_FAILURES:,} distinct failures; these are the first")
+    explanation = explain(found)
+    if arguments.format == "json":
+        emit(render_json(explanation))
+    else:
+        emit(render_explanation(explanation, Style(wants_colour(sys.stdout))))
+    return int(bool(explanation.failures))
+
+
+def _read(source: str) -> Scan:
+    if source == "-":
+        if sys.stdin is None or (sys.stdin.isatty() and "-" not in sys.argv):
+            raise UsageError("give a log file or a mangled symbol, or pipe a log in")
+        return scan(sys.stdin.buffer, "standard input")
+    if not os.path.lexists(source):
+        symbol = re.fullmatch(r"\W*?(_Z[\w.$]*\w|\w+)(@+[\w.]+)?\W*", source, re.ASCII)
+        if symbol and symbol[1].startswith(("_Z", *_C_PREFIXES)):
+            return Scan({Message(None, symbol[1]): None})
+        if " " in source:  # The error line itself, pasted.
+            pasted = scan(io.BytesIO(os.fsencode(source)), source)
+            if pasted.messages:
+                return pasted
+    try:
+        with open(source, "rb") as file:
+            return scan(file, source)
+    except OSError as error:
+        raise InputError(source, error) from error

@@ -1,0 +1,1 @@
+"""The pip post-install hook. See docs/hook.md."""

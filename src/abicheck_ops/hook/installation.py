@@ -1,0 +1,115 @@
+"""Writes, reads and removes the hook: one `.pth` file that holds all of its code."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from abicheck_ops.atomic import write_atomically
+from abicheck_ops.errors import InputError
+from abicheck_ops.inputs.files import read_text
+from abicheck_ops.inputs.interpreters import (
+    active_environment,
+    ask_interpreter,
+    environment_of_interpreter,
+)
+
+FORMAT = 1
+_FILE_NAME = "abicheck_ops_hook.pth"
+_SETTINGS_LINE = "# settings: "
+_PACKAGES = ("abicheck_ops", "abicheck_ops._core", "cxxfilt", "elftools", "packaging", "tomli")
+
+
+class Hook(NamedTuple):
+    strict: bool
+    python: str  # the one that abicheck is installed in
+    package: str  # abicheck's folder
+
+    @property
+    def can_run(self) -> bool:
+        return os.path.exists(self.python) and os.path.isdir(self.package)
+
+
+def hook_path(python: str | None, variables: Mapping[str, str]) -> str:
+    """Where the hook goes for a Python, its prefix, or the active environment."""
+    if python is None:
+        python = active_environment(variables).interpreter or "python3"
+    elif os.path.isdir(python):
+        python = os.path.join(python, "bin", "python")
+    executable, version = ask_interpreter(python)
+    if version < (3, 8):
+        raise InputError(python, "the hook needs Python 3.8 or later")
+    roots = environment_of_interpreter(executable, variables).roots
+    sites = [root.folder for root in roots if root.is_site and not root.inherited]
+    if not sites:
+        raise InputError(python, "it has no site-packages folder")
+    return os.path.join(sites[0], _FILE_NAME)
+
+
+def install(path: str, strict: bool) -> None:
+    site = os.path.dirname(path)
+    if not os.access(site, os.W_OK) or not os.stat(site).st_mode & 0o222:
+        raise InputError(site, "it is read-only, so the hook cannot be installed")
+    folders = dict(filter(None, map(_folder_of, _PACKAGES)))
+    launcher = [sys.executable, "-I", "-S", "-B", "-c", _source("launch.py"), json.dumps(folders)]
+    # `site` prints a traceback for a line that raises, hence the try.
+    guarded = (
+        f"try:\n exec({_source('arm.py')!a}, scope)\n"
+        f" scope['arm']({launcher!a}, {strict}, {path!a})\n"
+        "except Exception: pass"
+    )
+    settings = {
+        "format": FORMAT,
+        "strict": strict,
+        "python": sys.executable,
+        "package": os.path.join(folders["abicheck_ops"], "abicheck_ops"),
+    }
+    lines = (
+        "# abicheck's pip hook. `abicheck hook uninstall` removes it, and so does deleting it.",
+        _SETTINGS_LINE + json.dumps(settings),
+        "import sys; {'install', 'uninstall'}.isdisjoint(getattr(sys, 'argv', ())) "
+        f"or exec({guarded!a}, {{'scope': {{}}}})",
+    )
+    write_atomically(path, "".join(f"{line}\n" for line in lines).encode("ascii"))
+
+
+def uninstall(path: str) -> bool:
+    """Whether there was a hook to remove."""
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise InputError(path, f"cannot be removed: {error.strerror}") from error
+    return True
+
+
+def read_hook(path: str) -> Hook | None:
+    if not os.path.lexists(path):
+        return None
+    match = re.search(f"^{_SETTINGS_LINE}(.*)", read_text(path), re.MULTILINE)
+    try:
+        settings = json.loads(match[1] if match else "")
+        return Hook(bool(settings["strict"]), str(settings["python"]), str(settings["package"]))
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(path, "the hook is damaged; install it again") from error
+
+
+def _source(name: str) -> str:
+    """A module's code without its prose, which every Python start would have to scan."""
+    code = Path(__file__).with_name(name).read_text(encoding="utf-8")
+    return re.sub(r'\A""".*?"""|(?-s: +# .*)', "", code, flags=re.DOTALL).strip()
+
+
+def _folder_of(module: str) -> tuple[str, str] | None:
+    spec = find_spec(module)
+    if spec is None or spec.origin is None:
+        return None
+    is_package = spec.submodule_search_locations is not None
+    return module, str(Path(spec.origin).parents[is_package])

@@ -1,0 +1,134 @@
+"""What each load failure in a log reveals, and what it leaves open."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from abicheck_ops.diagnose.accelerators import is_driver_library, is_gpu_library
+from abicheck_ops.diagnose.demangle import demangle
+from abicheck_ops.hosts.frameworks import FRAMEWORKS
+from abicheck_ops.logs.scanner import MOST_FAILURES, Message, Scan
+from abicheck_ops.logs.symbols import read_symbol
+from abicheck_ops.result import Fix
+
+
+@dataclass(frozen=True)
+class Failure:
+    library: str | None
+    symbol: str | None
+    demangled: str | None
+    missing_library: str | None
+    missing_version: str | None
+    exported_by: tuple[str, ...]
+    message: str
+    fixes: tuple[Fix, ...]
+    _parts: tuple[str, ...] = field(repr=False, compare=False)  # a headline, then sentences
+
+
+@dataclass(frozen=True)
+class Harmless:
+    message: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Explanation:
+    schema_version: int
+    failures: tuple[Failure, ...]
+    harmless: tuple[Harmless, ...]
+
+
+def explain(scan: Scan) -> Explanation:
+    failures = tuple(_failure(message, scan) for message in _distinct(scan)[:MOST_FAILURES])
+    return Explanation(1, failures, tuple(Harmless(*pair) for pair in scan.harmless.items()))
+
+
+def _distinct(scan: Scan) -> list[Message]:
+    """Workers may each have their own folder, and a log may cut a line's start or end."""
+    by_name: dict[Message, Message] = {}
+    for message in scan.messages:
+        library, missing = (each and os.path.basename(each) for each in message[::2])
+        by_name.setdefault(message._replace(library=library, missing_library=missing), message)
+
+    def is_part_of(part: Message, whole: Message) -> bool:
+        if part == whole or not (part.symbol and whole.symbol):
+            return False
+        is_cut = part.symbol.startswith("_Z") and demangle(part.symbol) == part.symbol
+        same = whole.symbol.startswith(part.symbol) if is_cut else whole.symbol == part.symbol
+        return same and part.library in (None, whole.library)
+
+    return [each for key, each in by_name.items() if not any(is_part_of(key, o) for o in by_name)]
+
+
+def _failure(message: Message, scan: Scan) -> Failure:
+    exported_by: tuple[str, ...] = ()
+    remedies: list[Fix] = []
+    who = message.library or "a library"
+    if message.symbol:
+        reading = read_symbol(message.symbol, scan.versions)
+        parts = [f"{who} has an undefined symbol", *reading.sentences]
+        exported_by, remedies = reading.exported_by, reading.fixes
+    elif message.version:
+        provider = message.missing_library or "the library that defines it"
+        parts = [
+            f"{who} needs version {message.version}, which {provider} does not have",
+            "That copy is older than the one that it was built with, and it is the one that won.",
+        ]
+        remedies = [Fix(f"update {provider}, or rebuild with an older toolchain")]
+    else:
+        name = message.missing_library or ""
+        parts = [f"{name} was not found", *_about_library(name, scan)]
+    is_missing = message.missing_library and not message.version
+    return Failure(
+        message.library,
+        message.symbol,
+        message.symbol and demangle(message.symbol),
+        message.missing_library if is_missing else None,
+        message.version,
+        exported_by,
+        " ".join((f"{parts[0]}.", *parts[1:])),
+        (*remedies, _settle(message)),
+        tuple(parts),
+    )
+
+
+def _about_library(path: str, scan: Scan) -> Iterator[str]:
+    name = os.path.basename(path)
+    for framework in FRAMEWORKS.values():
+        if not framework.libraries.fullmatch(name):
+            continue
+        title, seen = framework.title, scan.versions.get(framework.key)
+        major = re.search(r"\.so\.(\d+)", name)
+        if is_gpu_library(name):
+            yield f"Only a GPU build of {title} has it: the op is for one, and this {title} is not."
+        elif major and seen and seen.version.partition(".")[0] != major[1]:
+            yield f"The op was built for {title} {major[1]}, and the log shows {seen.version}."
+        else:
+            yield f"It is part of {title}{f' {major[1]}' if major else ''}, whose import loads it."
+            yield (
+                f"Either the op was opened before `import {framework.module}`, or another "
+                "major release is installed, or none; this line cannot tell which."
+            )
+        return
+    if is_driver_library(name):
+        yield "It comes with the GPU driver, so the job or its container had no GPU."
+    elif "/" in path:
+        yield "There is no file at that path."
+    else:
+        yield "The line does not say which library needs it, or where the loader looked."
+
+
+def _settle(message: Message) -> Fix:
+    """The command that has the files to go on."""
+    command = ["abicheck", "check"]
+    if message.library and message.library.startswith("/"):
+        site = re.match(r".*/(site|dist)-packages(?=/)", message.library)
+        command.append(site[0] if site else message.library)
+    elif not message.symbol:
+        command.append("--all")
+    text = "get the whole cause, and a fix, from the files of the environment that failed"
+    return Fix(text, shlex.join(command))

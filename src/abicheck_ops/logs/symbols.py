@@ -1,0 +1,119 @@
+"""What one missing symbol reveals, by its spelling and by which releases export it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from abicheck_ops import _core
+from abicheck_ops.diagnose.accelerators import is_runtime_symbol
+from abicheck_ops.diagnose.demangle import demangle
+from abicheck_ops.diagnose.severity import is_host_symbol
+from abicheck_ops.diagnose.spelling import nearest, string_abi
+from abicheck_ops.hosts.catalog import catalog, pin
+from abicheck_ops.hosts.facts import abseil_namespace
+from abicheck_ops.hosts.framework import Framework
+from abicheck_ops.hosts.frameworks import FRAMEWORKS
+from abicheck_ops.hosts.stored import StoredHost
+from abicheck_ops.logs.versions import Sighting
+from abicheck_ops.result import Fix
+
+_STRING_ABIS = {
+    "old": "It takes the old std::string, so the op was built with _GLIBCXX_USE_CXX11_ABI=0.",
+    "new": "It takes the new std::string, so the op was built with _GLIBCXX_USE_CXX11_ABI=1.",
+    "libc++": "It takes libc++'s types, and the published frameworks use libstdc++.",
+}
+
+
+class Reading(NamedTuple):
+    sentences: list[str]
+    exported_by: tuple[str, ...]
+    fixes: list[Fix]
+
+
+def read_symbol(symbol: str, versions: Mapping[str, Sighting]) -> Reading:
+    framework = _framework_of(symbol)
+    sentences = list(_spelling(symbol, framework))
+    if framework is None:
+        return Reading([*sentences, "One line cannot settle why it is missing."], (), [])
+    rebuild = Fix(f"rebuild the op against the installed {framework.title}", "abicheck flags")
+    seen = versions.get(framework.key)
+    if not framework.is_catalogued:
+        shown = f"The log shows {seen.name} {seen.version}. " if seen else ""
+        unsettled = (
+            f"There is no catalog of {framework.title}, so one line cannot settle the cause."
+        )
+        return Reading([*sentences, shown + unsettled], (), [rebuild])
+
+    exporting = catalog().exporting([symbol])
+    if exporting:
+        sentences.append(f"It is exported by {catalog().describe(exporting)}.")
+    else:
+        sentences.append(f"No catalogued {framework.title} release exports it.")
+    sentences += _against_log(symbol, exporting, seen, framework)
+    return Reading(sentences, tuple(map(pin, exporting)), [rebuild])
+
+
+def _framework_of(symbol: str) -> Framework | None:
+    frameworks = FRAMEWORKS.values()
+    owning = (each for each in frameworks if symbol in each.vocabulary)
+    using = (each for each in frameworks if each.is_catalogued and is_host_symbol(symbol, each))
+    return next(owning, None) or next(using, None)
+
+
+def _spelling(symbol: str, framework: Framework | None) -> Iterator[str]:
+    if framework and symbol in framework.vocabulary:
+        yield f"It is a {framework.title} symbol."
+    elif is_runtime_symbol(symbol):
+        yield "It is a GPU runtime symbol: the op expects a GPU build, or did not link the runtime."
+    elif symbol.startswith(("Py", "_Py")):
+        yield "It is part of Python's C API, so the library was built for another Python version."
+    elif framework is None:
+        yield "It does not belong to TensorFlow or PyTorch."
+    if abi := string_abi(symbol):
+        yield _STRING_ABIS[abi]
+    if abseil := abseil_namespace([symbol]):
+        yield f"The op was built against abseil {abseil}."
+    if "4absl" in symbol and "11string_view" in symbol:
+        yield "It takes absl::string_view, so the op was built as C++14 or older."
+
+
+def _against_log(
+    symbol: str, exporting: Sequence[StoredHost], seen: Sighting | None, framework: Framework
+) -> Iterator[str]:
+    title = framework.title
+    if seen is None:
+        newest = catalog().builds_of(catalog().hosts[-1].release[1])
+        if exporting and not any(host in exporting for host in newest):
+            yield "Later releases dropped it, so the op was built for an older one."
+        yield f"The log does not show which {title} was installed, so it cannot settle the cause."
+        return
+    shown = f"The log shows {seen.name} {seen.version}"
+    builds = catalog().builds_of(seen.version)
+    host = next((each for each in builds if each.release[0] == seen.name), None)
+    if host is None:
+        yield f"{shown}, which is not catalogued, so the log cannot settle the cause."
+    elif host in exporting:
+        yield (
+            f"{shown}, which exports it. So the op does not link the library that has it, or "
+            f"another build of {title} was loaded; one line cannot tell which."
+        )
+    else:
+        yield from _difference(symbol, host, shown)
+        if siblings := [each for each in builds if each in exporting]:
+            yield f"{siblings[0].record.info}, another build of that release, has it."
+        yield "The loader names only the first missing symbol, so there may be other causes too."
+
+
+def _difference(symbol: str, host: StoredHost, shown: str) -> Iterator[str]:
+    info = host.record.info
+    modules = [host.snapshot.module(library.module) for library in host.record.libraries]
+    match = nearest(symbol, _core.kin_among(modules, [symbol])[0])
+    if info.abseil and abseil_namespace([symbol]) not in (None, info.abseil):
+        yield f"{shown}, which has abseil {info.abseil}."
+    elif match:
+        yield f"{shown}, which has it in another form ({match.differences[0]})."
+    else:
+        yield f"{shown}, which has nothing like it."
+    if match:
+        yield f"It has {demangle(match.has)}."

@@ -1,0 +1,1 @@
+"""Builds the libraries, hosts and wheels that tests check, and asks the real loader."""

@@ -1,0 +1,34 @@
+"""Runs the `abicheck` command."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "abicheck_ops"]
+SANITIZERS = os.environ.get("LD_PRELOAD", "")  # A sanitized core cannot be imported without them.
+
+
+def child_environment():
+    return {**os.environ, "LD_PRELOAD": SANITIZERS} if SANITIZERS else dict(os.environ)
+
+
+def abicheck(*arguments, **options):
+    options = {"env": child_environment(), "timeout": 120, "encoding": "utf-8", **options}
+    command = [*COMMAND, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, check=False, **options)
+    assert "Traceback" not in str(result.stderr)
+    assert result.returncode in (0, 1, 2), result.stderr
+    return result
+
+
+def abicheck_json(*arguments, schema="report", **options):
+    """The exit status and the report, which must match its published schema."""
+    result = abicheck(*arguments, "--format", "json", **options)
+    report = json.loads(result.stdout)
+    jsonschema.validate(report, json.loads((ROOT / f"data/{schema}.schema.json").read_text()))
+    return result.returncode, report

@@ -1,0 +1,88 @@
+"""Compiles tiny libraries, and compares abicheck with a real dlopen."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import abicheck_ops
+
+DLOPEN = """
+import ctypes, os, sys
+exec(sys.argv[1])
+try:
+    ctypes.CDLL(sys.argv[2], os.RTLD_NOW | os.RTLD_LOCAL)
+except OSError as error:
+    sys.exit(str(error))
+"""
+
+
+def real_dlopen(path, before="", python=sys.executable):
+    """The verdict, and what the loader said. A loader that ends the process has failed."""
+    command = [python, "-I", "-S", "-B", "-c", DLOPEN, before, os.path.abspath(path)]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    assert "Traceback" not in result.stderr
+    return ("fails" if result.returncode else "loads"), result.stderr.strip()
+
+
+def only_library(report, path):
+    (library,) = (
+        each
+        for check in report.checks
+        for each in check.libraries
+        if os.path.abspath(each.path) == os.path.abspath(path)
+    )
+    return library
+
+
+def codes(report, *severities):
+    severities = severities or ("error", "warning")
+    return [finding.code for finding in report.findings if finding.severity in severities]
+
+
+class Lab:
+    def __init__(self, root):
+        self.root = root
+
+    def write(self, name, contents=""):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+        return path
+
+    def library(self, name, source="", *flags, needs=(), soname=True, cxx=False, **paths):
+        """`needs` are libraries to link; `rpath=` or `runpath=` gives a search path."""
+        path = self.write(name)
+        command = ["g++" if cxx else "gcc", "-shared", "-fPIC", "-w", "-o", path]
+        command += ["-x", "c++" if cxx else "c", "-", "-x", "none", "-Wl,--no-as-needed", *needs]
+        if soname:
+            command.append(f"-Wl,-soname,{path.name if soname is True else soname}")
+        for kind, value in paths.items():
+            tags = {"rpath": "disable", "runpath": "enable"}[kind]
+            command += [f"-Wl,--{tags}-new-dtags", f"-Wl,-rpath,{value}"]
+        subprocess.run([*command, *flags], input=source, text=True, check=True)
+        return path
+
+    def versioned(self, name, source, script, *flags, **options):
+        path = self.write(f"{Path(name).name}.map", script)
+        return self.library(name, source, f"-Wl,--version-script={path}", *flags, **options)
+
+    def judge(self, path):
+        """The real verdict on a lone library, once abicheck is seen to agree with it."""
+        real, said = real_dlopen(path)
+        self.report = abicheck_ops.check(path)
+        self.result = only_library(self.report, path)
+        assert self.result.verdict == real, said
+        assert_names_the_same_thing(self.result, said)
+        return real
+
+
+def assert_names_the_same_thing(library, said):
+    if "undefined symbol: " in said:
+        symbol = said.partition("undefined symbol: ")[2].partition(",")[0]
+        assert symbol in [each.name for each in library.missing_symbols]
+    elif "cannot open shared object file: No such" in said and library.missing_libraries:
+        assert said.partition(":")[0] in library.missing_libraries
+    elif "' not found (required by" in said:
+        version = said.partition("version `")[2].partition("'")[0]
+        assert version in [each.version for each in library.missing_versions]
