@@ -31,6 +31,7 @@ add_library(core STATIC
   csrc/file.cpp
   csrc/kin.cpp
   csrc/ld_cache.cpp
+  csrc/local_names.cpp
   csrc/mangling.cpp
   csrc/mapping.cpp
   csrc/queries.cpp

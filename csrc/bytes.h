@@ -56,6 +56,13 @@ class Bytes {
     return rest.substr(0, end);
   }
 
+  // A hint that the two cache lines at `offset` will be read soon.
+  void prefetch(uint64_t offset) const {
+    if (offset >= size() || size() - offset <= 64) return;
+    __builtin_prefetch(data_.data() + offset);
+    __builtin_prefetch(data_.data() + offset + 64);
+  }
+
   [[noreturn]] void fail(const char* problem) const {
     throw Damaged(std::string("its ") + what_ + " " + problem);
   }

@@ -140,6 +140,10 @@ const std::vector<DerivedTable>& ElfModule::derived_tables() const {
   });
 }
 
+void ElfModule::name_private_functions(LocalNames& names) const {
+  reread(address_, [&](const File& file) { read_local_names(file, image_, names); });
+}
+
 std::string ElfModule::class_name(const DerivedTable& table) const {
   if (!table.typeinfo_symbol.empty()) return table.typeinfo_symbol;
   return reread(address_,

@@ -8,6 +8,7 @@
 #include "elf_linkage.h"
 #include "elf_symbols.h"
 #include "kin.h"
+#include "local_names.h"
 #include "parallel.h"
 #include "vtable_reader.h"
 
@@ -38,6 +39,7 @@ class ElfModule final : public Module {
 
   // The virtual tables of its classes that derive from an exported or imported class.
   const std::vector<DerivedTable>& derived_tables() const;
+  void name_private_functions(LocalNames& names) const;
   std::string class_name(const DerivedTable& table) const;
 
  private:

@@ -5,6 +5,7 @@ namespace {
 
 constexpr uint64_t kGnuHeaderSize = 16;
 constexpr uint64_t kSysvHeaderSize = 8;
+constexpr uint64_t kReadAhead = 12;
 constexpr uint64_t kLongestChain = 1 << 16;  // Linkers aim for chains of a few symbols.
 
 uint32_t sysv_hash(std::string_view name) {
@@ -117,6 +118,8 @@ void SymbolTable::each_definition(
   TextBudget text = budget();
   auto [first, end] = hashed_range();
   for (uint64_t index = first; index < end; ++index) {
+    // Symbols are in hash order and their names are not, so each name is a cache miss.
+    if (index + kReadAhead < end) strings_->prefetch(symbol(index + kReadAhead).st_name);
     Elf64_Sym entry = symbol(index);
     if (is_definition(entry)) visit(static_cast<uint32_t>(index), text.spend(name(entry)));
   }

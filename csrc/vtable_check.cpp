@@ -101,28 +101,55 @@ std::optional<Slots> host_table(const VtableQuestion& question, const BaseClass&
   return std::nullopt;
 }
 
+// A table and the host's table that it should extend.
+struct Pairing {
+  const DerivedTable* table;
+  const BaseClass* base;
+  const Slots* host;
+
+  std::optional<VtableMismatch> compare(const Slots& slots) const {
+    VtableMismatch mismatch{{}, base->typeinfo_symbol, slots.size(), host->size(), {}, {}, {}, {}};
+    bool differs = Comparison(slots, *host, base->typeinfo_symbol).differs(mismatch);
+    return differs ? std::optional(mismatch) : std::nullopt;
+  }
+};
+
+// Compares again with private methods named, which shows the first that moved.
+std::vector<VtableMismatch> describe(const ElfModule& library, const std::vector<Pairing>& wrong) {
+  LocalNames names;
+  for (const Pairing& pairing : wrong) {
+    for (auto [slot, address] : pairing.table->unnamed) names[address];
+  }
+  if (!names.empty()) library.name_private_functions(names);
+  std::vector<VtableMismatch> mismatches;
+  TextBudget budget(64 << 20);
+  for (const Pairing& pairing : wrong) {
+    Slots slots = pairing.table->slots;
+    for (auto [slot, address] : pairing.table->unnamed) slots[slot] = budget.spend(names[address]);
+    // Naming a slot only adds evidence, so the tables still differ.
+    mismatches.push_back(pairing.compare(slots).value());
+    mismatches.back().derived = library.class_name(*pairing.table);
+  }
+  return mismatches;
+}
+
 }  // namespace
 
 std::vector<VtableMismatch> find_vtable_mismatches(const VtableQuestion& question) {
-  std::vector<VtableMismatch> mismatches;
   std::map<std::string, std::optional<Slots>> host_tables;
+  std::vector<Pairing> wrong;
   for (const DerivedTable& table : question.library->derived_tables()) {
     for (const BaseClass& base : table.bases) {
       auto [entry, fresh] = host_tables.try_emplace(base.typeinfo_symbol);
       if (fresh) entry->second = host_table(question, base);
       if (!entry->second) continue;
-      const Slots& host = *entry->second;
-      VtableMismatch mismatch{{}, base.typeinfo_symbol, table.slots.size(), host.size(), {}, {}, {},
-                              {}};
-      if (Comparison(table.slots, host, base.typeinfo_symbol).differs(mismatch)) {
-        mismatch.derived = question.library->class_name(table);
-        mismatches.push_back(std::move(mismatch));
-      }
+      Pairing pairing{&table, &base, &*entry->second};
+      if (pairing.compare(table.slots)) wrong.push_back(pairing);
       break;
     }
-    if (mismatches.size() == kMostMismatches) break;
+    if (wrong.size() == kMostMismatches) break;
   }
-  return mismatches;
+  return describe(*question.library, wrong);
 }
 
 }  // namespace abicheck

@@ -97,10 +97,10 @@ class DerivedTableReader {
       if (found == classes_.end() || targets_.at(pointer.at - kWord)) continue;
       std::optional<uint64_t> to_top = words_.at(pointer.at - kWord);
       if (!to_top || is_base_entry(pointer.at)) continue;
-      DerivedTable table{copy(targets_.name(pointer)), found->second.name_at, {}, {}};
+      DerivedTable table{copy(targets_.name(pointer)), found->second.name_at, {}, {}, {}};
       size_t visits = 0;
       collect_bases(found->second, 0 - *to_top, table.bases, visits);
-      if (!table.bases.empty()) table.slots = read_slots(pointer.at + kWord);
+      if (!table.bases.empty()) read_slots(pointer.at + kWord, table);
       if (!table.slots.empty()) tables.push_back(std::move(table));
     }
     return tables;
@@ -166,19 +166,19 @@ class DerivedTableReader {
 
   // A table states no length. It ends at the first word that is neither code
   // nor null; GCC leaves the two destructor slots of an abstract class null.
-  Slots read_slots(uint64_t address) {
-    Slots slots;
+  void read_slots(uint64_t address, DerivedTable& table) {
+    Slots& slots = table.slots;
     size_t filled = 0;
     bool abstract = false;
     for (; slots.size() < kMostSlots && slots.size() - filled < 3; address += kWord) {
       const Pointer* pointer = targets_.at(address);
       if (pointer ? !targets_.is_code(*pointer) : words_.at(address) != 0u) break;
+      if (pointer && !pointer->symbol) table.unnamed.emplace_back(slots.size(), pointer->addend);
       slots.push_back(copy(pointer ? targets_.name(*pointer) : ""));
       if (pointer) filled = slots.size();
       abstract |= slots.back() == "__cxa_pure_virtual";
     }
     slots.resize(abstract ? std::min(slots.size(), filled + 2) : filled);
-    return slots;
   }
 
   std::vector<Pointer> pointers_;

@@ -84,6 +84,9 @@ class Difference(NamedTuple):
     has: str | None
 
 
+MOST_FILES = 3  # that a message names
+
+
 class Layout(NamedTuple):
     """A finding's message in parts, with the evidence that goes between them."""
 

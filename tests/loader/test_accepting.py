@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+
 from support import elf_edit
 from support.lab import codes
 

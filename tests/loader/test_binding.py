@@ -1,10 +1,10 @@
 """Rules 13 to 16, 22 and 23 of docs/loader.md."""
 
 import pytest
-from support import elf_edit
-from support.lab import codes, only_library, real_dlopen
 
 import abicheck_ops
+from support import elf_edit
+from support.lab import codes, only_library, real_dlopen
 
 DEFINES = "int f(void) { return 1; }"
 USES = "int f(void); int g(void) { return f(); }"

@@ -4,11 +4,11 @@ import os
 import subprocess
 
 import pytest
-from support.elf_edit import dynamic_entry, poke
-from support.tiny_host import TinyHost
 
 from abicheck_ops import _core
 from abicheck_ops.loader.machine import Machine
+from support.elf_edit import dynamic_entry, poke
+from support.tiny_host import TinyHost
 
 DEFINES = "int f(void) { return 1; }"
 USES = "int f(void); int g(void) { return f(); }"

@@ -1,6 +1,7 @@
 """Rules 17 to 21 of docs/loader.md."""
 
 import pytest
+
 from support import elf_edit
 from support.lab import codes
 

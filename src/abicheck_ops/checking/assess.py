@@ -1,4 +1,4 @@
-"""Asks the loader model about one package's libraries."""
+"""Asks the loader model about many libraries at once."""
 
 from __future__ import annotations
 
@@ -7,19 +7,25 @@ from collections.abc import Sequence
 
 from abicheck_ops import _core
 from abicheck_ops.diagnose.evidence import Assessment, Running, Subject
-from abicheck_ops.diagnose.severity import find_hurts
+from abicheck_ops.diagnose.severity import with_hurts
+from abicheck_ops.inputs.owners import Owner
 from abicheck_ops.loader.outcome import Outcome, judge
 from abicheck_ops.loader.process import LOADED_FIRST, Plan, Refused, Supplied
 from abicheck_ops.loader.search import accept
 from abicheck_ops.loader.system import System
 
 
-def assess(subjects: Sequence[Subject], running: Running, system: System) -> list[Assessment]:
+def assess(
+    subjects: Sequence[Subject], running: Running, system: System
+) -> dict[Owner, list[Assessment]]:
     plans = [_plan(subject, running, system) for subject in subjects]
     outcomes = judge(running.process, plans, system)
     mismatches = _compare_vtables(subjects, outcomes, running)
-    hurts = find_hurts(subjects, outcomes, running)
-    return list(map(Assessment, subjects, outcomes, hurts, mismatches))
+    unjudged = list(map(Assessment, subjects, outcomes, [False] * len(subjects), mismatches))
+    packages: dict[Owner, list[Assessment]] = {}
+    for each in unjudged:
+        packages.setdefault(each.subject.owner, []).append(each)
+    return {owner: with_hurts(members, running) for owner, members in packages.items()}
 
 
 def opened_as(subject: Subject) -> str:

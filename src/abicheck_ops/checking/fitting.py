@@ -32,7 +32,7 @@ def fit_to_catalog(subjects: Sequence[Subject], claim: Claim, stage: Stage) -> F
     loads_with: dict[str, list[str]] = {each.file.path: [] for each in ops}
     loading, advised = [], []
     for host in filter(plausible.__contains__, releases.hosts):
-        assessments = assess(plausible[host], *stage.meet(host))
+        (assessments,) = assess(plausible[host], *stage.meet(host)).values()
         for each in assessments:
             if each.outcome.verdict != "fails":
                 loads_with[each.subject.file.path].append(pin(host))

@@ -63,13 +63,10 @@ class TargetCheck:
     def _packages(
         self, subjects: Sequence[Subject], running: Running, system: System
     ) -> Iterator[tuple[Case, list[Library], list[Finding]]]:
-        packages: dict[Owner, list[Subject]] = {}
-        for subject in subjects:
-            packages.setdefault(subject.owner, []).append(subject)
-        for owner, members in packages.items():
-            framework = running.framework if any(each.op_of for each in members) else None
+        for owner, members in assess(subjects, running, system).items():
+            framework = running.framework if any(each.subject.op_of for each in members) else None
             claim = self._stage.claim(owner, framework) if framework else Claim()
-            case = Case(owner, running, assess(members, running, system), claim)
+            case = Case(owner, running, members, claim)
             try:
                 yield (case, *self._diagnose(case, framework))
             except _core.DamagedError as error:  # Met while searching the host for near names.

@@ -18,6 +18,6 @@ def execute(arguments: argparse.Namespace) -> int:
     with ProgressBar() as progress, Session(progress=progress) as session:
         record = capture(resolve_one_host(arguments.host, session), session, writer)
         write_snapshot(arguments.output, writer, [record])
-    size = os.path.getsize(arguments.output) / 1e6
-    tell(f"saved {record.info} to {arguments.output} ({size:.1f} MB)")
+    size = os.path.getsize(arguments.output)
+    tell(f"saved {record.info} to {arguments.output} ({size:,} bytes)")
     return 0

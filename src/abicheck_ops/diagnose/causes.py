@@ -38,7 +38,11 @@ def explain_symbols(
     plain = [_blame_libraries(each.outcome, running) for each in assessments]
     names = {symbol.name: None for pairs in plain for symbol, cause in pairs if cause is None}
     has_new_strings = any("cxx11" in name for each in assessments for name in each.subject.imports)
-    causes = _compare_with_host(list(names), running, siblings, has_new_strings)
+    # Searching all of a host for near names takes longer than the rest of a check,
+    # so a package whose failures hurt nobody is compared with the core library alone.
+    is_thorough = any(each.hurts for each in assessments)
+    near = [each.module for each in running.libraries if is_thorough or running.is_core(each.name)]
+    causes = _compare_with_host(list(names), running, near, siblings, has_new_strings)
     return [
         [
             (symbol, cause or _in_context(symbol, causes[symbol.name], each.outcome, running))
@@ -56,7 +60,7 @@ def _blame_libraries(outcome: Outcome, running: Running) -> list[tuple[Unresolve
     if is_complete and not unmet:
         return [(symbol, None) for symbol in outcome.unresolved]
     framework = running.framework
-    lacks_core = framework is not None and any(map(framework.core_library.fullmatch, absent))
+    lacks_core = any(map(running.is_core, absent))
     lacks_gpu = any(map(accelerators.is_gpu_library, absent))
 
     def blame(symbol: Unresolved) -> Cause | None:
@@ -86,7 +90,11 @@ def _in_context(symbol: Unresolved, cause: Cause, outcome: Outcome, running: Run
 
 
 def _compare_with_host(
-    names: list[str], running: Running, siblings: Siblings, has_new_strings: bool
+    names: list[str],
+    running: Running,
+    near: list[_core.Module],
+    siblings: Siblings,
+    has_new_strings: bool,
 ) -> dict[str, Cause]:
     modules = [library.module for library in running.libraries]
     causes = {
@@ -95,7 +103,7 @@ def _compare_with_host(
         if place is not None
     }
     rest = [name for name in names if name not in causes]
-    kin = dict(zip(rest, _core.kin_among(modules, rest[:_MOST_COMPARED])))
+    kin = dict(zip(rest, _core.kin_among(near, rest[:_MOST_COMPARED])))
     for name in rest:
         match = nearest(name, kin.get(name, []))
         match = match and _credible(name, match, running, has_new_strings)

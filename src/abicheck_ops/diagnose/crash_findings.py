@@ -18,16 +18,16 @@ def vtable_finding(case: Case) -> Finding | None:
     framework, info = case.running.framework, case.running.info
     if not affected or framework is None or info is None:
         return None
-    by_base: dict[str, _core.VtableMismatch] = {}
+    by_base: dict[str, list[_core.VtableMismatch]] = {}
     for mismatch in (found for each in affected for found in each.mismatches):
-        known = by_base.get(mismatch.base)
-        if known is None or _clarity(mismatch) > _clarity(known):
-            by_base[mismatch.base] = mismatch
-    clearest = sorted(by_base.values(), key=_clarity, reverse=True)
-    sentences = [_describe(mismatch, framework.title) for mismatch in clearest[:2]]
+        by_base.setdefault(mismatch.base, []).append(mismatch)
+    commonest = sorted(by_base.values(), key=len, reverse=True)[:2]
+    sentences = [_describe(max(group, key=_clarity), framework.title) for group in commonest]
     sentences.append(f"{framework.title} will call the wrong method, which usually segfaults.")
     if not case.claim.admits(info.version):
-        sentences.append(f"It is for another release: {case.claim.describe(framework.title)}.")
+        sentences.append(
+            f"It was built for another release: {case.claim.describe(framework.title)}."
+        )
     layout = Layout(
         f"{case.owner} loads into {info}, but its ops can crash it",
         tuple(
@@ -44,10 +44,10 @@ def vtable_finding(case: Case) -> Finding | None:
     )
 
 
-def _clarity(mismatch: _core.VtableMismatch) -> tuple[bool, bool, int, int]:
+def _clarity(mismatch: _core.VtableMismatch) -> tuple[bool, int, int, int]:
+    """The best example is a class that adds nothing, and shows many methods moving."""
     has_moved = None not in (mismatch.slot, mismatch.host_slot)
-    is_short = mismatch.slots < mismatch.host_slots
-    return has_moved, is_short, len(mismatch.also_moved), -len(mismatch.derived)
+    return has_moved, -mismatch.slots, len(mismatch.also_moved), -len(mismatch.derived)
 
 
 def _method_name(symbol: str) -> str:

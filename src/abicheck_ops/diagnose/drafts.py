@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from abicheck_ops.diagnose.evidence import Assessment, Case, Subject
 from abicheck_ops.inputs.owners import Owner
 from abicheck_ops.phrases import count
-from abicheck_ops.result import Finding, Fix, Layout, Package, Severity
+from abicheck_ops.result import MOST_FILES, Finding, Fix, Layout, Package, Severity
 
 
 def make_finding(
@@ -21,7 +21,7 @@ def make_finding(
 ) -> Finding:
     notes = (f"{note[:1].upper()}{note[1:]}." for note in layout.notes)
     # One file's line says what is wrong with it; a long list of them would bury the cause.
-    files = (f"{line}." for line in layout.files[:3])
+    files = (f"{line}." for line in layout.files[:MOST_FILES])
     message = " ".join((f"{layout.headline}.", *files, *layout.explanation, *notes))
     return Finding(
         code,

@@ -50,6 +50,9 @@ class Running(NamedTuple):
         is_own = self.framework.libraries.fullmatch if self.framework else None
         return [each.module for each in self.libraries if is_own and is_own(each.name)]
 
+    def is_core(self, name: str) -> bool:
+        return self.framework is not None and bool(self.framework.core_library.fullmatch(name))
+
     def is_framework_library(self, name: str) -> bool:
         return self.framework is not None and bool(self.framework.libraries.fullmatch(name))
 

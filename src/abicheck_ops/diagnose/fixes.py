@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from abicheck_ops.diagnose.evidence import Case
-from abicheck_ops.hosts.claims import minor_of
+from abicheck_ops.hosts.claims import Claim, minor_of
 from abicheck_ops.hosts.framework import Framework
 from abicheck_ops.hosts.known_packages import known_package
 from abicheck_ops.phrases import release_ranges
@@ -18,9 +18,13 @@ def pip_install(*arguments: str) -> str:
     return shlex.join(("pip", "install", *arguments))
 
 
+def pip_uninstall(*names: str) -> str:
+    return shlex.join(("pip", "uninstall", "-y", *names))
+
+
 def reinstall(case: Case) -> Fix:
     package = case.owner.package
-    if package is None or not package.name[:1].isalnum():
+    if package is None:
         return Fix("fetch or build the file again")
     if case.owner.distribution and case.owner.distribution.installer == "conda":
         return Fix(f"reinstall the conda package that provides {package.name}")
@@ -40,15 +44,23 @@ def fit_notes(case: Case) -> Iterator[str]:
     if fit is None or framework is None:
         return
     title = framework.title
-    if not fit.loading:
+    if not fit.loading and not _is_claim_catalogued(case):
+        yield f"the {title} release that it is for is not in the catalog, so it could not be tried"
+    elif not fit.loading:
         yield f"it loads into none of the catalogued {title} releases, so no {title} pin will help"
     elif not fit.advised:
         yield (
             f"it loads into {describe_releases(fit.loading, case)}, but its virtual tables or "
             "its metadata disagree with those, so no pin is advised"
         )
+    elif is_foreign_build(case):
+        yield f"it fits the published wheels of {describe_releases(fit.advised, case)}, not this build"
     else:
         yield f"it fits {describe_releases(fit.advised, case)}"
+
+
+def _is_claim_catalogued(case: Case) -> bool:
+    return case.fit is not None and any(case.claim.admits(v) for _, v in case.fit.catalogued)
 
 
 def is_foreign_build(case: Case) -> bool:
@@ -90,6 +102,9 @@ def _matching_release(case: Case, framework: Framework, info: Host) -> Iterator[
         text = f"install the {package.name} that was built for {framework.title} {minor}"
         if known and info.accelerator == "cpu" and minor in known.needs_gpu_build:
             return  # That release would only fail in another way.
+        if known and known.variants and ("+" in info.version or info.accelerator != "cuda"):
+            yield Fix(f"{text}, version {version}: {known.variants}")
+            return  # The default index has only the CUDA build.
         # Its requirement would pull another distribution's files over the host's.
         options = [] if info.name == framework.module else ["--no-deps"]
         yield Fix(text, pip_install(*options, f"{package.name}=={version}"))
@@ -98,8 +113,8 @@ def _matching_release(case: Case, framework: Framework, info: Host) -> Iterator[
 def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
     if case.running.origin != "pip":
         return
-    if case.fit is None:
-        if case.claim.declared and not case.claim.built_for and not case.claim.admits(info.version):
+    if case.fit is None or not _is_claim_catalogued(case):
+        if not Claim(case.claim.declared).admits(info.version):
             text = f"install the {framework.title} that its metadata asks for"
             yield Fix(text, pip_install(str(case.claim.declared[0])))
         return
@@ -112,7 +127,7 @@ def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
     )
     command = pip_install(f"{name}=={version}")
     if name != info.name and info.source == "installed":
-        command = f"{shlex.join(('pip', 'uninstall', '-y', '--', info.name))} && {command}"
+        command = f"{pip_uninstall(info.name)} && {command}"
     yield Fix(f"use {name} {version}", command)
 
 

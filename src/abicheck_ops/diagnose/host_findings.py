@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from abicheck_ops import _core
 from abicheck_ops.diagnose.drafts import make_finding
 from abicheck_ops.diagnose.evidence import Running, Subject
-from abicheck_ops.diagnose.fixes import pip_install
+from abicheck_ops.diagnose.fixes import pip_install, pip_uninstall
 from abicheck_ops.hosts.framework import Framework
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.phrases import count, series
@@ -49,10 +48,7 @@ def clash_finding(packages: Sequence[Package]) -> Finding | None:
         ),
     )
     names = dict.fromkeys(each.name for each in packages)
-    command = (
-        f"{shlex.join(('pip', 'uninstall', '-y', *(n for n in names if n[:1].isalnum())))} && "
-        f"{pip_install(f'{present.name}=={present.version}'.lstrip('-'))}"
-    )
+    command = f"{pip_uninstall(*names)} && {pip_install(f'{present.name}=={present.version}')}"
     remedy = Fix("uninstall them all, then install the one that you want", command)
     return make_finding("host-clash", severity, present, (), layout, [remedy])
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from abicheck_ops import _core
 from abicheck_ops.diagnose import accelerators
-from abicheck_ops.diagnose.evidence import Running, Subject
+from abicheck_ops.diagnose.evidence import Assessment, Running, Subject
 from abicheck_ops.hosts.framework import Framework
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.standins import is_runtime
@@ -59,15 +59,15 @@ def is_required(subject: Subject) -> bool:
     return subject.op_of is not None and not subject.links_framework and _is_mentioned(subject)
 
 
-def find_hurts(
-    subjects: Sequence[Subject], outcomes: Sequence[Outcome], running: Running
-) -> list[bool]:
-    """For each library of one package, whether it fails in a way that users will meet."""
-    failing = [each.verdict == "fails" and not lacks_only_the_driver(each) for each in outcomes]
-    one_works = any(each.links_framework and not fails for each, fails in zip(subjects, failing))
+def with_hurts(package: Sequence[Assessment], running: Running) -> list[Assessment]:
+    """Marks the libraries of one package that fail in a way that users will meet."""
+    failing = [
+        a.outcome.verdict == "fails" and not lacks_only_the_driver(a.outcome) for a in package
+    ]
+    one_works = any(a.subject.links_framework and not fails for a, fails in zip(package, failing))
     return [
-        fails and _hurts(subject, outcome, running, one_works)
-        for subject, outcome, fails in zip(subjects, outcomes, failing)
+        each._replace(hurts=fails and _hurts(each.subject, each.outcome, running, one_works))
+        for each, fails in zip(package, failing)
     ]
 
 

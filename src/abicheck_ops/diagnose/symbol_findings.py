@@ -17,7 +17,7 @@ from abicheck_ops.hosts.facts import abseil_namespace
 from abicheck_ops.hosts.known_packages import known_package
 from abicheck_ops.inputs.toolchain import read_toolchain
 from abicheck_ops.phrases import count, series
-from abicheck_ops.result import Difference, Finding, Fix, Layout
+from abicheck_ops.result import MOST_FILES, Difference, Finding, Fix, Layout
 from abicheck_ops.rules import RANK
 
 _OWN_FINDINGS = ("missing-library", "symbol-version")
@@ -57,7 +57,7 @@ def symbol_finding(case: Case, explained: Sequence[Explained]) -> Finding | None
     layout = Layout(
         failure_headline(case, failing, is_error),
         tuple(_file_line(case, each, causes) for each, causes in lacking),
-        tuple(story.sentences()),
+        (*_share(case, failing), *story.sentences()),
         story.differences(),
         (
             *_provenance(max((each.subject for each, _ in telling), key=lambda s: len(s.imports))),
@@ -80,6 +80,14 @@ def _file_line(case: Case, assessment: Assessment, causes: dict[str, Cause]) -> 
     lacks = [f"needs {series(names)}"] if (names := gpu_libraries_of_host(case, assessment)) else []
     lacks += [f"{count(len(causes), 'symbol')} missing"] if causes else []
     return f"{assessment.subject.file.inside}: {'; '.join(lacks)}"
+
+
+def _share(case: Case, failing: Sequence[Assessment]) -> Iterator[str]:
+    if len(failing) > MOST_FILES:
+        kind = (
+            "op libraries" if all(each.subject.op_of for each in case.assessments) else "libraries"
+        )
+        yield f"That is {len(failing)} of its {len(case.assessments)} {kind}."
 
 
 def _provenance(subject: Subject) -> Iterator[str]:
@@ -132,7 +140,7 @@ class _Story:
         case, info = self._case, self._case.running.info
         if info is None:
             return None
-        lead = f"It is for another release than {self._title} {info.version}"
+        lead = "It was built for another release"
         if not case.claim.admits(info.version):
             return f"{lead}: {case.claim.describe(self._title)}."
         # With the wrong flag, a small op may fit an old release by luck alone.
@@ -180,7 +188,7 @@ class _Story:
     def _variant_sentence(self, shown: dict[str, Cause]) -> str:
         info = self._case.running.info
         assert info is not None
-        gpu_names = [*self._gpu, *(name for name, cause in shown.items() if not cause.where)]
+        gpu_names = [*self._gpu, *filter(accelerators.is_gpu_symbol, shown)]
         if gpu_names:
             build = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm"}.get(info.accelerator, "other")
             wanted = accelerators.platform_wanted(gpu_names)

@@ -56,7 +56,7 @@ def install(path: str, strict: bool) -> None:
     site = os.path.dirname(path)
     if not os.access(site, os.W_OK) or not os.stat(site).st_mode & 0o222:
         raise InputError(site, "it is read-only, so the hook cannot be installed")
-    folders = dict(filter(None, map(_folder_of, _PACKAGES)))
+    folders = package_folders()
     launcher = [sys.executable, "-I", "-S", "-B", "-c", _source("launch.py"), json.dumps(folders)]
     # `site` prints a traceback for a line that raises, hence the try.
     guarded = (
@@ -107,9 +107,11 @@ def _source(name: str) -> str:
     return re.sub(r'\A""".*?"""|(?-s: +# .*)', "", code, flags=re.DOTALL).strip()
 
 
-def _folder_of(module: str) -> tuple[str, str] | None:
-    spec = find_spec(module)
-    if spec is None or spec.origin is None:
-        return None
-    is_package = spec.submodule_search_locations is not None
-    return module, str(Path(spec.origin).parents[is_package])
+def package_folders() -> dict[str, str]:
+    """The folder that each of abicheck and its dependencies is imported from."""
+    specs = ((name, find_spec(name)) for name in _PACKAGES)
+    return {
+        name: str(Path(spec.origin).parents[spec.submodule_search_locations is not None])
+        for name, spec in specs
+        if spec and spec.origin
+    }

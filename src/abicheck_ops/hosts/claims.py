@@ -60,7 +60,7 @@ class Claim(NamedTuple):
 
     def describe(self, title: str) -> str:
         if self.built_for:
-            return f"{self.evidence} says that it was built for {title} {self.built_for}"
+            return f"{self.evidence} names {title} {self.built_for}"
         return f"its metadata asks for {self.declared[0]}"
 
 

@@ -6,14 +6,11 @@ import csv
 import os
 import re
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from abicheck_ops import _core
 from abicheck_ops.inputs.files import list_folder, read_text
 from abicheck_ops.result import Package
-
-if TYPE_CHECKING:
-    from email.message import Message
 
 METADATA_SUFFIXES = (".dist-info", ".egg-info")
 
@@ -24,14 +21,16 @@ class Recorded(NamedTuple):
 
 
 def normalise(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    """As in PEP 503. The result cannot pass for an option in a command that we suggest."""
+    return re.sub(r"[-_.]+", "-", name).lower().lstrip("-")
 
 
 class Distribution:
     """One `.dist-info` or `.egg-info` folder.
 
     importlib.metadata would build a path object for each of an environment's
-    25,000 files, which takes longer than the rest of a check.
+    25,000 files, which takes longer than the rest of a check. Importing it, or
+    the email parser under it, would alone cost a tenth.
     """
 
     def __init__(self, site: str, folder_name: str) -> None:
@@ -44,21 +43,23 @@ class Distribution:
         return read_text(os.path.join(self.folder, name))
 
     @cached_property
-    def _headers(self) -> Message:
-        from email.parser import HeaderParser
-
+    def _headers(self) -> str:
         text = self._read("METADATA") or self._read("PKG-INFO")
-        return HeaderParser().parsestr(re.split(r"\n\r?\n", text, maxsplit=1)[0])
+        return re.split(r"\n\r?\n", text, maxsplit=1)[0]
+
+    def _field(self, name: str) -> list[str]:
+        values = re.findall(rf"^{name}:(.*(?:\n[ \t].*)*)", self._headers, re.M | re.I)
+        return [" ".join(value.split()) for value in values]
 
     @cached_property
     def package(self) -> Package:
-        name = str(self._headers.get("Name", self.named.name)).strip()
-        version = str(self._headers.get("Version", self.named.version)).strip()
+        name = next(filter(None, self._field("Name")), self.named.name)
+        version = next(filter(None, self._field("Version")), self.named.version)
         return Package(normalise(name), version)
 
     @cached_property
     def requirements(self) -> list[str]:
-        return [str(line) for line in self._headers.get_all("Requires-Dist", [])]
+        return self._field("Requires-Dist")
 
     @cached_property
     def installer(self) -> str:

@@ -145,10 +145,6 @@ def _collect(label: str, environment: Environment, places: list[str], base: str)
 
 
 def _file(environment: Environment, path: str, shown: str, base: str = "/") -> LibraryFile:
-    nearest = ImportRoot(base)
-    for root in environment.roots:
-        if relative_to(path, root.folder) and (
-            nearest not in environment.roots or len(root.folder) > len(nearest.folder)
-        ):
-            nearest = root
+    around = (root for root in environment.roots if relative_to(path, root.folder))
+    nearest = max(around, key=lambda root: len(root.folder), default=ImportRoot(base))
     return LibraryFile(path, shown, nearest, relative_to(path, nearest.folder) or path)

@@ -91,7 +91,7 @@ def _failure(message: Message, scan: Scan) -> Failure:
         message.version,
         exported_by,
         " ".join((f"{parts[0]}.", *parts[1:])),
-        (*remedies, _settle(message)),
+        (_settle(message), *remedies),
         tuple(parts),
     )
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import Style
-from abicheck_ops.result import Difference, Finding, Fix
+from abicheck_ops.result import MOST_FILES, Difference, Finding, Fix
 
-_MOST_FILES = 3
 _LONGEST_NAME = 400
 
 
@@ -20,7 +19,7 @@ def finding_lines(finding: Finding, style: Style) -> Iterator[str]:
     if finding.ignored and not style.verbose:
         return
     shown = (
-        len(layout.files) if style.verbose or len(layout.files) == _MOST_FILES + 1 else _MOST_FILES
+        len(layout.files) if style.verbose or len(layout.files) == MOST_FILES + 1 else MOST_FILES
     )
     yield from (f"  {plain(line)}" for line in layout.files[:shown])
     if layout.files[shown:]:

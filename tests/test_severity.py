@@ -1,0 +1,137 @@
+"""Which libraries are op libraries, and which of their failures hurt."""
+
+import pytest
+
+import abicheck_ops
+from support import elf_edit
+from support.lab import codes
+from support.tiny_host import record
+
+
+def names(report):
+    return [
+        each.path.rpartition("site-packages/")[2] for c in report.checks for each in c.libraries
+    ]
+
+
+@pytest.fixture
+def gone(lab):
+    """Makes a library that can be linked, but will not be found."""
+    return lambda name, source="": lab.library(f"elsewhere/{name}", source)
+
+
+def test_ops_are_found_by_what_they_link_or_import(host):
+    linking = host.op("", at="myop/libcore.so")
+    host.op(at="myop/unlinked.so", link=False)
+    host.lab.library(host.site / "myop/wrapper.so", needs=[linking], runpath="$ORIGIN")
+    host.lab.library(host.site / "myop/plain.so")
+    host.lab.library(host.site / "tensorflow-plugins/device.so")
+    assert names(host.check()) == [
+        "myop/libcore.so",
+        "myop/unlinked.so",
+        "myop/wrapper.so",
+        "tensorflow-plugins/device.so",
+    ]
+    assert {"myop/plain.so", "tensorflow/libtensorflow_framework.so.2"} < {
+        *names(host.check(all=True))
+    }
+
+
+def test_a_package_with_its_own_tsl_is_no_op(lab):
+    common = lab.library(
+        "site-packages/jax/libcommon.so", "namespace tsl { void f() {} }", cxx=True
+    )
+    source = "namespace tsl { void f(); } void g() { tsl::f(); }"
+    lab.library("site-packages/jax/ext.so", source, needs=[common], runpath="$ORIGIN", cxx=True)
+    report = abicheck_ops.check("site-packages")
+    assert (names(report), report.exit_status()) == ([], 0)
+
+
+def test_a_package_with_its_own_framework_needs_no_host(lab):
+    core = lab.library("site-packages/app/libtensorflow_framework.so.2")
+    lab.library("site-packages/app/ext.so", needs=[core], runpath="$ORIGIN")
+    record(lab.root / "site-packages", "app", "1", "app")
+    assert abicheck_ops.check("site-packages").exit_status("note") == 0
+
+
+def test_a_failing_variant_is_a_note_while_another_library_loads(host, gone):
+    host.op(at="myop/ffmpeg.so", needs=[gone("libavformat.so.58")])
+    assert codes(host.check()) == ["missing-library"]
+    host.op()
+    report = host.check()
+    assert (codes(report), codes(report, "note")) == ([], ["missing-library"])
+
+
+def test_lacking_a_host_symbol_is_an_error_even_so(host):
+    host.op()
+    host.op("TinyInternal()", at="myop/second.so")
+    assert codes(host.check()) == ["not-linked"]
+
+
+def test_an_unlinked_leftover_is_a_note_unless_python_names_it(host):
+    host.op()
+    host.op(at="myop/libleftover.so", link=False)
+    assert codes(host.check(), "note") == ["not-linked"]
+    host.lab.write(host.site / "myop/__init__.py", 'load("libleftover.so")')
+    assert codes(host.check(), "error") == ["not-linked"]
+
+
+def test_a_failing_file_named_as_path_is_an_error(host, gone):
+    host.op()
+    variant = host.op(at="myop/ffmpeg.so", needs=[gone("libavformat.so.58")])
+    assert codes(abicheck_ops.check(variant)) == ["missing-library"]
+
+
+def test_a_missing_libc_version_is_an_error(host):
+    host.op()
+    future = host.lab.versioned("future/libm.so.6", "int f() {}", "GLIBC_9.9 { f; };", "-nostdlib")
+    host.op("f()", source='extern "C" int f();', at="myop/new.so", needs=[future])
+    assert codes(host.check()) == ["symbol-version"]
+
+
+def test_the_gpu_driver_is_only_ever_a_note(host, gone):
+    driver = gone("libnvidia-tiny.so.1", "void cuInit() {}")
+    op = host.op("cuInit()", source='extern "C" void cuInit();', needs=[driver])
+    assert host.verdict(op) == "fails"
+    for report in (host.check(), abicheck_ops.check(op)):
+        assert (codes(report), codes(report, "note")) == ([], ["missing-library"])
+
+
+def test_a_bad_plugin_is_an_error(host, gone):
+    host.op(at="tensorflow-plugins/good.so")
+    bad = host.lab.library(host.site / "tensorflow-plugins/bad.so", needs=[gone("libgone.so")])
+    (finding,) = abicheck_ops.check(host.site).findings
+    assert (finding.severity, finding.libraries) == ("error", (str(bad),))
+
+
+def test_a_vendored_library_is_judged_through_its_user(host):
+    vendored = host.op(at="myop.libs/libvendored.so", link=False)
+    host.op(needs=[vendored], runpath="$ORIGIN/../myop.libs")
+    record(host.site, "myop", "1.0", "myop", "myop.libs")
+    assert names(host.check()) == ["myop/op.so"]
+    assert codes(host.check(all=True)) == []
+
+
+def test_a_library_in_record_is_taken_as_loaded_first(host):
+    op = host.op(needs=[host.lab.library(host.site / "myop/lib/libhelper.so")])
+    assert host.verdict(op) == "fails"
+    host.own()
+    report = abicheck_ops.check(host.site)
+    assert report.checks[0].libraries[0].verdict == "loads"
+    assert (codes(report), codes(report, "note")) == ([], ["missing-library"])
+
+
+def test_all_raises_no_alarm_over_ordinary_packages(host, gone):
+    host.lab.library(host.site / "science/optional.so", needs=[gone("libtbb.so.12")])
+    host.lab.library(host.site / "science/late.so", "void blas(); void *p = blas;")
+    host.lab.write(host.site / "science/libscript.so", "INPUT(libscript.so.1)" + " " * 64)
+    elf_edit.set_machine(host.lab.library(host.site / "science/helper_s390.so"), 22)
+    host.own("science")
+    report = host.check(all=True)
+    assert codes(report) == []
+    assert len(codes(report, "note")) == 4
+
+
+def test_an_op_for_another_processor(host):
+    elf_edit.set_machine(host.op(), 22)
+    assert codes(host.check()) == ["wrong-platform"]
