@@ -14,7 +14,7 @@ SHAPES = {
     "exported": "struct Op : Base {};",
     "anonymous": "namespace { struct Op : Base {}; }",
     "grandchild": "namespace { struct Middle : Base {}; struct Op : Middle {}; }",
-    "second base": "namespace { struct Other { virtual void f() {} }; struct Op : Other, Base {}; }",
+    "second base": "namespace { struct A { virtual void f() {} }; struct Op : A, Base {}; }",
     "own virtuals": "namespace { struct Op : Base { virtual int Mine() { return 0; } }; }",
 }
 
@@ -60,7 +60,8 @@ def test_an_abstract_class_and_overrides_raise_no_alarm(lab):
     shape = """
         struct Abstract : Base { virtual int Must() = 0; int First(int); virtual void Key(); };
         void Abstract::Key() {}
-        struct Op : Abstract { int Must() override { return 1; } virtual int Third(int) { return 2; } };
+        struct Op : Abstract { int Must() override { return 1; }
+                               virtual int Third(int) { return 2; } };
     """
     host = TinyHost(lab, source=host_source(BEFORE))
     assert really_works(host, host.op(source=op_source(shape)))

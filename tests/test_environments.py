@@ -57,7 +57,8 @@ def test_the_interpreters_rpath_is_inherited_as_in_conda(lab):
     os.mkdir("conda/conda-meta")
     op = host.op(link=False, calls="", needs=[host.core, lab.library("conda/lib/libprefix.so")])
     assert only_library(abicheck_ops.check("conda"), op).verdict == "fails"
-    source = "#include <dlfcn.h>\nint main(int n, char** v) { return !(dlopen(v[1], 2) && dlopen(v[2], 2)); }"
+    source = """#include <dlfcn.h>
+        int main(int n, char** v) { return !(dlopen(v[1], 2) && dlopen(v[2], 2)); }"""
     python = lab.write("conda/bin/python3.11")
     link = "-Wl,--disable-new-dtags,-rpath,$ORIGIN/../lib"
     subprocess.run(["gcc", "-xc", "-", "-o", python, link], input=source, text=True, check=True)

@@ -17,7 +17,7 @@ LINES = [
     "cannot open shared object file: No such file or directory",
     f"NotFoundError: /opt/site-packages/reader/libop.so: undefined symbol: {SHAPE}",
     "OSError: libsnappy.so.1: cannot open shared object file: No such file or directory",
-    "ImportError: /lib/libstdc++.so.6: version `GLIBCXX_3.4.30' not found (required by /srv/ext.so)",
+    "ImportError: /lib/libstdc++.so.6: version `GLIBCXX_3.4.30' not found (required by /a/ext.so)",
 ]
 
 
@@ -61,7 +61,7 @@ def test_each_kind_of_failure():
     assert "tensorflow 2.10.0, which has abseil lts_20220623" in symbol["message"]
     assert symbol["fixes"][0]["command"] == "abicheck check /opt/site-packages"
     assert library["missing_library"] == "libsnappy.so.1"
-    assert (version["library"], version["missing_version"]) == ("/srv/ext.so", "GLIBCXX_3.4.30")
+    assert (version["library"], version["missing_version"]) == ("/a/ext.so", "GLIBCXX_3.4.30")
     assert [each["count"] for each in result["harmless"]] == [1]
 
 

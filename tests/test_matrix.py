@@ -1,4 +1,4 @@
-"""Every pair of a matrix of releases and op wheels, against the real loader. It needs about 25 GB."""
+"""A matrix of releases and op wheels, against the real loader. It needs about 25 GB."""
 
 import pytest
 

@@ -148,7 +148,8 @@ def test_imports_are_found_when_nothing_is_exported(lab):
 
 
 def tls_user(size, model):
-    return f'__thread char t[{size}] __attribute__((tls_model("{model}"))); char g(void) {{ return t[0]; }}'
+    variable = f'__thread char t[{size}] __attribute__((tls_model("{model}")));'
+    return f"{variable} char g(void) {{ return t[0]; }}"
 
 
 @pytest.mark.parametrize(("size", "model"), [(512, "initial-exec"), (1 << 20, "global-dynamic")])

@@ -7,7 +7,8 @@ def _header(methods):
     declared = "".join(f"virtual int {name}();" for name in methods)
     return f"""
         #pragma GCC visibility push(default)
-        namespace tensorflow {{ struct Base {{ virtual ~Base(); {declared} }}; int Behaves(Base*); }}
+        namespace tensorflow {{ struct Base {{ virtual ~Base(); {declared} }}; }}
+        namespace tensorflow {{ int Behaves(Base*); }}
         #pragma GCC visibility pop
         using tensorflow::Base;
     """

@@ -54,7 +54,8 @@ def fit_notes(case: Case) -> Iterator[str]:
             "its metadata disagree with those, so no pin is advised"
         )
     elif is_foreign_build(case):
-        yield f"it fits the published wheels of {describe_releases(fit.advised, case)}, not this build"
+        releases = describe_releases(fit.advised, case)
+        yield f"it fits the published wheels of {releases}, and this is another build"
     else:
         yield f"it fits {describe_releases(fit.advised, case)}"
 

@@ -10,7 +10,7 @@ class Probe(NamedTuple):
     meaning: str
 
 
-# On a line with these words, "cannot open shared object file" is no failure.
+# After these words, "dlerror: ...: cannot open shared object file" is no failure.
 PROBE = Probe(
     "Could not load dynamic library",
     "TensorFlow probed for a GPU library that is absent; that matters only if you expected a GPU",

@@ -129,13 +129,15 @@ def _messages(text: str, harmless: Counter[str]) -> Iterator[Message]:
     missing: dict[str | None, int] = {}
     for match in _LIBRARY.finditer(text):
         at = match.start()
+        path = path_before(at)
+        start = at - len(path or "")
         if (
-            text.rfind(PROBE.words, max(text.rfind("\n", max(at - 400, 0), at), at - 400, 0), at)
-            >= 0
+            text.endswith("dlerror: ", 0, start)
+            and PROBE.words in text[max(start - 400, 0) : start]
         ):
             harmless[PROBE.meaning] += 1
         else:
-            missing.setdefault(path_before(at), at)
+            missing.setdefault(path, at)
     found += [(at, Message(None, None, _tidy(path[::-1]))) for path, at in missing.items() if path]
     return (message for _, message in sorted(found, key=lambda pair: pair[0]))
 

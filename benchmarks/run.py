@@ -1,0 +1,184 @@
+"""Measures the installed abicheck beside its peers, and prints the table in docs/measurements.md.
+
+Run it with Python 3.11. The first run downloads about 1.5 GB and fills 7 GB of the work folder.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import venv
+from collections.abc import Iterator
+from pathlib import Path
+
+from measure import Command, megabytes, seconds
+
+ABICHECK = Path(sys.executable).with_name("abicheck")
+HEALTHY = (
+    "tensorflow==2.15.0 tensorflow-text==2.15.0 tensorflow-addons==0.23.0 tensorflow-io==0.36.0 "
+    "tensorflow-decision-forests==1.8.1 scipy pandas scikit-learn pyarrow<16 matplotlib numpy<2 "
+    "setuptools<80"
+)
+Row = tuple[str, str, str]
+
+
+def pip(folder: Path, action: str, *arguments: str) -> Path:
+    if not folder.exists():
+        partial = folder.with_suffix(".partial")
+        place = "--dest" if action == "download" else "--target"
+        command = [sys.executable, "-m", "pip", action, "--quiet", place, str(partial), *arguments]
+        subprocess.run(command, check=True)
+        partial.rename(folder)
+    return folder
+
+
+def healthy_site(work: Path) -> Path:
+    prefix = work / "healthy"
+    if not prefix.exists():
+        venv.create(prefix, symlinks=True, with_pip=True)
+        subprocess.run([prefix / "bin/pip", "install", "--quiet", *HEALTHY.split()], check=True)
+    return next(prefix.glob("lib/*/site-packages"))
+
+
+def ldd(site: Path, scratch: Path, *check: str | Path) -> tuple[Command, int]:
+    """`ldd -r` on two cores, over the libraries that this check gives a verdict."""
+    report = subprocess.run([ABICHECK, *check, "--format=json"], capture_output=True, check=False)
+    paths = [each["path"] for each in json.loads(report.stdout)["checks"][0]["libraries"]]
+    listing = scratch / f"libraries-{len(paths)}"
+    listing.write_text("\0".join(paths))
+    words: list[str | Path] = ["xargs", "-0", "-a", listing, "-P2", "-n20", "ldd", "-r"]
+    return Command(words, (0, 123), {"LD_LIBRARY_PATH": str(site / "tensorflow")}), len(paths)
+
+
+def healthy(work: Path, scratch: Path) -> Iterator[Row]:
+    site = healthy_site(work)
+    walk = f"{shlex.quote(sys.executable)} -c pass; find {shlex.quote(str(site))} -name '*.so*'"
+    for label, options in (("Healthy environment", []), ("The same, `--all`", ["--all"])):
+        ours = Command([ABICHECK, site, *options])
+        peer, libraries = ldd(site, scratch, site, *options)
+        time, peer_time, floor = seconds(ours, peer, Command(["sh", "-c", walk]))
+        yield (
+            f"{label}: {libraries} libraries",
+            f"{time:.2f} s, {megabytes(ours)[0]:.0f} MB anonymous",
+            f"`ldd -r` {peer_time:.2f} s (ratio {time / peer_time:.2f}); "
+            f"floor {floor:.2f} s (ratio {time / floor:.1f})",
+        )
+
+
+def scaling(work: Path, scratch: Path) -> Iterator[Row]:
+    """Copies, since abicheck reads hard links to one file only once."""
+    site = healthy_site(work)
+    tops = ("scipy*", "sklearn", "scikit_learn.libs", "pandas", "tensorflow_text")
+    files = [file for top in tops for each in site.glob(top) for file in each.rglob("*.so*")]
+    for copy in range(10):
+        for file in files:
+            if not (target := work / f"copies/copy{copy}" / file.relative_to(site)).exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target)
+    one, ten = (
+        Command([ABICHECK, work / folder, "--all", "--against", site])
+        for folder in ("copies/copy0", "copies")
+    )
+    (time, ten_time), (memory, _), (ten_memory, _) = seconds(one, ten), *map(megabytes, (one, ten))
+    yield (
+        f"Ten times the libraries: {10 * len(files)}",
+        f"{ten_time:.2f} s, {ten_memory:.0f} MB anonymous",
+        f"{len(files)} libraries {time:.2f} s (ratio {ten_time / time:.1f}), "
+        f"{memory:.0f} MB (ratio {ten_memory / memory:.1f})",
+    )
+
+
+def diagnosis(work: Path, scratch: Path) -> Iterator[Row]:
+    host = pip(work / "tensorflow-2-21", "install", "--no-deps", "tensorflow-cpu==2.21.0")
+    text = pip(
+        work / "text-2-13",
+        "install",
+        "--no-deps",
+        "--python-version=3.9",
+        "tensorflow-text==2.13.0",
+    )
+    peer, _ = ldd(host, scratch, text, "--against", host)
+    time, peer_time = seconds(Command([ABICHECK, text, "--against", host], (1,)), peer)
+    yield (
+        "tensorflow-text 2.13.0 on 2.21.0, all diagnosed",
+        f"{time:.2f} s",
+        f"`ldd -r`, which only lists symbols, {peer_time:.2f} s",
+    )
+
+
+def wheel_gate(work: Path, scratch: Path) -> Iterator[Row]:
+    folder = pip(work / "text-2-19", "download", "--no-deps", "tensorflow-text==2.19.0")
+    wheel = next(folder.glob("*.whl"))
+    unzip = Command([sys.executable, "-m", "zipfile", "-e", wheel, scratch / "unzipped"])
+    for label, hosts in (
+        ("tensorflow-text 2.19.0 wheel, one release", ["tensorflow-cpu==2.19.0"]),
+        ("The same, whole catalog", ["tensorflow", "tensorflow-cpu"]),
+    ):
+        ours = Command([ABICHECK, wheel, *(f"--against={host}" for host in hosts)], (1,))
+        time, floor = seconds(ours, unzip)
+        yield (
+            label,
+            f"{time:.2f} s, {megabytes(ours)[1]:.0f} MB resident",
+            f"unzipping it {floor:.2f} s",
+        )
+
+
+def hook(work: Path, scratch: Path) -> Iterator[Row]:
+    pythons = [scratch / name / "bin/python" for name in ("hooked", "plain")]
+    for python in pythons:
+        venv.create(python.parents[1], symlinks=True)
+    subprocess.run(
+        [ABICHECK, "hook", "install", "--python", pythons[0]], check=True, capture_output=True
+    )
+    hooked, plain = seconds(*(Command([python, "-c", "pass"]) for python in pythons), runs=400)
+    yield (
+        "Python's start with the hook",
+        f"{hooked * 1e3:.2f} ms",
+        f"without {plain * 1e3:.2f} ms (cost {(hooked - plain) * 1e3:.2f} ms)",
+    )
+
+
+def explain(work: Path, scratch: Path) -> Iterator[Row]:
+    failure = "/site-packages/op/_op.so: undefined symbol: _ZN3tsl5mutex6unlockEv"
+    progress = "tensorflow INFO step 18220 loss=0.31 accuracy=0.91 examples/s=2210"
+    for label, every in (("`explain`, 200 MB log", 10_000), ("The same, every line a failure", 1)):
+        log = scratch / "job.log"
+        lines = (
+            f"12:00:{n % 60:02} [rank {n % 64}] {progress if n % every else failure}\n"
+            for n in range(10_000)
+        )
+        block = "".join(lines)
+        log.write_text(block * (200_000_000 // len(block) + 1))
+        ours = Command([ABICHECK, "explain", log], (1,))
+        grep = Command(["sh", "-c", f"grep 'undefined symbol' {shlex.quote(str(log))} | wc -l"])
+        time, peer_time = seconds(ours, grep, runs=3)
+        yield (
+            label,
+            f"{time:.1f} s, {megabytes(ours)[1]:.0f} MB resident",
+            f"`grep` {peer_time:.2f} s",
+        )
+
+
+def main() -> None:
+    cases = {
+        each.__name__: each for each in (healthy, scaling, diagnosis, wheel_gate, hook, explain)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder to keep downloads in")
+    parser.add_argument("--only", action="append", choices=cases)
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    print("| Case | abicheck | Beside it |\n|---|---|---|")
+    for name in arguments.only or cases:
+        with tempfile.TemporaryDirectory() as scratch:
+            for row in cases[name](arguments.work.resolve(), Path(scratch)):
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
