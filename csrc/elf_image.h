@@ -64,5 +64,8 @@ class ElfImage {
 // Missing from the <elf.h> of older build images.
 inline constexpr int64_t kDtRelrSize = 35;
 inline constexpr int64_t kDtRelr = 36;
+inline constexpr uint64_t kDf1Pie = 0x08000000;
+inline constexpr uint32_t kAarch64TlsModule = 1028, kAarch64TlsOffset = 1029,
+                          kAarch64StaticTls = 1030;
 
 }  // namespace abicheck

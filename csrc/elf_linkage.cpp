@@ -84,7 +84,7 @@ Linkage read_linkage(const File& file, const ElfImage& image, const Bytes& strin
   Linkage& linkage = reader.linkage;
   linkage.machine = image.header().e_machine;
   uint64_t flags = image.value(DT_FLAGS_1).value_or(0);
-  linkage.executable = image.header().e_type == ET_EXEC || flags & DF_1_PIE;
+  linkage.executable = image.header().e_type == ET_EXEC || flags & kDf1Pie;
   linkage.no_open = flags & DF_1_NOOPEN;
   linkage.no_default_folders = flags & DF_1_NODEFLIB;
   linkage.packed_relocations = image.value(kDtRelr).has_value();

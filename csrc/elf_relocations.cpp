@@ -30,13 +30,13 @@ Kind aarch64_kind(uint32_t type) {
   switch (type) {
     case R_AARCH64_RELATIVE: return Kind::kRelative;
     case R_AARCH64_ABS64: return Kind::kPointer;
-    case R_AARCH64_TLS_TPREL: return Kind::kStaticTls;
+    case kAarch64StaticTls: return Kind::kStaticTls;
     case R_AARCH64_ABS32:
     case R_AARCH64_COPY:
     case R_AARCH64_GLOB_DAT:
     case R_AARCH64_JUMP_SLOT:
-    case R_AARCH64_TLS_DTPMOD:
-    case R_AARCH64_TLS_DTPREL:
+    case kAarch64TlsModule:
+    case kAarch64TlsOffset:
     case R_AARCH64_TLSDESC:
     case R_AARCH64_IRELATIVE: return Kind::kOther;
     default: return Kind::kUnknown;

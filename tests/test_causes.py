@@ -146,6 +146,13 @@ def test_the_flags_are_read_from_the_host_and_they_work(lab, built):
     assert report.checks[0].host.abseil == ("lts_20210324" if headers else "lts_20220623")
 
 
+def test_the_advised_link_flags_work(host):
+    host.op("TinyInternal()")
+    advice = only_finding(host.check()).fixes[0].text.partition(", with ")[2]
+    host.op("TinyInternal()", *shlex.split(advice), link=False)
+    assert not host.check().findings
+
+
 def test_the_compiler_and_its_flags_are_reported(host):
     host.op("TinyView({})", "-std=c++14", "-g", "-O2")
     message = only_finding(host.check()).message

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +22,7 @@ def abicheck(*arguments, **options):
     options = {"env": child_environment(), "timeout": 120, "encoding": "utf-8", **options}
     command = [*COMMAND, *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, check=False, **options)
-    assert "Traceback" not in str(result.stderr)
+    assert not re.search("Traceback|internal error", result.stderr), result.stderr
     assert result.returncode in (0, 1, 2), result.stderr
     return result
 

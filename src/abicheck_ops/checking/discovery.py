@@ -28,7 +28,7 @@ def discover(
     """The libraries that get a verdict, and the files that could not be read at all."""
     own_folders = {
         os.path.join(host.site, name): host.framework
-        for host in session.hosts_in(target.environment, from_wheel=target.wheel is not None)
+        for host in session.hosts_in(target.environment)
         for folder in host.framework.folders
         for name in (folder, f"{folder}.libs")
     }

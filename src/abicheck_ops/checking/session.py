@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from abicheck_ops.hosts.installed import InstalledHost, find_installed
-from abicheck_ops.inputs.environment import Environment, ImportRoot
+from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.inputs.interpreters import active_environment
 from abicheck_ops.inputs.owners import Owners
+from abicheck_ops.inputs.targets import environment_of_wheel
 from abicheck_ops.loader.machine import Machine
 
 if TYPE_CHECKING:
@@ -52,11 +53,10 @@ class Session(ExitStack):
             self._wheels[path] = unpack(path, os.path.realpath(folder), self.progress)
         return self._wheels[path]
 
-    def hosts_in(self, environment: Environment, from_wheel: bool = False) -> list[InstalledHost]:
+    def hosts_in(self, environment: Environment) -> list[InstalledHost]:
         if environment not in self._hosts:
-            found = find_installed(environment, self.owners, self.variables, from_wheel)
-            self._hosts[environment] = found
+            self._hosts[environment] = find_installed(environment, self.owners, self.variables)
         return self._hosts[environment]
 
     def hosts_in_wheel(self, wheel: Wheel) -> list[InstalledHost]:
-        return self.hosts_in(Environment((ImportRoot(wheel.site),)), from_wheel=True)
+        return self.hosts_in(environment_of_wheel(wheel))

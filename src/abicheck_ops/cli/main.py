@@ -41,6 +41,9 @@ def run() -> NoReturn:
         status = main(sys.argv[1:])
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
+    except Exception as error:  # Python's own status for this is 1, which means "a finding".
+        complain(f"internal error, so nothing was checked; please report it: {error!r}")
+        status = 2
     sys.stderr.flush()
     os._exit(status)  # Unmapping and freeing everything would take a tenth of the run.
 

@@ -77,7 +77,7 @@ def _describe(mismatch: _core.VtableMismatch, title: str) -> str:
         return f"{text}; entry {host_slot} is {method} there, which the op does not know."
     if host_slot is None:
         return f"{text}; {method}, its entry {slot}, is gone."
-    others = series(map(_method_name, mismatch.also_moved), most=4)
+    others = series((name for name in map(_method_name, mismatch.also_moved) if name != method), 4)
     too = f", and {others} moved too" if others else ""
     return f"{text}; {method} moved from entry {slot} to {host_slot}{too}."
 

@@ -10,6 +10,8 @@ from abicheck_ops.inputs.owners import Owner
 from abicheck_ops.phrases import count
 from abicheck_ops.result import MOST_FILES, Finding, Fix, Layout, Package, Severity
 
+FileLines = list[tuple[Assessment, str]]  # what is wrong with each library
+
 
 def make_finding(
     code: str,
@@ -40,6 +42,35 @@ def failure_headline(case: Case, failing: Sequence[Assessment], is_error: bool) 
     if is_error:
         return f"{case.owner} cannot load{into}"
     return f"{count(len(failing), 'optional library')} of {case.owner} cannot load{into}"
+
+
+def failure_finding(
+    case: Case,
+    code: str,
+    is_error: bool,
+    lines: FileLines,
+    explanation: Sequence[str] = (),
+    remedies: Sequence[Fix] = (),
+    notes: Sequence[str] = (),
+) -> Finding:
+    failing = list({each.subject.file.path: each for each, _ in lines}.values())
+    files = dict.fromkeys(f"{each.subject.file.inside}: {text}" for each, text in lines)
+    layout = Layout(
+        failure_headline(case, failing, is_error),
+        tuple(files),
+        tuple(explanation),
+        (),
+        tuple(notes),
+    )
+    severity: Severity = "error" if is_error else "note"
+    return make_finding(
+        code,
+        severity,
+        case.owner.package,
+        subjects_of(failing),
+        layout,
+        remedies if is_error else (),
+    )
 
 
 def subjects_of(assessments: Iterable[Assessment]) -> list[Subject]:

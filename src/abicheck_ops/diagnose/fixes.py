@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from abicheck_ops.diagnose.evidence import Case
 from abicheck_ops.hosts.claims import Claim, minor_of
 from abicheck_ops.hosts.framework import Framework
-from abicheck_ops.hosts.known_packages import known_package
+from abicheck_ops.hosts.known_packages import KnownPackage, known_package
 from abicheck_ops.phrases import release_ranges
 from abicheck_ops.result import Fix, Host
 
@@ -73,42 +73,60 @@ def is_foreign_build(case: Case) -> bool:
     return bool(info and fit and hurts and (info.name, info.version) in fit.loading)
 
 
-def mend(case: Case, spell_flags: bool = True, extra_link: Sequence[str] = ()) -> list[Fix]:
-    """The ways to make package and host agree, best first."""
+def known(case: Case) -> KnownPackage | None:
+    return known_package(case.owner.package.name) if case.owner.package else None
+
+
+def rebuild(case: Case, spell_flags: bool = True, extra_link: Sequence[str] = ()) -> Fix:
     framework, info = case.running.framework, case.running.info
     if framework is None or info is None:
-        return [Fix("link the library that defines the missing symbols, or rebuild it")]
-    rebuild = _rebuild(case, framework, info, spell_flags, extra_link)
-    known = known_package(case.owner.package.name) if case.owner.package else None
-    if known and known.rebuild and (command := known.rebuild.get(framework.key)):
-        own = Fix(f"rebuild {case.owner} against this {framework.title}", command)
-        return [own, *_pins(case, framework, info)]
-    distribution = case.owner.distribution
-    if is_foreign_build(case) and distribution and distribution.installer != "conda":
-        source = " (conda)" if case.running.origin == "conda" else ""
-        text = f"take {distribution.package.name} from the same source as {framework.title}{source}"
-        return [Fix(text), rebuild]
+        return Fix("link the library that defines the missing symbols, or rebuild it")
+    lead = f"rebuild it against this {framework.title}'s headers"
+    if not spell_flags:
+        return Fix(f"{lead}, with the flags that `abicheck flags` prints")
+    link = dict.fromkeys((*info.link_flags, *extra_link))
+    lines = (f"{lead}, with", shlex.join(info.compile_flags), shlex.join(link))
+    return Fix(" ".join(lines), None, lines)
+
+
+def mend(case: Case, by_rebuilding: Fix | None = None, rebuild_first: bool = False) -> list[Fix]:
+    """The ways to make package and host agree, best first."""
+    framework, info = case.running.framework, case.running.info
+    by_rebuilding = by_rebuilding or rebuild(case)
+    if framework is None or info is None:
+        return [by_rebuilding]
+    pins = list(_pins(case, framework, info))
+    package = known(case)
+    if package and (command := package.rebuild.get(framework.key)):
+        return [Fix(f"rebuild {case.owner} against this {framework.title}", command), *pins]
     if is_foreign_build(case):
-        return [rebuild]
-    matching = list(_matching_release(case, framework, info))
-    return [*matching, *_pins(case, framework, info), *([] if matching else [rebuild])]
+        return [*_same_source(case, framework), by_rebuilding]
+    if matching := _matching_release(case, framework, info):
+        return [matching, *pins]
+    return [by_rebuilding, *pins] if rebuild_first else [*pins, by_rebuilding]
 
 
-def _matching_release(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
-    package = case.owner.package
-    known = known_package(package.name) if package else None
-    minor = minor_of(info.version) or ""
-    version = (known.releases or {}).get(minor) if known else None
-    if package and version and not fnmatchcase(package.version.partition("+")[0], version):
-        text = f"install the {package.name} that was built for {framework.title} {minor}"
-        if known and info.accelerator == "cpu" and minor in known.needs_gpu_build:
-            return  # That release would only fail in another way.
-        if known and known.variants and ("+" in info.version or info.accelerator != "cuda"):
-            yield Fix(f"{text}, version {version}: {known.variants}")
-            return  # The default index has only the CUDA build.
-        # Its requirement would pull another distribution's files over the host's.
-        options = [] if info.name == framework.module else ["--no-deps"]
-        yield Fix(text, pip_install(*options, f"{package.name}=={version}"))
+def _same_source(case: Case, framework: Framework) -> Iterator[Fix]:
+    distribution = case.owner.distribution
+    if distribution and distribution.installer != "conda":
+        source = f"{framework.title} (conda)" if case.running.origin == "conda" else framework.title
+        yield Fix(f"take {distribution.package.name} from the same source as {source}")
+
+
+def _matching_release(case: Case, framework: Framework, info: Host) -> Fix | None:
+    package, facts, minor = case.owner.package, known(case), minor_of(info.version) or ""
+    if package is None or facts is None or minor not in facts.releases:
+        return None
+    version = facts.releases[minor]
+    is_installed = fnmatchcase(package.version.partition("+")[0], version)
+    if is_installed or (info.accelerator == "cpu" and minor in facts.needs_gpu_build):
+        return None
+    text = f"install the {package.name} that was built for {framework.title} {minor}"
+    if facts.variants and ("+" in info.version or info.accelerator != "cuda"):
+        return Fix(f"{text}, version {version}: {facts.variants}")  # pip would take the CUDA one.
+    # Its requirement would pull another distribution's files over the host's.
+    options = [] if info.name == framework.module else ["--no-deps"]
+    return Fix(text, pip_install(*options, f"{package.name}=={version}"))
 
 
 def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
@@ -130,14 +148,3 @@ def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
     if name != info.name and info.source == "installed":
         command = f"{pip_uninstall(info.name)} && {command}"
     yield Fix(f"use {name} {version}", command)
-
-
-def _rebuild(
-    case: Case, framework: Framework, info: Host, spell_flags: bool, extra_link: Sequence[str]
-) -> Fix:
-    lead = f"rebuild it against this {framework.title}'s headers"
-    if not spell_flags:
-        return Fix(f"{lead}, with the flags that `abicheck flags` prints")
-    link = dict.fromkeys((*info.link_flags, *extra_link))
-    lines = (f"{lead}, with", shlex.join(info.compile_flags), shlex.join(link))
-    return Fix(" ".join(lines), None, lines)

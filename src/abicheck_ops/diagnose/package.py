@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from abicheck_ops.diagnose import crash_findings, loader_findings
+from abicheck_ops.diagnose import crash_findings
 from abicheck_ops.diagnose.causes import Explained, Siblings, explain_symbols
 from abicheck_ops.diagnose.demangle import demangle
 from abicheck_ops.diagnose.drafts import short_path
 from abicheck_ops.diagnose.evidence import Assessment, Case
+from abicheck_ops.diagnose.file_findings import doubt_findings, refusal_findings
+from abicheck_ops.diagnose.library_findings import loaded_first_findings, missing_library_findings
 from abicheck_ops.diagnose.symbol_findings import symbol_finding
+from abicheck_ops.diagnose.version_findings import version_findings
 from abicheck_ops.loader.search import Loaded
 from abicheck_ops.result import Finding, Library, MissingSymbol, MissingVersion
 
@@ -23,10 +26,10 @@ def diagnose(case: Case, siblings: Siblings) -> tuple[list[Library], list[Findin
 def _findings(case: Case, explained: Sequence[Explained]) -> Iterator[Finding]:
     symbols = symbol_finding(case, explained)
     failures = [
-        *loader_findings.refusal_findings(case),
+        *refusal_findings(case),
         *filter(None, [symbols]),
-        *loader_findings.missing_library_findings(case, symbols),
-        *loader_findings.version_findings(case, explained),
+        *missing_library_findings(case, symbols),
+        *version_findings(case, explained),
     ]
     yield from failures
     # What fails to load and what would crash have one root: the package is for another host.
@@ -35,8 +38,8 @@ def _findings(case: Case, explained: Sequence[Explained]) -> Iterator[Finding]:
         if crash is None and all(finding.severity != "error" for finding in failures):
             crash = crash_findings.release_finding(case)
         yield from filter(None, [crash])
-    yield from loader_findings.doubt_findings(case)
-    yield from loader_findings.loaded_first_findings(case)
+    yield from doubt_findings(case)
+    yield from loaded_first_findings(case)
 
 
 def _library(case: Case, assessment: Assessment, explained: Explained) -> Library:

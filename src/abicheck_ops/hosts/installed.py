@@ -26,14 +26,13 @@ class InstalledHost:
         startup: list[Startup],
         environment: Environment,
         owners: Owners,
-        from_wheel: bool,
     ) -> None:
         self.framework = framework
         self.folder = folder
         self.site = os.path.dirname(folder)
         self.startup = startup
         self.environment = environment
-        self.from_wheel = from_wheel
+        self.from_wheel = environment.is_wheel
         self._site = owners.site(self.site)
 
     @property
@@ -110,7 +109,7 @@ class InstalledHost:
 
 
 def find_installed(
-    environment: Environment, owners: Owners, variables: Mapping[str, str], from_wheel: bool = False
+    environment: Environment, owners: Owners, variables: Mapping[str, str]
 ) -> list[InstalledHost]:
     """Each framework that `import` would find, by its files and whatever its distribution."""
     sites = [root.folder for root in environment.roots]
@@ -119,9 +118,7 @@ def find_installed(
         folders = (os.path.join(site, name) for site in sites for name in framework.folders)
         for folder in filter(os.path.isdir, folders):
             if startup := framework.startup(folder, sites, variables):
-                hosts.append(
-                    InstalledHost(framework, folder, startup, environment, owners, from_wheel)
-                )
+                hosts.append(InstalledHost(framework, folder, startup, environment, owners))
                 break
     return hosts
 

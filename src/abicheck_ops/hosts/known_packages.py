@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -13,9 +13,9 @@ from abicheck_ops.datafiles import data_path
 class KnownPackage(NamedTuple):
     source: str  # where the facts below come from
     shares_version: bool = False  # its version starts with the framework's minor release
-    releases: dict[str, str] | None = None  # for each minor release, the version to install
+    releases: Mapping[str, str] = {}  # for each minor release, the version to install
     needs_gpu_build: Sequence[str] = ()  # minor releases whose version fails on a CPU build
-    rebuild: dict[str, str] | None = None  # for each framework, its own command
+    rebuild: Mapping[str, str] = {}  # for each framework, its own command
     variants: str | None = None  # advice on its CPU and GPU builds
 
 

@@ -28,6 +28,7 @@ class Environment(NamedTuple):
     prefix: str | None = None
     interpreter: str | None = None
     python: str | None = None  # its version, such as "3.11"
+    is_wheel: bool = False  # an unpacked one
 
     @property
     def is_conda(self) -> bool:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 from abicheck_ops.inputs.distributions import Distribution, Site
 from abicheck_ops.inputs.environment import ImportRoot
 from abicheck_ops.inputs.files import read_text
+from abicheck_ops.inputs.toolchain import read_toolchain
 from abicheck_ops.result import Package
 
 
@@ -19,6 +20,7 @@ class Owner:
         self.root = root
         self.top = top
         self.distribution = distribution
+        self.toolchain = cache(read_toolchain)  # of one of its libraries
 
     @property
     def package(self) -> Package | None:

@@ -94,13 +94,17 @@ def target_of_environment(environment: Environment) -> Target:
     return _collect(label, environment, folders, label)._replace(wheels_inside=())
 
 
+def environment_of_wheel(wheel: Wheel) -> Environment:
+    return Environment((ImportRoot(wheel.site),), is_wheel=True)
+
+
 def target_of_wheel(wheel: Wheel) -> Target:
     root = ImportRoot(wheel.site)
     files = [
         LibraryFile(path, f"{wheel.path}/{member}", root, relative_to(path, wheel.site) or member)
         for member, path in sorted(wheel.libraries.items())
     ]
-    return Target(wheel.path, Environment((root,)), tuple(files), wheel=wheel)
+    return Target(wheel.path, environment_of_wheel(wheel), tuple(files), wheel=wheel)
 
 
 def _packages_in(root: ImportRoot) -> Iterator[str]:
