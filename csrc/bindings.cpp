@@ -119,6 +119,7 @@ void bind_files(nb::module_& m) {
       .value("OTHER_CLASS", Refusal::Kind::kOtherClass)
       .value("OTHER_SYSTEM", Refusal::Kind::kOtherSystem)
       .value("LINKER_SCRIPT", Refusal::Kind::kLinkerScript)
+      .value("NOT_ELF", Refusal::Kind::kNotElf)
       .value("DAMAGED", Refusal::Kind::kDamaged)
       .value("UNLOADABLE", Refusal::Kind::kUnloadable);
   nb::class_<Refusal>(m, "Refusal")

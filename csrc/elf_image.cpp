@@ -11,7 +11,7 @@ constexpr size_t kMostSegments = 1024;
 constexpr size_t kMostDynamicEntries = 1 << 14;
 
 Refusal describe_non_elf(std::string_view start) {
-  if (start.empty()) return {Kind::kDamaged, "it is an empty file"};
+  if (start.empty()) return {Kind::kNotElf, "it is an empty file"};
   for (auto magic : {"\xcf\xfa\xed\xfe", "\xce\xfa\xed\xfe", "\xca\xfe\xba\xbe"}) {
     if (starts_with(start, magic)) return {Kind::kOtherSystem, "it is a Mach-O file, for macOS"};
   }
@@ -25,7 +25,7 @@ Refusal describe_non_elf(std::string_view start) {
       return {Kind::kLinkerScript, "it is a linker script, not an ELF library"};
     }
   }
-  return {Kind::kDamaged, "it is not an ELF file"};
+  return {Kind::kNotElf, "it is not an ELF file"};
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ struct Refusal {
     kOtherClass,    // 32-bit or big-endian machine: the search goes on
     kOtherSystem,   // Mach-O, PE, or ELF for another OS
     kLinkerScript,  // text that only the static linker reads
+    kNotElf,        // empty, or of no format that is known
     kDamaged,
     kUnloadable,
   };

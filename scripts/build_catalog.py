@@ -8,6 +8,7 @@ were added.
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import re
 import subprocess
@@ -27,8 +28,9 @@ from abicheck_ops.hosts.snapshot import Snapshot, write_snapshot
 from abicheck_ops.hosts.stored import HostRecord
 
 NAMES = ("tensorflow", "tensorflow-cpu")
+PYTHONS = [f"3.{minor}" for minor in range(6, 15)]
 # A release's wheel for the first of these that it has is the one catalogued.
-PYTHONS = ("3.9", "3.8", "3.11", "3.13")
+PREFERRED = ("3.9", "3.8", "3.11", "3.13")
 PLATFORMS = ("manylinux2014_x86_64", "manylinux_2_27_x86_64", "manylinux_2_28_x86_64")
 SAVE_EVERY = 20
 
@@ -39,16 +41,16 @@ def pip(python: str, *arguments: str) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def published(versions: SpecifierSet) -> Iterator[tuple[str, str, str]]:
-    """The name, version and Python of each final release."""
+def published() -> Iterator[tuple[tuple[str, str], list[str]]]:
+    """The name and version of each final release, with the Pythons that it has wheels for."""
     for name in NAMES:
-        pythons: dict[str, str] = {}
+        pythons: dict[str, list[str]] = {}
         for python in PYTHONS:
             listing = pip(python, "index", "versions", name).partition("Available versions:")[2]
             for version in re.findall(r"[^\s,]+", listing.partition("\n")[0]):
-                pythons.setdefault(version, python)
-        for version in sorted(versions.filter(pythons), key=Version):
-            yield name, version, pythons[version]
+                pythons.setdefault(version, []).append(python)
+        for version in sorted(pythons, key=Version):
+            yield (name, version), pythons[version]
 
 
 def fetch(name: str, version: str, python: str, kept: Path | None, scratch: str) -> Path:
@@ -79,8 +81,13 @@ def main() -> None:
         earlier = Snapshot(arguments.catalog, "catalog")
         writer, records = _core.StoreWriter(earlier.store), [each.record for each in earlier.hosts]
     held = {(record.info.name, record.info.version) for record in records}
-    wanted = [each for each in published(arguments.versions) if each[:2] not in held]
-    for done, (name, version, python) in enumerate(wanted, 1):
+    pythons = dict(published())
+    wanted = [each for each in pythons if each not in held and each[1] in arguments.versions]
+    table = {"==".join(r): " ".join(each) for r, each in pythons.items() if r in {*held, *wanted}}
+    table_path = Path(arguments.catalog).with_name("tensorflow-pythons.json")
+    table_path.write_text(json.dumps(table, indent=2) + "\n")
+    for done, (name, version) in enumerate(wanted, 1):
+        python = next(each for each in PREFERRED if each in pythons[name, version])
         with tempfile.TemporaryDirectory() as scratch, Session({}) as session:
             wheel = fetch(name, version, python, arguments.wheels, scratch)
             records.append(capture(resolve_one_host(str(wheel), session), session, writer))

@@ -186,3 +186,12 @@ def test_a_known_package_gets_its_own_fix(host):
     finding = only_finding(host.check())
     assert "names TensorFlow 2.11" in finding.message
     assert "HOROVOD_WITH_TENSORFLOW=1 pip install --no-cache-dir" in finding.fixes[0].command
+
+
+@pytest.mark.parametrize(
+    ("symbol", "platform"),
+    [("cudaOccupancyMaxActiveBlocksPerMultiprocessor", "CUDA"), ("hipLaunchKernel", "ROCm")],
+)
+def test_the_gpu_platform_is_named(host, symbol, platform):
+    host.op(**by_name(symbol))
+    assert f"It needs the {platform} build" in only_finding(host.check()).message

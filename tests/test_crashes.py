@@ -85,6 +85,9 @@ def test_an_abstract_class_and_overrides_raise_no_alarm(lab):
         ("2.99.0.1.20.0", [], False),
         ("1.0+tf2.13", [], True),
         ("2.14.0", [], False),
+        ("1.0.0.2024.1.1", [], False),
+        ("2.14.0.1.20.0", ["tensorflow==2.99.0"], False),
+        ("1.0", ["tensorflow>=2.13", "tensorflow<2.15"], True),
     ],
 )
 def test_other_release(host, version, requires, warned):

@@ -135,3 +135,28 @@ def test_all_raises_no_alarm_over_ordinary_packages(host, gone):
 def test_an_op_for_another_processor(host):
     elf_edit.set_machine(host.op(), 22)
     assert codes(host.check()) == ["wrong-platform"]
+
+
+@pytest.mark.parametrize("contents", ["", "a stub, for the tests"])
+def test_a_placeholder_in_an_ordinary_package_is_a_note(host, contents):
+    stub = host.lab.write(host.site / "science/data/stub.so", contents)
+    host.own("science")
+    report = host.check()
+    assert (codes(report), codes(report, "note")) == ([], ["damaged"])
+    stub.write_text("overwritten since")
+    assert codes(host.check()) == ["damaged"]
+    host.lab.write(host.site / "science/__init__.py", "tf.load_op_library(path)")
+    host.own("science")
+    assert codes(host.check()) == ["damaged"]
+
+
+def test_a_vendored_op_that_nothing_needs_is_judged_itself(host):
+    host.op("TinyInternal()", at="myop.libs/libop.so")
+    assert codes(host.check()) == ["not-linked"]
+
+
+def test_an_op_installed_into_the_frameworks_folder(host):
+    host.op("TinyInternal()", at="tensorflow/guest/op.so")
+    record(host.site, "guest", "1.0", "tensorflow/guest")
+    report = host.check()
+    assert (names(report), codes(report)) == (["tensorflow/guest/op.so"], ["not-linked"])

@@ -11,6 +11,7 @@ from abicheck_ops.datafiles import data_path
 from abicheck_ops.hosts import catalog
 from support.command import abicheck, abicheck_json
 from support.lab import codes
+from support.tiny_host import TinyHost
 from support.wheels import make_wheel
 
 BAD = ("TinyShape({})", "-DLTS=lts_20210324")
@@ -179,4 +180,45 @@ def test_the_catalog_is_whole_and_small():
         minors = {int(each.version.split(".")[1]) for each in hosts if each.name == name}
         assert minors >= set(range(4, 22))
     assert all(each.cxx11_abi == (int(each.version.split(".")[1]) >= 9) for each in hosts)
+    assert all(catalog.catalog().pythons.values())
     assert os.path.getsize(data_path("tensorflow.abi")) < 15e6
+
+
+def test_a_library_in_a_wheel_may_have_any_name(host):
+    host.op(*BAD, at="myop/op.tf215")
+    shutil.copy("/bin/true", host.site / "myop/tool")
+    report = abicheck_ops.check(make_wheel(host.site, "myop"), against=host.site, all=True)
+    assert (verdicts(report), codes(report)) == (["fails"], ["abseil-lts"])
+
+
+def test_wheels_beside_installed_packages_are_checked_but_not_those_inside(host):
+    host.op(*BAD)
+    wheel = make_wheel(host.site, "myop")
+    shutil.copy(wheel, host.site)
+    shutil.copy(wheel, host.site / "myop")
+    assert [check.input for check in abicheck_ops.check("site-packages").checks] == [
+        "site-packages",
+        f"site-packages/{wheel.name}",
+    ]
+
+
+def test_a_pin_meets_the_exact_requirement(host):
+    host.op(**UP_TO_2_10)
+    wheel = make_wheel(host.site, "myop", requires=["tensorflow==2.10.0"])
+    (finding,) = abicheck_ops.check(wheel, against="tensorflow==2.12.0").findings
+    assert finding.fixes[0].command == "pip install tensorflow==2.10.0"
+
+
+@pytest.mark.parametrize(
+    ("python", "text", "command"),
+    [
+        ("3.6", "use tensorflow 2.6.2", "pip install tensorflow==2.6.2"),
+        ("3.10", "use tensorflow 2.10.1", "pip install tensorflow==2.10.1"),
+        ("3.11", "use tensorflow 2.10.1 with Python 3.7 to 3.10; it has no wheel for 3.11", None),
+    ],
+)
+def test_a_pin_has_a_wheel_for_the_environments_python(lab, python, text, command):
+    host = TinyHost(lab, site=f"env/lib/python{python}/site-packages")
+    host.op(**UP_TO_2_10)
+    (finding,) = host.check().findings
+    assert (finding.fixes[0].text, finding.fixes[0].command) == (text, command)

@@ -62,8 +62,9 @@ class RefusalKind(enum.Enum):
     OTHER_CLASS = 4
     OTHER_SYSTEM = 5
     LINKER_SCRIPT = 6
-    DAMAGED = 7
-    UNLOADABLE = 8
+    NOT_ELF = 7
+    DAMAGED = 8
+    UNLOADABLE = 9
 
 class Refusal:
     def __init__(self, kind: RefusalKind, reason: str, /) -> None: ...

@@ -52,6 +52,8 @@ def resolve_one_host(typed: str | None, session: Session) -> AnyHost:
         environment = session.active_environment
         typed = environment.prefix or "the active environment"
         hosts = _require(session.hosts_in(environment), typed)
+    elif typed == DECLARED:
+        raise InputError(typed, "only `check` has a package to ask; name a release or a folder")
     else:
         hosts = resolve_hosts(typed, session)
     if len({host.framework for host in hosts}) > 1:

@@ -10,8 +10,9 @@ from abicheck_ops.checking.session import Session
 from abicheck_ops.diagnose.evidence import Subject
 from abicheck_ops.hosts.framework import Framework
 from abicheck_ops.hosts.frameworks import FRAMEWORKS
+from abicheck_ops.hosts.installed import InstalledHost
 from abicheck_ops.inputs.files import relative_to
-from abicheck_ops.inputs.owners import Owner
+from abicheck_ops.inputs.owners import Owner, Owners
 from abicheck_ops.inputs.targets import LibraryFile, Target
 from abicheck_ops.result import Error
 
@@ -27,12 +28,12 @@ def discover(
 ) -> tuple[list[Subject], list[Error]]:
     """The libraries that get a verdict, and the files that could not be read at all."""
     own_folders = {
-        os.path.join(host.site, name): host.framework
+        os.path.join(host.site, name): host
         for host in session.hosts_in(target.environment)
         for folder in host.framework.folders
         for name in (folder, f"{folder}.libs")
     }
-    parts = {file: _part_of(file, own_folders) for file in target.files}
+    parts = {file: _part_of(file, own_folders, session.owners) for file in target.files}
     files = [file for file in target.files if everything or file.named or not parts[file]]
     opened = session.machine.files.open_all([file.path for file in files])
 
@@ -50,10 +51,14 @@ def discover(
     return [each for each in classified if everything or _is_of_interest(each)], errors
 
 
-def _part_of(file: LibraryFile, own_folders: dict[str, Framework]) -> Framework | None:
-    for folder, framework in own_folders.items():
+def _part_of(
+    file: LibraryFile, own_folders: dict[str, InstalledHost], owners: Owners
+) -> Framework | None:
+    for folder, host in own_folders.items():
         if relative_to(file.path, folder):
-            return framework
+            claiming = owners.site(file.root.folder).owners(file.inside)
+            is_guest = claiming and not any(map(host.is_provided_by, claiming))
+            return None if is_guest else host.framework
     return None
 
 
@@ -115,7 +120,7 @@ def _classify(members: list[Subject]) -> list[Subject]:
     # A vendored library is judged through the one that needs it.
     return [
         each._replace(op_of=None, links_framework=False)
-        if each.op_of and each.is_vendored and not each.file.named
+        if each.op_of and each.is_vendored and not each.file.named and _names(each) & needers.keys()
         else each
         for each in members
     ]

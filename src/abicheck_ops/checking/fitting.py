@@ -46,6 +46,7 @@ def fit_to_catalog(subjects: Sequence[Subject], claim: Claim, stage: Stage) -> F
         loading,
         advised,
         [host.release for host in releases.hosts],
+        releases.pythons,
     )
 
 

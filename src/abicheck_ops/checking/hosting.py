@@ -88,7 +88,8 @@ def _start_installed(host: InstalledHost, system: System) -> Running:
             info = host.describe(core.module, os.path.join(os.path.dirname(core.path), core.name))
     except _core.DamagedError as error:
         raise InputError(core.path if core else host.folder, str(error)) from error
-    return Running(process, system, framework, info, host.origin, libraries, failures)
+    python = host.environment.python
+    return Running(process, system, framework, info, host.origin, libraries, failures, python)
 
 
 def _start_stored(host: StoredHost, system: System) -> Running:

@@ -105,8 +105,9 @@ class _Run:
         self._errors += [*unreadable, *(Error(target.label, each) for each in pairing.problems)]
 
         for framework, ops in pairing.hostless.items():
-            self._checks.append(checker.without_host(ops, framework))
-            if not pairing.problems and not named.has_failed:
+            was_sought_nearby = not pairing.problems and not named.has_failed
+            self._checks.append(checker.without_host(ops, framework, was_sought_nearby))
+            if was_sought_nearby:
                 cause = f"it holds op libraries, but no {framework.title} was found for them"
                 self._errors.append(Error(target.label, cause))
         label = f"checking {os.path.basename(target.label)}"

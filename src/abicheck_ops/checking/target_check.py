@@ -56,8 +56,10 @@ class TargetCheck:
         label = self._stage.target.label
         return Checked(Check(label, running.info, tuple(libraries), tuple(findings)), assessments)
 
-    def without_host(self, subjects: Sequence[Subject], framework: Framework) -> Check:
-        findings = tuple(host_findings.no_host_findings(subjects, framework))
+    def without_host(
+        self, subjects: Sequence[Subject], framework: Framework, was_sought_nearby: bool
+    ) -> Check:
+        findings = tuple(host_findings.no_host_findings(subjects, framework, was_sought_nearby))
         return Check(self._stage.target.label, None, tuple(map(_unjudged, subjects)), findings)
 
     def _packages(

@@ -10,6 +10,7 @@ _DRIVER_LIBRARY = re.compile(r"lib(cuda\.so|nvidia-|nvcuvid\.so|nvoptix\.so)")
 _DRIVER_SYMBOL = re.compile(r"cu[A-Z]|nvml|cuvid|NvEnc")
 _RUNTIME_SYMBOL = re.compile(r"(__)?(cuda|hip)[A-Z]")
 _GPU_LIBRARY = re.compile(r"lib(cu|nv|nccl|amdhip|hip|roc|rccl)|lib\w+_(cuda|hip)")
+_ROCM = re.compile(r"^(__)?hip[A-Z]|3hip|^lib(amdhip|hip|roc|rccl|\w+_hip)")
 _GPU_SYMBOL = re.compile(r"9GpuDevice|4cuda|3hip|15stream_executor3gpu|CUDA|_cuda")
 
 
@@ -36,4 +37,4 @@ def is_gpu_symbol(name: str) -> bool:
 
 
 def platform_wanted(names: list[str]) -> str:
-    return "ROCm" if any(re.search("hip|roc", name) for name in names) else "CUDA"
+    return "ROCm" if any(map(_ROCM.search, names)) else "CUDA"

@@ -44,6 +44,7 @@ class Running(NamedTuple):
     origin: str = "pip"
     libraries: Sequence[Loaded] = ()  # that the import brought in
     import_failures: Sequence[Outcome] = ()
+    python: str | None = None  # its version, where it is an environment's
 
     @property
     def own_modules(self) -> list[_core.Module]:
@@ -71,6 +72,7 @@ class Fit(NamedTuple):
     loading: Sequence[tuple[str, str]]  # where no failure hurts
     advised: Sequence[tuple[str, str]]  # of those, where vtables and metadata agree too
     catalogued: Sequence[tuple[str, str]]
+    pythons: Mapping[tuple[str, str], Sequence[str]]  # that each release has wheels for
 
 
 class Case(NamedTuple):

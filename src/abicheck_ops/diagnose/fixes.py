@@ -99,6 +99,9 @@ def mend(case: Case, by_rebuilding: Fix | None = None, rebuild_first: bool = Fal
     package = known(case)
     if package and (command := package.rebuild.get(framework.key)):
         return [Fix(f"rebuild {case.owner} against this {framework.title}", command), *pins]
+    if package and package.optional and case.owner.package:
+        text = f"uninstall it, if you do not use it ({package.optional})"
+        return [Fix(text, pip_uninstall(case.owner.package.name)), *pins]
     if is_foreign_build(case):
         return [*_same_source(case, framework), by_rebuilding]
     if matching := _matching_release(case, framework, info):
@@ -140,10 +143,19 @@ def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
     advised = [each for each in case.fit.advised if each != (info.name, info.version)]
     if not advised:
         return
-    # The least change wins: the same distribution, else the same version, else the newest.
-    name, version = max(
-        reversed(advised), key=lambda each: (each[0] == info.name, each[1] == info.version)
-    )
+    python, pythons = case.running.python, case.fit.pythons
+
+    def merit(release: tuple[str, str]) -> tuple[bool, ...]:
+        """Of those that pip would install, the least change wins, and then the newest."""
+        name, version = release
+        has_wheel = python is None or python in pythons[release]
+        return has_wheel, case.claim.allows(version), name == info.name, version == info.version
+
+    name, version = best = max(reversed(advised), key=merit)
+    if not merit(best)[0]:
+        span = " to ".join(dict.fromkeys((pythons[best][0], pythons[best][-1])))
+        yield Fix(f"use {name} {version} with Python {span}; it has no wheel for {python}")
+        return
     command = pip_install(f"{name}=={version}")
     if name != info.name and info.source == "installed":
         command = f"{pip_uninstall(info.name)} && {command}"

@@ -14,20 +14,19 @@ from abicheck_ops.phrases import count, series
 from abicheck_ops.result import Finding, Fix, Layout, Package, Severity
 
 
-def no_host_findings(subjects: Sequence[Subject], framework: Framework) -> Iterator[Finding]:
-    """An error for the run, and the warning that goes with each `unknown` verdict."""
+def no_host_findings(
+    subjects: Sequence[Subject], framework: Framework, was_sought_nearby: bool
+) -> Iterator[Finding]:
     title = framework.title
     owners = series(str(subject.owner) for subject in subjects)
-    layout = Layout(
-        f"there is no {title} to check {owners} against",
-        tuple(subject.file.inside for subject in subjects),
-        ("None is in or around the path, or in the active environment.",),
-    )
+    why = "The host that was asked for is not available."
+    if was_sought_nearby:
+        why = "None is in or around the path, or in the active environment."
+    files = tuple(subject.file.inside for subject in subjects)
+    layout = Layout(f"there is no {title} to check {owners} against", files, (why,))
     example = " or a release such as tensorflow==2.19.0" if framework.is_catalogued else ""
-    remedies = [
-        Fix(f"install {title} beside it"),
-        Fix(f"name one with --against: its folder, its wheel, a snapshot{example}"),
-    ]
+    remedies = [Fix(f"install {title} beside it")] if was_sought_nearby else []
+    remedies.append(Fix(f"name one with --against: its folder, its wheel, a snapshot{example}"))
     packages = {subject.owner.package for subject in subjects}
     package = packages.pop() if len(packages) == 1 else None
     yield make_finding("no-host", "error", package, subjects, layout, remedies)

@@ -72,8 +72,11 @@ def with_hurts(package: Sequence[Assessment], running: Running) -> list[Assessme
 
 
 def _hurts(subject: Subject, outcome: Outcome, running: Running, one_works: bool) -> bool:
-    if any(each.refusal.kind == _Kind.DAMAGED for each in outcome.refused) or subject.file.named:
+    kinds = {each.refusal.kind for each in outcome.refused}
+    if subject.file.named or _Kind.DAMAGED in kinds:
         return True
+    if _Kind.NOT_ELF in kinds:
+        return one_works or not _is_placeholder(subject)
     if subject.op_of is None:
         return isinstance(subject.opened, _core.Refusal) and _is_wanted_stray(subject, one_works)
     return (
@@ -84,6 +87,16 @@ def _hurts(subject: Subject, outcome: Outcome, running: Running, one_works: bool
     )
 
 
+def _is_placeholder(subject: Subject) -> bool:
+    """A stub or test file, installed as it was published, in a package that has no use for it."""
+    return (
+        isinstance(subject.opened, _core.Refusal)
+        and not (subject.op_of or subject.part_of)
+        and subject.owner.is_as_installed(subject.file.inside)
+        and not (_loads_ops(subject) or _is_mentioned(subject))
+    )
+
+
 def _is_wanted_stray(subject: Subject, one_works: bool) -> bool:
     """A file that cannot be read may or may not be an op, so its package has to tell."""
     assert isinstance(subject.opened, _core.Refusal)
@@ -91,8 +104,11 @@ def _is_wanted_stray(subject: Subject, one_works: bool) -> bool:
         return False
     if subject.opened.kind == _Kind.OTHER_SYSTEM and subject.owner.distribution is None:
         return True
-    loads_ops = any(map(subject.owner.mentions, ("load_op_library", "load_library")))
-    return loads_ops and _is_mentioned(subject)
+    return _loads_ops(subject) and _is_mentioned(subject)
+
+
+def _loads_ops(subject: Subject) -> bool:
+    return any(map(subject.owner.mentions, ("load_op_library", "load_library")))
 
 
 def _is_mentioned(subject: Subject) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from abicheck_ops.datafiles import data_path
 from abicheck_ops.hosts.snapshot import Snapshot
@@ -32,6 +33,13 @@ class Catalog:
             *map(self._exporters.__getitem__, symbols)
         )
         return [self.hosts[place] for place in sorted(places)]
+
+    @cached_property
+    def pythons(self) -> dict[tuple[str, str], list[str]]:
+        """The Python versions that each release has wheels for, oldest first."""
+        with open(data_path("tensorflow-pythons.json"), encoding="utf-8") as file:
+            table = json.load(file)
+        return {host.release: table[pin(host)].split() for host in self.hosts}
 
     def builds_of(self, version: str) -> list[StoredHost]:
         return [host for host in self.hosts if host.record.info.version == version]

@@ -58,6 +58,11 @@ class Claim(NamedTuple):
             for patch in range(10)
         )
 
+    def allows(self, version: str) -> bool:
+        """Whether an installer would accept this very release."""
+        accepting = (each.versions.contains(version, prereleases=True) for each in self.declared)
+        return not self.declared or any(accepting)
+
     def describe(self, title: str) -> str:
         if self.built_for:
             return f"{self.evidence} names {title} {self.built_for}"
@@ -71,11 +76,14 @@ def minor_of(version: str) -> str | None:
 
 def read_claim(owner: Owner, framework: Framework, platform: Platform) -> Claim:
     lines = owner.distribution.requirements if owner.distribution else []
-    built_for, evidence = next(_build_records(owner, framework), (None, ""))
-    return Claim(_declared(lines, framework, platform), built_for, evidence)
+    declared = _declared(lines, framework, platform)
+    built_for, evidence = next(_build_records(owner, framework, bool(declared)), (None, ""))
+    return Claim(declared, built_for, evidence)
 
 
-def _build_records(owner: Owner, framework: Framework) -> Iterator[tuple[str | None, str]]:
+def _build_records(
+    owner: Owner, framework: Framework, has_declared: bool
+) -> Iterator[tuple[str | None, str]]:
     try:
         recorded = json.loads(read_text(os.path.join(owner.root, owner.top, "metadata.json")))
         if minor := minor_of(recorded[framework.metadata_key]):
@@ -87,42 +95,52 @@ def _build_records(owner: Owner, framework: Framework) -> Iterator[tuple[str | N
         if label := framework.version_label.search(local):
             yield f"{label[1]}.{label[2]}", "its version number"
         known = known_package(package.name)
-        # Five or more parts are two versions joined, the framework's first.
-        if (known and known.shares_version) or re.fullmatch(r"[12](\.\d+){4,}", public):
+        # Six short parts are two versions joined, the framework's first.
+        is_joined = not has_declared and re.fullmatch(r"[12](\.\d\d?){5}", public)
+        if is_joined or (known and known.shares_version):
             yield minor_of(public), "its version number"
 
 
 def _declared(lines: list[str], framework: Framework, platform: Platform) -> tuple[Declared, ...]:
     """The unconditional requirement, and each extra whose range overlaps it."""
+    names = (re.split(r"[^\w.-]", line.strip(), maxsplit=1)[0] for line in lines)
+    lines = [
+        line
+        for line, name in zip(lines, names)
+        if framework.distributions.fullmatch(normalise(name))
+    ]
     always: list[Declared] = []
     extras: list[Declared] = []
-    for line in lines:
-        name = re.match(r"\s*([\w.-]*)", line)
-        if name and framework.distributions.fullmatch(normalise(name[1])):
-            for declared, is_extra in _applicable(line, platform):
-                (extras if is_extra else always).append(declared)
+    for markers in _markers(platform):
+        required: dict[str, SpecifierSet] = {}
+        for (name, versions), is_extra in filter(None, (_applied(e, markers) for e in lines)):
+            if is_extra:
+                extras.append(Declared(name, versions))
+            else:  # An installer meets them all at once.
+                required[name] = required.get(name, versions) & versions
+        always += map(Declared._make, required.items())
     if always:
         extras = [each for each in extras if any(_overlap(each, other) for other in always)]
     return tuple(dict.fromkeys(always + extras))
 
 
-def _applicable(line: str, platform: Platform) -> Iterator[tuple[Declared, bool]]:
+def _applied(line: str, markers: dict[str, str]) -> tuple[Declared, bool] | None:
+    """A requirement whose marker holds, and whether that takes an extra."""
     from packaging.requirements import Requirement
 
     try:
         requirement = Requirement(line)
-        declared = Declared(normalise(requirement.name), requirement.specifier)
         marker = requirement.marker
         named = re.findall(r'extra == "([^"]+)"', str(marker))
         for extra in ("", *(name for name in named if not _DEVELOPMENT_EXTRA.fullmatch(name))):
-            if marker is None or any(map(marker.evaluate, _markers(platform, extra))):
-                yield declared, bool(extra)
-                return
+            if marker is None or marker.evaluate({**markers, "extra": extra}):
+                return Declared(normalise(requirement.name), requirement.specifier), bool(extra)
     except (ValueError, KeyError, RecursionError):
-        return  # pip ignores a requirement that it cannot parse, or refuses the package itself.
+        pass  # pip ignores a requirement that it cannot parse, or refuses the package itself.
+    return None
 
 
-def _markers(platform: Platform, extra: str) -> Iterator[dict[str, str]]:
+def _markers(platform: Platform) -> Iterator[dict[str, str]]:
     """Linux on this processor, under each Python that the package may be for."""
     architecture, python = platform
     for version in [python] if python else [f"3.{minor}" for minor in range(6, 16)]:
@@ -133,7 +151,6 @@ def _markers(platform: Platform, extra: str) -> Iterator[dict[str, str]]:
             "platform_machine": architecture,
             "python_version": version,
             "python_full_version": f"{version}.0",
-            "extra": extra,
         }
 
 

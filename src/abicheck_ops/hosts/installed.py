@@ -57,6 +57,11 @@ class InstalledHost:
         claiming = list(dict.fromkeys(claiming))
         return sorted(claiming, key=self._likeness, reverse=True) if claiming[1:] else claiming
 
+    def is_provided_by(self, distribution: Distribution) -> bool:
+        """Now, or before another release was installed over it."""
+        is_named_so = self.framework.distributions.fullmatch(distribution.named.name)
+        return bool(is_named_so) or distribution in self.distributions
+
     def _likeness(self, distribution: Distribution) -> tuple[int, bool, bool]:
         is_cpu_name = distribution.package.name.endswith("-cpu")
         return (

@@ -16,6 +16,7 @@ class KnownPackage(NamedTuple):
     releases: Mapping[str, str] = {}  # for each minor release, the version to install
     needs_gpu_build: Sequence[str] = ()  # minor releases whose version fails on a CPU build
     rebuild: Mapping[str, str] = {}  # for each framework, its own command
+    optional: str | None = None  # why most who have it can do without it
     variants: str | None = None  # advice on its CPU and GPU builds
 
 

@@ -37,6 +37,17 @@ class Owner:
         site = self.distribution.site
         return {os.path.basename(path): f"{site}/{path}" for path in self.distribution.libraries}
 
+    def is_as_installed(self, inside: str) -> bool:
+        """Whether an installer recorded this library, with the size that it has now."""
+        if not self.distribution or not self.distribution.installer:
+            return False
+        recorded = self.distribution.libraries.get(inside)
+        try:
+            size = os.path.getsize(os.path.join(self.root, inside))
+        except OSError:
+            return False
+        return recorded is not None and recorded.size == str(size)
+
     @cached_property
     def _python_sources(self) -> list[str]:
         if self.distribution and self.distribution.libraries:

@@ -84,8 +84,14 @@ def target_of_path(typed: str, variables: Mapping[str, str], everything: bool) -
     folders += [folder for root in linked for folder in _packages_in(root)]
     target = _collect(typed, environment, folders, path)
     # Environments hold wheels too, such as pip's own; those are not what is meant.
-    installed = environment.prefix or site_around(path)
-    return target._replace(wheels_inside=()) if installed and target.files else target
+    if target.files and (environment.prefix or site_around(path)):
+        at_top = (each for each in target.wheels_inside if _is_directly_in(each, typed))
+        return target._replace(wheels_inside=tuple(at_top))
+    return target
+
+
+def _is_directly_in(shown: str, folder: str) -> bool:
+    return shown == os.path.join(folder, os.path.basename(shown))
 
 
 def target_of_environment(environment: Environment) -> Target:

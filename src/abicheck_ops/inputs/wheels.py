@@ -18,6 +18,8 @@ from abicheck_ops.inputs.files import LARGEST_TEXT, read_text
 
 SITE = "lib/python3/site-packages"
 _TEXT_SUFFIXES = (".py", "/metadata.json", "/version.h", "/TorchConfig.cmake")
+_SHARED_OBJECT = re.compile(rb"\x7fELF.{12}\x03\x00", re.DOTALL)  # e_type is ET_DYN
+_SMALLEST_LIBRARY = 1024
 _CHUNK = 1 << 20
 _MOST_UNPACKED = 32 << 30
 _MOST_MEMBERS = 50_000
@@ -82,7 +84,7 @@ def unpack(path: str, prefix: str, progress: Progress) -> Wheel:
         ]
         if not metadata:
             raise InputError(path, "it is not a wheel: it has no .dist-info folder")
-        wanted = [member for member in places if _is_wanted(member)]
+        wanted = [each for each in places if _is_wanted(each) or _is_shared_object(archive, each)]
         total = sum(member.file_size for member in wanted)
         _require_plausible(path, total, len(wanted))
 
@@ -105,6 +107,7 @@ def unpack(path: str, prefix: str, progress: Progress) -> Wheel:
         member.filename: os.path.join(prefix, places[member])
         for member in wanted
         if _core.is_library_name(os.path.basename(member.filename))
+        or not (_is_wanted(member) or _is_program(os.path.join(prefix, places[member])))
     }
     name = normalise(os.path.basename(metadata[0]).partition("-")[0])
     return Wheel(path, prefix, name, _tags(path, os.path.join(prefix, metadata[0])), libraries)
@@ -126,6 +129,22 @@ def _is_wanted(member: zipfile.ZipInfo) -> bool:
         return True
     is_text = name.endswith(_TEXT_SUFFIXES) or re.fullmatch(r"[^/]+\.dist-info/[A-Z]+", name)
     return bool(is_text) and member.file_size <= LARGEST_TEXT
+
+
+def _is_shared_object(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
+    """`dlopen` takes any name, so a library need not be called `*.so`."""
+    if member.file_size < _SMALLEST_LIBRARY or member.filename.endswith((".h", ".debug")):
+        return False
+    try:
+        with archive.open(member) as file:
+            return bool(_SHARED_OBJECT.match(file.read(18)))
+    except ZIP_ERRORS:
+        return True  # Unpacking it will name the damage.
+
+
+def _is_program(path: str) -> bool:
+    opened = _core.ElfFiles().open(path)
+    return isinstance(opened, _core.Module) and opened.executable
 
 
 def _require_plausible(path: str, total: int, members: int) -> None:
