@@ -138,7 +138,8 @@ def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
     if case.fit is None or not _is_claim_catalogued(case):
         if not Claim(case.claim.declared).admits(info.version):
             text = f"install the {framework.title} that its metadata asks for"
-            yield Fix(text, pip_install(str(case.claim.declared[0])))
+            wanted = case.claim.declared[0]
+            yield Fix(text, _replace_host(info, wanted.name, str(wanted)))
         return
     advised = [each for each in case.fit.advised if each != (info.name, info.version)]
     if not advised:
@@ -156,7 +157,11 @@ def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
         span = " to ".join(dict.fromkeys((pythons[best][0], pythons[best][-1])))
         yield Fix(f"use {name} {version} with Python {span}; it has no wheel for {python}")
         return
-    command = pip_install(f"{name}=={version}")
+    yield Fix(f"use {name} {version}", _replace_host(info, name, f"{name}=={version}"))
+
+
+def _replace_host(info: Host, name: str, requirement: str) -> str:
+    """pip would install another distribution over the host's files, and keep both."""
     if name != info.name and info.source == "installed":
-        command = f"{pip_uninstall(info.name)} && {command}"
-    yield Fix(f"use {name} {version}", command)
+        return f"{pip_uninstall(info.name)} && {pip_install(requirement)}"
+    return pip_install(requirement)
