@@ -226,6 +226,7 @@ def add_member(name, size=1):
         (add_member("/escaped.so"), "outside the environment"),
         (add_member("myop/op.so/below.so"), "cannot be unpacked"),
         (add_member("myop/bomb.so", 20 << 30), "zip bomb"),
+        (lambda wheel: [add_member(f"{n}.py", 60 << 20)(wheel) for n in range(5)], "zip bomb"),
     ],
 )
 def test_a_bad_wheel(host, monkeypatch, damage, words):
@@ -249,7 +250,7 @@ def test_a_damaged_library_in_a_wheel_is_a_finding(host):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_temporary_files_go_when_it_is_interrupted(host, number):
     host.op()
-    wheel = make_wheel(host.site, "myop", extra={f"myop/{n}.py": "" for n in range(20000)})
+    wheel = make_wheel(host.site, "myop", extra={f"myop/{n}.py": "" for n in range(10000)})
     scratch = host.lab.write("scratch/keep").parent
     environment = {**child_environment(), "TMPDIR": str(scratch)}
     with subprocess.Popen(
@@ -258,9 +259,11 @@ def test_temporary_files_go_when_it_is_interrupted(host, number):
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while not any(scratch.glob("*/lib")):
+        while not any(scratch.glob("*/lib/*/*/myop/5000.py")):
             assert process.poll() is None
             time.sleep(0.005)
         process.send_signal(number)
+        time.sleep(0.02)
+        process.send_signal(number)  # Impatience must not stop the cleaning.
         assert process.communicate()[1] == b""
     assert (process.returncode, os.listdir(scratch)) == (128 + number, ["keep"])

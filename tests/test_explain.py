@@ -7,8 +7,9 @@ import json
 
 import pytest
 
-from abicheck_ops.logs import scanner
+from abicheck_ops.logs import scanner, text
 from support.command import abicheck, abicheck_json
+from support.lab import real_dlopen
 
 SHAPE = "_ZN10tensorflow15TensorShapeBaseINS_11TensorShapeEEC1EN4absl12lts_202103244SpanIKlEE"
 LINES = [
@@ -22,9 +23,9 @@ LINES = [
 
 
 def as_csv(lines, **options):
-    text = io.StringIO()
-    csv.writer(text, **options).writerows([("time", "message"), *enumerate(lines)])
-    return text.getvalue()
+    table = io.StringIO()
+    csv.writer(table, **options).writerows([("time", "message"), *enumerate(lines)])
+    return table.getvalue()
 
 
 FORMS = {
@@ -75,7 +76,7 @@ def test_the_form_of_a_log_makes_no_difference(lab, form):
 def test_a_message_may_span_two_reads(monkeypatch, form):
     whole = scanner.scan(io.BytesIO(FORMS[form]), "log")
     for size in range(5, 400, 13):
-        monkeypatch.setattr(scanner, "_CHUNK", size)
+        monkeypatch.setattr(text, "_CHUNK", size)
         assert scanner.scan(io.BytesIO(FORMS[form]), "log") == whole
 
 
@@ -101,6 +102,7 @@ def test_a_log_with_no_abi_problem():
             "shows tensorflow 2.15.0",
         ),
         ("tensorflow==2.99.0", "not catalogued"),
+        ("op 1.0 depends on tensorflow==2.8.0", "does not show which"),
         ("Collecting tensorflow==2.8.0", "does not show which"),
         ("sagemaker-tensorflow==2.8.0", "does not show which"),
     ],
@@ -115,6 +117,8 @@ def test_the_release_that_the_log_shows(line, words):
         ("_ZN3tsl5mutex6unlockEv", "Later releases dropped it"),
         ("_ZN3c105ErrorC2ENS_14SourceLocationESs", "_GLIBCXX_USE_CXX11_ABI=0"),
         ("TF_NoSuchFunction", "No catalogued TensorFlow release exports it"),
+        (SHAPE[:40], "may be cut short"),
+        ("undefined symbol: tensorflow::Env::Default()", "has it demangled"),
         ("_ZN5other1fEv", "does not belong to TensorFlow or PyTorch"),
     ],
 )
@@ -128,3 +132,41 @@ def test_what_is_not_a_log_is_an_error(lab):
     for path, words in (("job.log.gz", "gzip"), ("gone.log", "No such file"), (".", "directory")):
         result = abicheck("explain", path)
         assert (result.returncode, words in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Could not dlopen library 'libcudart.so.10.0'; dlerror: libcudart.so.10.0: {}",
+        "NCCL INFO NET/Plugin : Plugin load (libnccl-net.so) returned 2 : libnccl-net.so: {}",
+        "mca_base_component_repository_open: unable to open mca_btl: libibverbs.so.1: {} (ignored)",
+    ],
+)
+def test_a_probe_is_harmless(line):
+    log = line.format("cannot open shared object file: No such file or directory")
+    status, result = explained(input=f"{log}\n{log}")
+    assert (status, [each["count"] for each in result["harmless"]]) == (0, [2])
+
+
+@pytest.mark.parametrize("folder", ["plain", "My Job (x86)", "jos\xe9"])
+@pytest.mark.parametrize("contents", ["short", "not a library" * 9])
+def test_a_file_that_the_real_loader_refused(lab, folder, contents):
+    path = lab.write(f"{folder}/op.so", contents)
+    log = json.dumps({"message": f"OSError: {real_dlopen(path)[1]}"})
+    (failure,) = explained(input=log)[1]["failures"]
+    assert failure["library"] == str(path)
+    assert "truncated, or is no library" in failure["message"]
+
+
+def test_a_hidden_pytorch_failure_and_a_crash_point_to_check():
+    status, result = explained(input="RuntimeError: operator torchvision::nms does not exist")
+    assert (status, result["failures"][0]["fixes"][0]["command"]) == (1, "abicheck check")
+    crash = abicheck("explain", input="Segmentation fault (core dumped)")
+    assert crash.returncode == 0
+    assert "no ABI problem" not in crash.stdout
+    assert "abicheck check" in crash.stdout
+
+
+def test_many_workers_do_not_bury_a_later_failure():
+    workers = (f"/tmp/worker{n}/op.so: undefined symbol: {SHAPE}" for n in range(2000))
+    assert len(explained(input="\n".join([*workers, LINES[3]]))[1]["failures"]) == 2

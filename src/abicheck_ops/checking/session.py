@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import signal
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from abicheck_ops.hosts.installed import InstalledHost, find_installed
 from abicheck_ops.inputs.environment import Environment
@@ -38,6 +39,14 @@ class Session(ExitStack):
         self.owners = Owners()
         self._wheels: dict[str, Wheel] = {}
         self._hosts: dict[Environment, list[InstalledHost]] = {}
+
+    def __exit__(self, *details: Any) -> None:
+        """A second Ctrl-C waits until they are gone."""
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+        try:
+            super().__exit__(*details)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     @cached_property
     def active_environment(self) -> Environment:

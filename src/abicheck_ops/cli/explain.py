@@ -24,6 +24,8 @@ def execute(arguments: argparse.Namespace) -> int:
     found = _read(arguments.source)
     if len(found.messages) > MOST_FAILURES:
         tell(f"the log has over {MOST_FAILURES:,} distinct failures; these are the first")
+    if found.is_empty:
+        tell("the log is empty")
     explanation = explain(found)
     if arguments.format == "json":
         emit(render_json(explanation))
@@ -40,11 +42,15 @@ def _read(source: str) -> Scan:
     if not os.path.lexists(source):
         symbol = re.fullmatch(r"\W*?(_Z[\w.$]*\w|\w+)(@+[\w.]+)?\W*", source, re.ASCII)
         if symbol and symbol[1].startswith(("_Z", *_C_PREFIXES)):
-            return Scan({Message(None, symbol[1]): None})
+            message = Message(None, symbol[1])
+            return Scan({message: message})
         if " " in source:  # The error line itself, pasted.
             pasted = scan(io.BytesIO(os.fsencode(source)), source)
             if pasted.messages:
                 return pasted
+        if source.isidentifier():
+            cause = f"no such file; if it is a symbol, give 'undefined symbol: {source}'"
+            raise InputError(source, cause)
     try:
         with open(source, "rb") as file:
             return scan(file, source)

@@ -76,8 +76,9 @@ def _problems(outcome: Outcome) -> Iterator[tuple[str, str]]:
     for path, refusal in outcome.refused:
         is_foreign = refusal.kind in (_core.RefusalKind.OTHER_CLASS, _core.RefusalKind.OTHER_SYSTEM)
         yield "wrong-platform" if is_foreign else "damaged", f"{path}: {refusal.reason}"
-    for name, needed_by, _ in outcome.plan.not_found:
-        yield "missing-library", f"{needed_by.name} needs {name}, which is not found"
+    for name, needed_by, search in outcome.plan.not_found:
+        passed = "".join(f"; {path}: {why.reason}" for path, why in search.passed_over[:1])
+        yield "missing-library", f"{needed_by.name} needs {name}, which is not found{passed}"
     for library, version, provider, needed_by in outcome.unmet_versions:
         text = f"{needed_by.name} needs {version} of {library}, which {provider.path} lacks"
         yield "symbol-version", text

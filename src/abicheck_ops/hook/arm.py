@@ -53,6 +53,5 @@ def arm(launcher: "list[str]", strict: bool, hook: str) -> None:
     if hasattr(sys, "_abicheck_hook"):  # A venv's `.pth` files are run twice.
         return
     sys.__dict__["_abicheck_hook"] = True
-    action = next(word for word in sys.argv if word in ("install", "uninstall"))
-    mode = "strict" if strict and action == "install" else "report"
+    mode = "strict" if strict and "uninstall" not in sys.argv else "report"
     atexit.register(after_pip, fingerprint(), [*launcher, hook, sys.executable, mode], hook)

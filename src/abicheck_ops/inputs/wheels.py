@@ -22,7 +22,8 @@ _SHARED_OBJECT = re.compile(rb"\x7fELF.{12}\x03\x00", re.DOTALL)  # e_type is ET
 _SMALLEST_LIBRARY = 1024
 _CHUNK = 1 << 20
 _MOST_UNPACKED = 32 << 30
-_MOST_MEMBERS = 50_000
+_MOST_TEXT = 256 << 20
+_MOST_MEMBERS = 15_000
 # Libraries pack about 5 to 1. A wheel may do far better only while it is small.
 _BOMB_SIZE, _BOMB_RATIO = 3 << 29, 100
 _MANYLINUX_ALIASES = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
@@ -84,9 +85,11 @@ def unpack(path: str, prefix: str, progress: Progress) -> Wheel:
         ]
         if not metadata:
             raise InputError(path, "it is not a wheel: it has no .dist-info folder")
-        wanted = [each for each in places if _is_wanted(each) or _is_shared_object(archive, each)]
+        binaries = [member for member in places if _may_be_library(archive, member)]
+        texts = [member for member in places if _is_wanted_text(member, bool(binaries))]
+        _require_plausible(path, binaries, texts)
+        wanted = [*binaries, *texts]
         total = sum(member.file_size for member in wanted)
-        _require_plausible(path, total, len(wanted))
 
         done = 0
 
@@ -103,12 +106,8 @@ def unpack(path: str, prefix: str, progress: Progress) -> Wheel:
                 raise InputError(path, cause) from error
         advance(total - done)
 
-    libraries = {
-        member.filename: os.path.join(prefix, places[member])
-        for member in wanted
-        if _core.is_library_name(os.path.basename(member.filename))
-        or not (_is_wanted(member) or _is_program(os.path.join(prefix, places[member])))
-    }
+    unpacked = {member.filename: os.path.join(prefix, places[member]) for member in binaries}
+    libraries = {member: file for member, file in unpacked.items() if not _is_program(file)}
     name = normalise(os.path.basename(metadata[0]).partition("-")[0])
     return Wheel(path, prefix, name, _tags(path, os.path.join(prefix, metadata[0])), libraries)
 
@@ -123,17 +122,18 @@ def _place(wheel: str, member: str) -> str:
     return os.path.normpath(f"{folder.get(match[1], 'include')}/{match[2]}")
 
 
-def _is_wanted(member: zipfile.ZipInfo) -> bool:
-    name = member.filename
-    if _core.is_library_name(os.path.basename(name)):
-        return True
-    is_text = name.endswith(_TEXT_SUFFIXES) or re.fullmatch(r"[^/]+\.dist-info/[A-Z]+", name)
-    return bool(is_text) and member.file_size <= LARGEST_TEXT
+def _is_wanted_text(member: zipfile.ZipInfo, has_libraries: bool) -> bool:
+    is_metadata = re.fullmatch(r"[^/]+\.dist-info/[A-Z]+", member.filename)
+    is_source = has_libraries and member.filename.endswith(_TEXT_SUFFIXES)
+    return bool(is_metadata or is_source) and member.file_size <= LARGEST_TEXT
 
 
-def _is_shared_object(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
+def _may_be_library(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
     """`dlopen` takes any name, so a library need not be called `*.so`."""
-    if member.file_size < _SMALLEST_LIBRARY or member.filename.endswith((".h", ".debug")):
+    name = os.path.basename(member.filename)
+    if _core.is_library_name(name):
+        return True
+    if member.file_size < _SMALLEST_LIBRARY or name.endswith((*_TEXT_SUFFIXES, ".h", ".debug")):
         return False
     try:
         with archive.open(member) as file:
@@ -143,14 +143,22 @@ def _is_shared_object(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool
 
 
 def _is_program(path: str) -> bool:
+    if _core.is_library_name(os.path.basename(path)):
+        return False
     opened = _core.ElfFiles().open(path)
     return isinstance(opened, _core.Module) and opened.executable
 
 
-def _require_plausible(path: str, total: int, members: int) -> None:
-    if total > _MOST_UNPACKED or total > max(_BOMB_SIZE, _BOMB_RATIO * os.path.getsize(path)):
-        raise InputError(path, f"it would unpack to {total / 1e9:.1f} GB, like a zip bomb")
-    if members > _MOST_MEMBERS:
+def _require_plausible(
+    path: str, binaries: list[zipfile.ZipInfo], texts: list[zipfile.ZipInfo]
+) -> None:
+    binary, text = (sum(member.file_size for member in each) for each in (binaries, texts))
+    most = min(_MOST_UNPACKED, max(_BOMB_SIZE, _BOMB_RATIO * os.path.getsize(path)))
+    if binary > most or text > _MOST_TEXT:
+        raise InputError(
+            path, f"it would unpack to {(binary + text) / 1e9:.1f} GB, like a zip bomb"
+        )
+    if len(binaries) + len(texts) > _MOST_MEMBERS:
         raise InputError(path, f"it holds over {_MOST_MEMBERS:,} libraries and Python files")
 
 
@@ -160,6 +168,10 @@ def _extract(
     os.makedirs(os.path.dirname(target), exist_ok=True)
     zeros = bytes(_CHUNK) if member.file_size > _CHUNK else None
     with archive.open(member) as source, open(target, "wb") as file:
+        file.write(start := source.read(_CHUNK))
+        advance(len(start))
+        if member.file_size > LARGEST_TEXT and not start.startswith(b"\x7fELF"):
+            return  # Its start is enough to say what it is instead.
         while chunk := source.read(_CHUNK):
             if chunk == zeros:
                 file.seek(_CHUNK, os.SEEK_CUR)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from abicheck_ops.diagnose.accelerators import is_driver_library, is_gpu_library
 from abicheck_ops.diagnose.demangle import demangle
 from abicheck_ops.hosts.frameworks import FRAMEWORKS
+from abicheck_ops.logs.refusals import REFUSALS
 from abicheck_ops.logs.scanner import MOST_FAILURES, Message, Scan
 from abicheck_ops.logs.symbols import read_symbol
 from abicheck_ops.result import Fix
@@ -40,19 +41,18 @@ class Explanation:
     schema_version: int
     failures: tuple[Failure, ...]
     harmless: tuple[Harmless, ...]
+    _has_crash: bool = field(repr=False, compare=False)
 
 
 def explain(scan: Scan) -> Explanation:
     failures = tuple(_failure(message, scan) for message in _distinct(scan)[:MOST_FAILURES])
-    return Explanation(1, failures, tuple(Harmless(*pair) for pair in scan.harmless.items()))
+    harmless = tuple(Harmless(*pair) for pair in scan.harmless.items())
+    return Explanation(1, failures, harmless, scan.has_crash)
 
 
 def _distinct(scan: Scan) -> list[Message]:
-    """Workers may each have their own folder, and a log may cut a line's start or end."""
-    by_name: dict[Message, Message] = {}
-    for message in scan.messages:
-        library, missing = (each and os.path.basename(each) for each in message[::2])
-        by_name.setdefault(message._replace(library=library, missing_library=missing), message)
+    """A log may cut a line's start or end."""
+    by_name = scan.messages
 
     def is_part_of(part: Message, whole: Message) -> bool:
         if part == whole or not (part.symbol and whole.symbol):
@@ -78,7 +78,18 @@ def _failure(message: Message, scan: Scan) -> Failure:
             f"{who} needs version {message.version}, which {provider} does not have",
             "That copy is older than the one that it was built with, and it is the one that won.",
         ]
-        remedies = [Fix(f"update {provider}, or rebuild with an older toolchain")]
+        update = f"update {provider}"
+        if message.version.startswith("GLIBC_"):  # Replacing libc alone breaks the system.
+            update = "run it on a newer Linux distribution"
+        remedies = [Fix(f"{update}, or rebuild with an older toolchain")]
+    elif message.refusal:
+        parts = [f"the loader refused {who} ({message.refusal})", REFUSALS[message.refusal]]
+    elif message.operator:
+        parts = [
+            f"PyTorch has no operator {message.operator}",
+            "Most often the library that defines it did not load, and its package hid the reason.",
+            "This line cannot settle the cause.",
+        ]
     else:
         name = message.missing_library or ""
         parts = [f"{name} was not found", *_about_library(name, scan)]
@@ -128,7 +139,7 @@ def _settle(message: Message) -> Fix:
     if message.library and message.library.startswith("/"):
         site = re.match(r".*/(site|dist)-packages(?=/)", message.library)
         command.append(site[0] if site else message.library)
-    elif not message.symbol:
+    elif not (message.symbol or message.operator):
         command.append("--all")
     text = "get the whole cause, and a fix, from the files of the environment that failed"
     return Fix(text, shlex.join(command))

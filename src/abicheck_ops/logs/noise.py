@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import re
 
-
-class Probe(NamedTuple):
-    words: str
-    meaning: str
-
-
-# After these words, "dlerror: ...: cannot open shared object file" is no failure.
-PROBE = Probe(
-    "Could not load dynamic library",
-    "TensorFlow probed for a GPU library that is absent; that matters only if you expected a GPU",
-)
+# Programs that try a library and carry on. Each pattern takes in the loader's message.
+PROBES = {
+    re.compile(
+        r"Could not (?:load dynamic|dlopen) library(?s:.{0,300}?)dlerror: \S{1,300}: cannot open"
+    ): (
+        "TensorFlow probed for a GPU library that is absent; "
+        "that matters only if you expected a GPU"
+    ),
+    re.compile(r"NCCL INFO [^\n]{0,300}?: (?:cannot open|undefined symbol)"): (
+        "NCCL probed for an optional plugin"
+    ),
+    re.compile(r"mca_base_component_repository_open: [^\n]{0,1000}?\(ignored\)"): (
+        "Open MPI skipped an optional component"
+    ),
+}
 
 _NO_GPU = "TensorFlow found no usable GPU and ran on the CPU"
 

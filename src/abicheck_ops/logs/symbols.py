@@ -32,6 +32,8 @@ class Reading(NamedTuple):
 
 
 def read_symbol(symbol: str, versions: Mapping[str, Sighting]) -> Reading:
+    if "::" in symbol:
+        return Reading(["The log has it demangled, so it cannot be looked up."], (), [])
     framework = _framework_of(symbol)
     sentences = list(_spelling(symbol, framework))
     if framework is None:
@@ -48,6 +50,9 @@ def read_symbol(symbol: str, versions: Mapping[str, Sighting]) -> Reading:
     exporting = catalog().exporting([symbol])
     if exporting:
         sentences.append(f"It is exported by {catalog().describe(exporting)}.")
+    elif symbol.startswith("_Z") and demangle(symbol) == symbol:
+        cut = "It cannot be demangled and no catalogued release has it, so it may be cut short."
+        return Reading([*sentences, cut], (), [])
     else:
         sentences.append(f"No catalogued {framework.title} release exports it.")
     sentences += _against_log(symbol, exporting, seen, framework)

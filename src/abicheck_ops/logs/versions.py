@@ -22,7 +22,10 @@ _STATED = [
     )
     for word in ("tensorflow", "TensorFlow", "Tensorflow", "torch", "PyTorch")
 ]
-_ONLY_WANTED = re.compile(r"requires |Collecting |Uninstalling |existing installation|satisfied: ")
+VERSION_WORDS = ("ensorflow", "ensorFlow", "orch", "nightly")  # One is in any line that counts.
+_ONLY_WANTED = re.compile(
+    r"requires |depends on |requested |Collecting |Uninstalling |existing installation|satisfied: "
+)
 _MOST_PER_PIECE = 200
 
 
@@ -36,9 +39,9 @@ class Sighting(NamedTuple):
 def find_versions(text: str) -> Iterator[Sighting]:
     for listing in _INSTALLED.findall(text)[-_MOST_PER_PIECE:]:
         for name, version in _IN_LIST.findall(listing):
-            yield from _sighting(name, version, 2)
+            yield from _sighting(name, version, 3)
     for name, version in _SATISFIED.findall(text):
-        yield from _sighting(name, version, 1)
+        yield from _sighting(name, version, 2)
     for pattern in _STATED:
         for _, match in zip(range(_MOST_PER_PIECE), pattern.finditer(text)):
             line = text[max(match.start() - 60, 0) : match.start()].rpartition("\n")[2]

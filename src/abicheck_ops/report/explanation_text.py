@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from abicheck_ops.logs.explanation import Explanation, Failure
 from abicheck_ops.phrases import count
 from abicheck_ops.report.escape import plain
-from abicheck_ops.report.findings import fix_lines
+from abicheck_ops.report.findings import clipped, fix_lines
 from abicheck_ops.report.style import Style
+from abicheck_ops.result import Fix
 
 
 def render_explanation(explanation: Explanation, style: Style) -> str:
@@ -23,6 +24,14 @@ def render_explanation(explanation: Explanation, style: Style) -> str:
         )
     if explanation.failures:
         blocks.append([count(len(explanation.failures), "load failure")])
+    elif explanation._has_crash:
+        blocks.append(
+            [
+                "no load failure found, but the job crashed with a segmentation fault",
+                "  An op built for another release can do that; a log cannot tell.",
+                *fix_lines([Fix("check the environment that failed", "abicheck check")], style),
+            ]
+        )
     else:
         blocks.append(["no load failure found: this log shows no ABI problem"])
     return "\n".join("".join(f"{line}\n" for line in block) for block in blocks)
@@ -32,6 +41,6 @@ def _failure_lines(failure: Failure, style: Style) -> Iterator[str]:
     headline, *sentences = failure._parts
     yield f"{style.paint('error', 'error')}: {style.paint('bold', plain(headline))}"
     if failure.demangled:
-        yield f"    wants  {plain(failure.demangled)}"
+        yield f"    wants  {clipped(plain(failure.demangled), style)}"
     yield from (f"  {plain(sentence)}" for sentence in sentences)
     yield from fix_lines(failure.fixes, style)

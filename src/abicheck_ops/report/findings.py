@@ -44,7 +44,7 @@ def fix_lines(fixes: Iterable[Fix], style: Style) -> Iterator[str]:
 
 
 def _difference_lines(difference: Difference, style: Style) -> Iterator[str]:
-    wants, has = (_clipped(plain(name or ""), style) for name in difference)
+    wants, has = (clipped(plain(name or ""), style) for name in difference)
     if has:
         wants, has = style.contrast(wants, has)
     yield f"    wants  {wants}"
@@ -52,5 +52,5 @@ def _difference_lines(difference: Difference, style: Style) -> Iterator[str]:
         yield f"    has    {has}"
 
 
-def _clipped(name: str, style: Style) -> str:
+def clipped(name: str, style: Style) -> str:
     return name if style.verbose or len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."

@@ -1,0 +1,58 @@
+"""Turns the bytes of a log into plain text, a piece at a time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from abicheck_ops.errors import InputError
+
+_CHUNK = 256 << 10
+_LONGEST_MESSAGE = 64 << 10
+_PACKED = {
+    b"\x1f\x8b": "gzip",
+    b"PK\x03\x04": "zip or spreadsheet",
+    b"\xfd7zXZ": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"BZh9": "bzip2",
+    b"\x7fELF": "ELF",
+    b"\xd0\xcf\x11\xe0": "spreadsheet",
+}
+_COLOURS = [
+    re.compile(re.escape(escape) + rb"\[[0-9;]{0,20}[mK]")
+    for escape in (b"\x1b", rb"\u001b", rb"\u001B", rb"\x1b", rb"\033", b"#033")
+]
+_UNESCAPED = {"\\n": "\n", "\\r": "\n", "\\t": " ", "\\/": "/"}
+_CODE_POINT = re.compile(r"\\u([013-9][0-9a-fA-F]{3})")  # Not the blocks of a progress bar.
+
+
+def pieces(stream: BinaryIO, name: str) -> Iterator[bytes]:
+    """The log, cut between lines."""
+    data = stream.read(_CHUNK)
+    for magic, kind in _PACKED.items():
+        if data.startswith(magic):
+            hint = "run `abicheck check` on it" if kind == "ELF" else "unpack or export it as text"
+            raise InputError(name, f"it is {kind} data, not a log; {hint}")
+    rest = b""
+    while data:
+        # Crashed jobs leave runs of NULs, and ASCII saved as UTF-16 is half NULs.
+        data = rest + data.replace(b"\0", b"")
+        tail = max(len(data) - _LONGEST_MESSAGE, 0)
+        breaks = (data.rfind(mark, tail) + len(mark) for mark in (b"\n", b"\r", b"\\n", b"},"))
+        cut = next((place for place in breaks if place > max(tail, 1)), tail)
+        yield data[:cut]
+        rest, data = data[cut:], stream.read(_CHUNK)
+    yield rest
+
+
+def clean(data: bytes) -> str:
+    """Without colour codes, and without the escapes of a JSON export."""
+    for colour in _COLOURS:
+        data = colour.sub(b"", data)
+    text = data.decode("utf-8", "replace")
+    if "\\" in text:
+        text = _CODE_POINT.sub(lambda match: chr(int(match[1], 16)), text)
+        for escaped, char in _UNESCAPED.items():
+            text = text.replace(escaped, char)
+    return text.replace("\N{NO-BREAK SPACE}", " ")
