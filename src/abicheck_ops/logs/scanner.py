@@ -22,7 +22,7 @@ from abicheck_ops.logs.versions import VERSION_WORDS, Sighting, find_versions
 MOST_FAILURES = 1000
 _PATH = r"[^\s\"'`,;:|()\[\]{}<>\\\ufffd\ufeff\u2018-\u201d]{1,1024}"
 _QUOTE = r"[`'\"\\\u2018\u2019\ufffd]{0,4}"
-_SYMBOL = re.compile(r"undefined symbol:(?: +|\s+(?=_Z))((?:\w+::)*[\w.$]*[\w$])", re.ASCII)
+_SYMBOL = re.compile(r"undefined symbol:(?: +|\s+(?=_Z))([0-9A-Z_a-z.$]*[\w$](?:::\w+)*)", re.ASCII)
 _SYMBOL_VERSION = re.compile(r"symbol ([\w.$]+),? version [\w.]+ not defined in file", re.ASCII)
 _LIBRARY = re.compile(r": cannot open shared object file(?!: (?:Permission|Too many))")
 _REFUSAL = re.compile(f": ({'|'.join(REFUSALS)})")
@@ -32,7 +32,9 @@ _VERSION = re.compile(
 )
 _OPERATOR = re.compile(r"operator (\w+::\w+) does not exist", re.ASCII)
 _CRASHES = ("Segmentation fault", "SIGSEGV")
-_NAME_BEFORE = re.compile(rf" {{0,8}}:? ?({_PATH})")  # Matched against the reversed text.
+# These two are matched against the reversed text.
+_PATH_BEFORE = re.compile(rf" {{0,8}}:? ?({_PATH})")
+_NAME_BEFORE = re.compile(r" {0,8}:? ?[^/ \n]{0,255}")
 # A path may hold spaces if it is plain where it starts.
 _SPACED_PATH = re.compile(r"(?:^|: |[\"'])(/(?:[^\s\"',;:|]| (?=[^/\s]))*/[^\s/]*)\Z", re.MULTILINE)
 # Most of a log is progress, and cleaning that would take most of the time.
@@ -121,10 +123,11 @@ class _Finder:
         backwards, size = self._backwards, len(self._text)
         seen = set()
         for match in pattern.finditer(self._text):
-            before = _NAME_BEFORE.match(backwards, size - match.start())
-            key = (before and before[1].partition("/")[0], match[0])
-            if key not in seen:
+            place = size - match.start()
+            name = _NAME_BEFORE.match(backwards, place)
+            if (key := (name and name[0], match[0])) not in seen:
                 seen.add(key)
+                before = _PATH_BEFORE.match(backwards, place)
                 yield match, self._whole_path(before) if before else ""
 
     def _whole_path(self, before: re.Match[str]) -> str:
