@@ -34,7 +34,7 @@ struct Listing {
 void classify(DIR* directory, const dirent& entry, const std::string& folder, Listing& listing) {
   std::string_view name = entry.d_name;
   if (name == "." || name == ".." || name == "__pycache__" || name == ".git") return;
-  unsigned char type = entry.d_type;
+  unsigned type = entry.d_type;
   struct stat status;
   if (type == DT_UNKNOWN &&
       fstatat(dirfd(directory), entry.d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
