@@ -244,3 +244,12 @@ class TestPyTorch:
         result = abicheck("site-packages", "--against", "torch==2.9.0")
         assert result.returncode == 2
         assert "no catalog of PyTorch" in result.stderr
+
+
+def test_it_runs_under_a_preloaded_allocator_as_on_clusters_with_tcmalloc(prefix_host):
+    prefix_host.op(*BAD)
+    allocator = subprocess.check_output(["g++", "-print-file-name=liblsan.so"], text=True).strip()
+    variables = {"LD_PRELOAD": allocator, "LSAN_OPTIONS": "detect_leaks=0"}
+    result = abicheck("env", env={**os.environ, **variables})
+    assert result.returncode == 1
+    assert "absl::lts_20210324::" in result.stdout

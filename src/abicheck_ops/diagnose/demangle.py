@@ -5,11 +5,22 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 
 _BACK_REFERENCE = re.compile(r"[ST][0-9A-Z]{0,3}_")
 _LONGEST = 4096
 _MOST_GROWTH = 1 << 17
+
+
+@cache
+def _demangler() -> Callable[[str], str]:
+    import cxxfilt
+
+    # The default one frees with libc's own `free`, which aborts under a preloaded tcmalloc or
+    # jemalloc. An empty name finds the `free` that the process really uses.
+    call: Callable[[str], str] = cxxfilt.Demangler("", "libstdc++.so.6").demangle
+    return call
 
 
 @cache
@@ -24,7 +35,7 @@ def demangle(symbol: str) -> str:
     import cxxfilt
 
     try:
-        readable: str = cxxfilt.demangle(symbol)
+        readable = _demangler()(symbol)
     except cxxfilt.Error:
         return symbol
     return readable if len(readable) <= 16 * _LONGEST else symbol
