@@ -9,6 +9,8 @@ namespace {
 
 using Kind = Refusal::Kind;
 
+constexpr uint64_t kLargeTable = 1 << 20;  // Bytes of names that repay starting threads.
+
 // Reopens a file that was read earlier, when failing to is the file's own news.
 template <typename Read>
 auto reread(const FileAddress& address, Read read) {
@@ -51,10 +53,16 @@ void ElfModule::each_export(const std::function<void(std::string_view, VersionTa
 std::vector<std::string> ElfModule::kin(std::string_view name) const {
   size_t group = kin_group(name);
   const KinIndex& index = kin_[group].get([&] {
-    KinIndex::Entries entries;
-    symbols_.each_definition([&](uint32_t symbol, std::string_view exported) {
-      if (kin_group(exported) == group) entries.emplace_back(kin_key(exported), symbol);
+    std::vector<KinIndex::Entries> parts(symbols_.strings().size() > kLargeTable ? usable_cores()
+                                                                                 : 1);
+    parallel_for(parts.size(), [&](size_t part) {
+      auto add = [&](uint32_t symbol, std::string_view exported) {
+        if (kin_group(exported) == group) parts[part].emplace_back(kin_key(exported), symbol);
+      };
+      symbols_.each_definition(add, part, parts.size());
     });
+    KinIndex::Entries entries;
+    for (const auto& part : parts) entries.insert(entries.end(), part.begin(), part.end());
     return KinIndex(entries);
   });
   std::vector<std::string> names;
@@ -113,7 +121,12 @@ const std::vector<Reference>& ElfModule::unreachable_definitions() const {
   return unreachable_.get([&] {
     std::vector<Reference> result;
     TextBudget budget = symbols_.budget();
-    for (auto [index, static_tls] : relocated().defined) {
+    const auto& defined = relocated().defined;
+    for (size_t i = 0; i < defined.size(); ++i) {
+      if (size_t ahead = i + SymbolTable::kReadAhead; ahead < defined.size()) {
+        symbols_.prefetch_name(defined[ahead].first);
+      }
+      auto [index, static_tls] = defined[i];
       Reference reference = reference_to(index, static_tls);
       budget.spend(reference.name);
       VersionTag own = symbols_.version(index);

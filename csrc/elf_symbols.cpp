@@ -5,7 +5,6 @@ namespace {
 
 constexpr uint64_t kGnuHeaderSize = 16;
 constexpr uint64_t kSysvHeaderSize = 8;
-constexpr uint64_t kReadAhead = 12;
 constexpr uint64_t kLongestChain = 1 << 16;  // Linkers aim for chains of a few symbols.
 
 uint32_t sysv_hash(std::string_view name) {
@@ -113,13 +112,15 @@ std::pair<uint64_t, uint64_t> SymbolTable::hashed_range() const {
   return {first_hashed_, last + 1};
 }
 
-void SymbolTable::each_definition(
-    const std::function<void(uint32_t, std::string_view)>& visit) const {
+void SymbolTable::each_definition(const std::function<void(uint32_t, std::string_view)>& visit,
+                                  uint64_t part, uint64_t parts) const {
   TextBudget text = budget();
   auto [first, end] = hashed_range();
+  uint64_t share = (end - first) / parts + 1;
+  first += part * share;
+  end = std::min(end, first + share);
   for (uint64_t index = first; index < end; ++index) {
-    // Symbols are in hash order and their names are not, so each name is a cache miss.
-    if (index + kReadAhead < end) strings_->prefetch(symbol(index + kReadAhead).st_name);
+    if (index + kReadAhead < end) prefetch_name(index + kReadAhead);
     Elf64_Sym entry = symbol(index);
     if (is_definition(entry)) visit(static_cast<uint32_t>(index), text.spend(name(entry)));
   }

@@ -29,11 +29,18 @@ class SymbolTable {
   std::string_view name(const Elf64_Sym& symbol) const { return strings_->string(symbol.st_name); }
   VersionTag version(uint64_t index) const;
 
+  // Symbols are in hash order and their names are not, so each name is a cache miss
+  // unless it is asked for this many symbols ahead.
+  static constexpr uint64_t kReadAhead = 12;
+  void prefetch_name(uint64_t index) const { strings_->prefetch(symbol(index).st_name); }
+
   // Enough for every name to be read several times over.
   TextBudget budget() const { return TextBudget(8 * strings_->size() + (32 << 20)); }
 
   std::optional<Elf64_Sym> find(const Reference& reference, const VersionMatcher& matcher) const;
-  void each_definition(const std::function<void(uint32_t, std::string_view)>& visit) const;
+  // Visits one of several equal parts of the table, so that threads can share it.
+  void each_definition(const std::function<void(uint32_t, std::string_view)>& visit,
+                       uint64_t part = 0, uint64_t parts = 1) const;
   void require_intact() const;
 
  private:

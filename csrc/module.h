@@ -37,9 +37,15 @@ struct Linkage {
   bool executable_stack = false;
 };
 
+// hash * 33 + byte for each byte, four at a time, since mangled names are long.
 inline uint32_t gnu_hash(std::string_view name) {
+  auto byte = [&](size_t i) -> uint32_t { return static_cast<unsigned char>(name[i]); };
   uint32_t hash = 5381;
-  for (char c : name) hash = hash * 33 + static_cast<unsigned char>(c);
+  for (; name.size() >= 4; name.remove_prefix(4)) {
+    hash = hash * (33 * 33 * 33 * 33) + (byte(0) * 33 + byte(1)) * (33 * 33) +
+           (byte(2) * 33 + byte(3));
+  }
+  for (size_t i = 0; i < name.size(); ++i) hash = hash * 33 + byte(i);
   return hash;
 }
 

@@ -91,10 +91,13 @@ class DerivedTableReader {
     find_classes();
     std::vector<DerivedTable> tables;
     if (classes_.empty()) return tables;
-    for (const Pointer& pointer : pointers_) {
+    for (size_t i = 0; i < pointers_.size(); ++i) {
+      const Pointer& pointer = pointers_[i];
+      // A table's typeinfo follows an offset, and most pointers follow another pointer.
+      if (i > 0 && pointers_[i - 1].at == pointer.at - kWord) continue;
       std::optional<uint64_t> typeinfo = targets_.address(pointer);
       auto found = typeinfo ? classes_.find(*typeinfo) : classes_.end();
-      if (found == classes_.end() || targets_.at(pointer.at - kWord)) continue;
+      if (found == classes_.end()) continue;
       std::optional<uint64_t> to_top = words_.at(pointer.at - kWord);
       if (!to_top || is_base_entry(pointer.at)) continue;
       DerivedTable table{copy(targets_.name(pointer)), found->second.name_at, {}, {}, {}};

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from abicheck_ops import _core
 from abicheck_ops.checking.session import Session
@@ -126,15 +127,23 @@ def _classify(members: list[Subject]) -> list[Subject]:
     ]
 
 
+@cache
+def _framework_named(library: str) -> Framework | None:
+    """The framework that has a library of this name."""
+    name = os.path.basename(library)
+    return next((each for each in FRAMEWORKS.values() if each.libraries.fullmatch(name)), None)
+
+
 def _directly(subject: Subject, needed: list[str], package: Sequence[Subject]) -> Subject:
     if subject.part_of:
         return subject
-    name = os.path.basename(subject.file.path)
+    folder, _, name = subject.file.path.rpartition("/")
+    linked = list(map(_framework_named, needed))
     for framework in FRAMEWORKS.values():
-        if framework.libraries.fullmatch(name):  # A package's private copy is no op.
+        if _framework_named(name) is framework:  # A package's private copy is no op.
             return subject._replace(imports=())
-        links = any(framework.libraries.fullmatch(os.path.basename(each)) for each in needed)
-        is_plugin = os.path.basename(os.path.dirname(subject.file.path)) == framework.plugin_folder
+        links = any(each is framework for each in linked)
+        is_plugin = folder.rpartition("/")[2] == framework.plugin_folder
         imports = [each for each in subject.imports if each in framework.vocabulary]
         if imports and not links:
             imports = not_defined_in(package, imports)
