@@ -72,6 +72,12 @@ Listing list(const std::string& root, const std::string& folder) {
   return listing;
 }
 
+bool is_among(const std::string& folder, const std::vector<std::string>& tails) {
+  std::string path = '/' + folder;
+  return std::any_of(tails.begin(), tails.end(),
+                     [&](const std::string& tail) { return ends_with(path, '/' + tail + '/'); });
+}
+
 std::set<FileId> ancestors(std::string folder) {
   std::set<FileId> found;
   struct stat status;
@@ -94,14 +100,16 @@ bool is_library_name(std::string_view name) {
 
 // One level at a time, so that the result does not depend on the threads. Links
 // wait until the real folders are done, so that a file is found by its own path.
-Walk walk(const std::string& root) {
+Walk walk(const std::string& root, const std::vector<std::string>& skipped) {
   std::string prefix = root + '/';
   std::set<FileId> entered = ancestors(prefix);
   Walk result;
   std::vector<std::string> level{""}, links;
   while (!level.empty()) {
     std::vector<Listing> listings(level.size());
-    parallel_for(level.size(), [&](size_t i) { listings[i] = list(prefix, level[i]); });
+    parallel_for(level.size(), [&](size_t i) {
+      if (!is_among(level[i], skipped)) listings[i] = list(prefix, level[i]);
+    });
     bool is_root = level.front().empty();
     level.clear();
     for (Listing& listing : listings) {

@@ -20,6 +20,7 @@ bool is_library_name(std::string_view name);
 
 // Follows symlinks to folders, as Spack views and Nix profiles need, but enters
 // no folder twice and never climbs to one that holds the root.
-Walk walk(const std::string& root);
+// `skipped` are the last parts of the paths of folders that are not entered.
+Walk walk(const std::string& root, const std::vector<std::string>& skipped);
 
 }  // namespace abicheck

@@ -85,6 +85,8 @@ def test_the_walk_finds_libraries_by_name_and_enters_each_folder_once(lab):
     lab.write("outside/z.so")
     for link, target in {"again": "a", "up": "..", "loop": "loop", "view": "../outside"}.items():
         os.symlink(target, f"root/{link}")
-    found = _core.walk("root")
-    assert found.libraries == sorted([*names, "view/z.so"])
+    for name in ("host/include/skipped.so", "a/ghost/include/kept.so"):
+        lab.write(f"root/{name}")
+    found = _core.walk("root", ["host/include"])
+    assert found.libraries == sorted([*names, "view/z.so", "a/ghost/include/kept.so"])
     assert found.wheels == ["p.whl"]

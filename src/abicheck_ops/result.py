@@ -9,6 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from abicheck_ops.demangle import demangle
+
 Verdict = Literal["loads", "fails", "unknown"]
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -53,10 +55,13 @@ class MissingVersion:
 @dataclass(frozen=True)
 class MissingSymbol:
     name: str
-    demangled: str
     needed_by: str
     cause: str
     host_has: str | None
+
+    @property
+    def demangled(self) -> str:
+        return demangle(self.name)
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,8 @@ class Fix:
 
 
 class Difference(NamedTuple):
+    """Mangled names. Most are never shown, so a report demangles those that are."""
+
     wants: str
     has: str | None
 

@@ -18,6 +18,7 @@ from abicheck_ops.checking.stage import Stage
 from abicheck_ops.checking.target_check import TargetCheck
 from abicheck_ops.diagnose.drafts import make_finding
 from abicheck_ops.errors import InputError
+from abicheck_ops.hosts.frameworks import HEADER_FOLDERS
 from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.inputs.targets import (
     Target,
@@ -77,11 +78,13 @@ class _Run:
     def _add_target(self, path: str | Environment) -> None:
         session = self._session
         if isinstance(path, Environment):
-            target = target_of_environment(path)
+            target = target_of_environment(path, HEADER_FOLDERS)
         elif path.endswith(".whl") and not os.path.isdir(path):
             target = target_of_wheel(session.wheel(path))
         else:
-            target = target_of_path(path, session.variables, self._options.everything)
+            target = target_of_path(
+                path, session.variables, self._options.everything, HEADER_FOLDERS
+            )
         self._errors += target.unreadable
         if target.files or not target.wheels_inside:
             self._targets.append(target)

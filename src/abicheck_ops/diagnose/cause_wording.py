@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from abicheck_ops.demangle import demangle
 from abicheck_ops.diagnose import accelerators
-from abicheck_ops.diagnose.demangle import demangle
 from abicheck_ops.diagnose.evidence import Case
 from abicheck_ops.diagnose.root_cause import MENDED_BY_FLAGS, RootCause
 from abicheck_ops.diagnose.spelling import string_abi

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abicheck_ops import _core
+from abicheck_ops.demangle import demangle
 from abicheck_ops.diagnose import fixes
-from abicheck_ops.diagnose.demangle import demangle
 from abicheck_ops.diagnose.drafts import make_finding, subjects_of
 from abicheck_ops.diagnose.evidence import Assessment, Case
 from abicheck_ops.phrases import count, series

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from abicheck_ops.diagnose.evidence import Case
-from abicheck_ops.hosts.claims import Claim, minor_of
+from abicheck_ops.hosts.claims import minor_of
 from abicheck_ops.hosts.framework import Framework
 from abicheck_ops.hosts.known_packages import KnownPackage, known_package
 from abicheck_ops.phrases import release_ranges
@@ -136,7 +136,7 @@ def _pins(case: Case, framework: Framework, info: Host) -> Iterator[Fix]:
     if case.running.origin != "pip":
         return
     if case.fit is None or not _is_claim_catalogued(case):
-        if not Claim(case.claim.declared).admits(info.version):
+        if not case.claim.declares(info.version):
             text = f"install the {framework.title} that its metadata asks for"
             wanted = case.claim.declared[0]
             yield Fix(text, _replace_host(info, wanted.name, str(wanted)))

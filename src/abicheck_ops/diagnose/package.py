@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from abicheck_ops.diagnose import crash_findings
 from abicheck_ops.diagnose.causes import Explained, Siblings, explain_symbols
-from abicheck_ops.diagnose.demangle import demangle
 from abicheck_ops.diagnose.drafts import short_path
 from abicheck_ops.diagnose.evidence import Assessment, Case
 from abicheck_ops.diagnose.file_findings import doubt_findings, refusal_findings
@@ -46,9 +45,7 @@ def _library(case: Case, assessment: Assessment, explained: Explained) -> Librar
     subject, outcome = assessment.subject, assessment.outcome
     shown = {library: _shown(case, assessment, library) for library in outcome.plan.fresh}
     symbols = (
-        MissingSymbol(
-            symbol.name, demangle(symbol.name), shown[symbol.needed_by], cause.code, cause.host_has
-        )
+        MissingSymbol(symbol.name, shown[symbol.needed_by], cause.code, cause.host_has)
         for symbol, cause in explained
     )
     versions = (MissingVersion(each.library, each.version) for each in outcome.unmet_versions)

@@ -11,7 +11,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from abicheck_ops.diagnose.demangle import demangle
+from abicheck_ops.demangle import demangle
 from abicheck_ops.hosts.facts import abseil_namespace
 from abicheck_ops.rules import RANK
 

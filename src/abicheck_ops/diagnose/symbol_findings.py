@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
+from abicheck_ops.demangle import demangle
 from abicheck_ops.diagnose import accelerators, fixes
 from abicheck_ops.diagnose.cause_wording import describe
 from abicheck_ops.diagnose.causes import Cause, Explained
-from abicheck_ops.diagnose.demangle import demangle
 from abicheck_ops.diagnose.drafts import failure_headline, make_finding, subjects_of
 from abicheck_ops.diagnose.evidence import Assessment, Case, Subject
 from abicheck_ops.diagnose.root_cause import (
@@ -45,7 +45,7 @@ def symbol_finding(case: Case, explained: Sequence[Explained]) -> Finding | None
         failure_headline(case, failing, failing[0].hurts),
         tuple(_file_line(case, each, causes) for each, causes in lacking),
         (*_share(case, failing), *describe(root, case)),
-        _differences(causes),
+        _differences(causes, failing[0].hurts),
     )
     package, subjects = case.owner.package, subjects_of(failing)
     if not failing[0].hurts:
@@ -72,18 +72,16 @@ def _share(case: Case, failing: Sequence[Assessment]) -> Iterator[str]:
         yield f"That is {len(failing)} of its {whole}."
 
 
-def _differences(causes: Mapping[str, Cause]) -> tuple[Difference, ...]:
+def _differences(causes: Mapping[str, Cause], hurts: bool) -> tuple[Difference, ...]:
     """Those that show the root cause alone come first, and of those the shortest."""
 
     def clarity(name: str) -> tuple[int, bool, int, int]:
         cause = causes[name]
-        return RANK[cause.code], not cause.host_has, len(cause.also), len(demangle(name))
+        shown = demangle(name) if hurts else name  # A healthy run loads no demangler.
+        return RANK[cause.code], not cause.host_has, len(cause.also), len(shown)
 
     pairs = ((name, causes[name].host_has) for name in sorted(causes, key=clarity))
-    return tuple(
-        Difference(demangle(name), demangle(has) if has and has != name else None)
-        for name, has in pairs
-    )
+    return tuple(Difference(name, None if has == name else has) for name, has in pairs)
 
 
 def _provenance(subject: Subject) -> Iterator[str]:

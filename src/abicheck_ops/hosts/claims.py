@@ -9,7 +9,8 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck_ops.hosts.framework import Framework
@@ -40,18 +41,35 @@ class Platform(NamedTuple):
     python: str | None  # such as "3.11", where it is known
 
 
-class Claim(NamedTuple):
-    declared: tuple[Declared, ...] = ()
-    built_for: str | None = None  # a minor release, such as "2.14"
-    evidence: str = ""  # for `built_for`
+class Claim:
+    def __init__(
+        self,
+        lines: Sequence[str] = (),
+        platform: Platform | None = None,
+        built_for: str | None = None,
+        evidence: str = "",
+    ) -> None:
+        self._lines = lines  # its requirements that name the framework
+        self._platform = platform
+        self.built_for = built_for  # a minor release, such as "2.14"
+        self.evidence = evidence  # for `built_for`
+
+    @cached_property
+    def declared(self) -> tuple[Declared, ...]:
+        return _declared(self._lines, self._platform) if self._platform else ()
 
     def admits(self, version: str) -> bool:
         """Whether the package may be for this version's minor release."""
-        minor = minor_of(version)
-        if minor is None:
-            return True
         if self.built_for:
-            return self.built_for == minor
+            return minor_of(version) in (None, self.built_for)
+        return self.declares(version)
+
+    def declares(self, version: str) -> bool:
+        """The same, by its requirements alone."""
+        minor = minor_of(version)
+        # Reading markers costs a tenth of a check, and where all lines agree they do not matter.
+        if minor is None or all(_names_a_range_with(line, version) for line in self._lines):
+            return True
         return not self.declared or any(
             each.versions.contains(f"{minor}.{patch}", prereleases=True)
             for each in self.declared
@@ -75,14 +93,33 @@ def minor_of(version: str) -> str | None:
 
 
 def read_claim(owner: Owner, framework: Framework, platform: Platform) -> Claim:
-    lines = owner.distribution.requirements if owner.distribution else []
-    declared = _declared(lines, framework, platform)
-    built_for, evidence = next(_build_records(owner, framework, bool(declared)), (None, ""))
-    return Claim(declared, built_for, evidence)
+    lines = [
+        line
+        for line in (owner.distribution.requirements if owner.distribution else [])
+        if framework.distributions.fullmatch(normalise(_name_and_range(line)[0]))
+    ]
+    required = Claim(lines, platform)
+    record = next(_build_records(owner, framework, required), None)
+    return Claim(lines, platform, *record) if record else required
+
+
+def _name_and_range(line: str) -> tuple[str, str]:
+    match = re.match(r"\s*([\w.-]*)\s*(?:\[.*?\])?\s*\(?([^;)]*)", line)
+    assert match  # Every part is optional.
+    return match[1], match[2]
+
+
+def _names_a_range_with(line: str, version: str) -> bool:
+    from packaging.specifiers import SpecifierSet
+
+    try:
+        return SpecifierSet(_name_and_range(line)[1]).contains(version, prereleases=True)
+    except ValueError:
+        return False
 
 
 def _build_records(
-    owner: Owner, framework: Framework, has_declared: bool
+    owner: Owner, framework: Framework, required: Claim
 ) -> Iterator[tuple[str | None, str]]:
     try:
         recorded = json.loads(read_text(os.path.join(owner.root, owner.top, "metadata.json")))
@@ -96,19 +133,13 @@ def _build_records(
             yield f"{label[1]}.{label[2]}", "its version number"
         known = known_package(package.name)
         # Six short parts are two versions joined, the framework's first.
-        is_joined = not has_declared and re.fullmatch(r"[12](\.\d\d?){5}", public)
+        is_joined = re.fullmatch(r"[12](\.\d\d?){5}", public) and not required.declared
         if is_joined or (known and known.shares_version):
             yield minor_of(public), "its version number"
 
 
-def _declared(lines: list[str], framework: Framework, platform: Platform) -> tuple[Declared, ...]:
+def _declared(lines: Sequence[str], platform: Platform) -> tuple[Declared, ...]:
     """The unconditional requirement, and each extra whose range overlaps it."""
-    names = (re.split(r"[^\w.-]", line.strip(), maxsplit=1)[0] for line in lines)
-    lines = [
-        line
-        for line, name in zip(lines, names)
-        if framework.distributions.fullmatch(normalise(name))
-    ]
     always: list[Declared] = []
     extras: list[Declared] = []
     for markers in _markers(platform):

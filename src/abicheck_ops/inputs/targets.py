@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck_ops import _core
@@ -66,7 +66,9 @@ def absolute(path: str) -> str:
     return os.path.normpath(os.path.join(os.path.realpath((head + dots)[1:]), tail))
 
 
-def target_of_path(typed: str, variables: Mapping[str, str], everything: bool) -> Target:
+def target_of_path(
+    typed: str, variables: Mapping[str, str], everything: bool, skipped: Sequence[str]
+) -> Target:
     try:
         is_folder = stat.S_ISDIR(os.stat(typed).st_mode)
     except OSError as error:
@@ -82,7 +84,7 @@ def target_of_path(typed: str, variables: Mapping[str, str], everything: bool) -
     if path == environment.prefix and not everything:
         folders = [root.folder for root in own if root.is_site]
     folders += [folder for root in linked for folder in _packages_in(root)]
-    target = _collect(typed, environment, folders, path)
+    target = _collect(typed, environment, folders, path, skipped)
     # Environments hold wheels too, such as pip's own; those are not what is meant.
     if target.files and (environment.prefix or site_around(path)):
         at_top = (each for each in target.wheels_inside if _is_directly_in(each, typed))
@@ -94,10 +96,10 @@ def _is_directly_in(shown: str, folder: str) -> bool:
     return shown == os.path.join(folder, os.path.basename(shown))
 
 
-def target_of_environment(environment: Environment) -> Target:
+def target_of_environment(environment: Environment, skipped: Sequence[str]) -> Target:
     folders = [folder for root in environment.roots for folder in _packages_in(root)]
     label = environment.prefix or environment.roots[0].folder
-    return _collect(label, environment, folders, label)._replace(wheels_inside=())
+    return _collect(label, environment, folders, label, skipped)._replace(wheels_inside=())
 
 
 def environment_of_wheel(wheel: Wheel) -> Environment:
@@ -132,7 +134,9 @@ def _packages_in(root: ImportRoot) -> Iterator[str]:
             yield path
 
 
-def _collect(label: str, environment: Environment, places: list[str], base: str) -> Target:
+def _collect(
+    label: str, environment: Environment, places: list[str], base: str, skipped: Sequence[str]
+) -> Target:
     def shown(path: str) -> str:
         inside = "" if path == base else relative_to(path, base)
         return path if inside is None else os.path.join(label, inside) if inside else label
@@ -143,7 +147,7 @@ def _collect(label: str, environment: Environment, places: list[str], base: str)
         if not os.path.isdir(place):
             libraries[place] = None
             continue
-        found = _core.walk(place)
+        found = _core.walk(place, skipped)
         libraries.update(dict.fromkeys(os.path.join(place, name) for name in found.libraries))
         wheels += [shown(os.path.join(place, name)) for name in found.wheels]
         unreadable += [

@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from abicheck_ops.demangle import demangle
 from abicheck_ops.diagnose.accelerators import is_driver_library, is_gpu_library
-from abicheck_ops.diagnose.demangle import demangle
 from abicheck_ops.hosts.frameworks import FRAMEWORKS
 from abicheck_ops.logs.refusals import REFUSALS
 from abicheck_ops.logs.scanner import MOST_FAILURES, Message, Scan

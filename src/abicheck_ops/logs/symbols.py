@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from abicheck_ops import _core
+from abicheck_ops.demangle import demangle
 from abicheck_ops.diagnose.accelerators import is_runtime_symbol
-from abicheck_ops.diagnose.demangle import demangle
 from abicheck_ops.diagnose.severity import is_host_symbol
 from abicheck_ops.diagnose.spelling import nearest, string_abi
 from abicheck_ops.hosts.catalog import catalog, pin

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from abicheck_ops.demangle import demangle
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import Style
 from abicheck_ops.result import MOST_FILES, Difference, Finding, Fix
@@ -44,7 +45,7 @@ def fix_lines(fixes: Iterable[Fix], style: Style) -> Iterator[str]:
 
 
 def _difference_lines(difference: Difference, style: Style) -> Iterator[str]:
-    wants, has = (clipped(plain(name or ""), style) for name in difference)
+    wants, has = (clipped(plain(demangle(name or "")), style) for name in difference)
     if has:
         wants, has = style.contrast(wants, has)
     yield f"    wants  {wants}"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 
+from abicheck_ops.result import MissingSymbol
+
 
 def render_json(value: object) -> str:
     """Any of the result's dataclasses, without its private fields."""
@@ -11,4 +13,7 @@ def render_json(value: object) -> str:
 
 
 def _public_fields(value: object) -> dict[str, object]:
-    return {name: field for name, field in vars(value).items() if not name.startswith("_")}
+    fields = {name: field for name, field in vars(value).items() if not name.startswith("_")}
+    if isinstance(value, MissingSymbol):
+        return {"name": value.name, "demangled": value.demangled, **fields}
+    return fields
