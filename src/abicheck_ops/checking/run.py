@@ -76,15 +76,14 @@ class _Run:
         return NamedHosts(hosts, DECLARED in self._options.against, bool(self._errors))
 
     def _add_target(self, path: str | Environment) -> None:
-        session = self._session
+        session, everything = self._session, self._options.everything
+        skipped = [] if everything else HEADER_FOLDERS
         if isinstance(path, Environment):
-            target = target_of_environment(path, HEADER_FOLDERS)
+            target = target_of_environment(path, skipped)
         elif path.endswith(".whl") and not os.path.isdir(path):
             target = target_of_wheel(session.wheel(path))
         else:
-            target = target_of_path(
-                path, session.variables, self._options.everything, HEADER_FOLDERS
-            )
+            target = target_of_path(path, session.variables, everything, skipped)
         self._errors += target.unreadable
         if target.files or not target.wheels_inside:
             self._targets.append(target)
