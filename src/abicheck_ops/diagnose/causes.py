@@ -102,12 +102,14 @@ def _compare_with_host(
         for name, place in zip(names, _core.first_definers(modules, names))
         if place is not None
     }
-    rest = [name for name in names if name not in causes]
-    kin = dict(zip(rest, _core.kin_among(near, rest[:_MOST_COMPARED])))
-    for name in rest:
+    rest = {name: siblings(name) for name in names if name not in causes}
+    # The very symbol in another build of this release says more than any near name.
+    unsettled = [name for name, builds in rest.items() if not builds]
+    kin = dict(zip(unsettled, _core.kin_among(near, unsettled[:_MOST_COMPARED])))
+    for name, builds in rest.items():
         match = nearest(name, kin.get(name, []))
         match = match and _credible(name, match, running, has_new_strings)
-        causes[name] = _judge(name, match, running, siblings)
+        causes[name] = _judge(name, match, running, builds)
     return causes
 
 
@@ -126,7 +128,7 @@ def _credible(name: str, match: Match, running: Running, has_new_strings: bool) 
     return Match(match.has, differences)
 
 
-def _judge(name: str, match: Match | None, running: Running, siblings: Siblings) -> Cause:
+def _judge(name: str, match: Match | None, running: Running, builds: Sequence[str]) -> Cause:
     info = running.info
     is_abseil = _core.home_of(name) == "absl" or name.startswith("Absl")
     is_other_abseil = is_abseil and info is not None and abseil_namespace([name]) != info.abseil
@@ -136,7 +138,7 @@ def _judge(name: str, match: Match | None, running: Running, siblings: Siblings)
         return Cause(match.differences[0], match.has, match.differences[1:])
     if match and is_other_abseil:
         return Cause("abseil-lts", match.has, ("changed-signature",))
-    if builds := siblings(name):
+    if builds:
         return Cause("host-variant", where=tuple(builds))
     if info and info.accelerator == "cpu" and accelerators.is_gpu_symbol(name):
         return Cause("host-variant")
