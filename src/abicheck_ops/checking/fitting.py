@@ -55,9 +55,7 @@ def sibling_builds(info: Host) -> Siblings:
     builds = catalog().builds_of(info.version)
 
     def exporting(symbol: str) -> list[str]:
-        having = (
-            [host for host in catalog().exporting([symbol]) if host in builds] if builds else []
-        )
+        having = [host for host in builds if catalog().exports(host, symbol)]
         if len(having) == len(builds) or any(host.release[0] == info.name for host in having):
             return []
         return [str(host.record.info) for host in having]

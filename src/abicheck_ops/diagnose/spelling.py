@@ -57,6 +57,7 @@ def string_abi(symbol: str) -> str | None:
     return "old" if re.search(r"std::(string\b|basic_string<|list<)", demangle(symbol)) else None
 
 
+@cache
 def _distance(wanted: str, match: Match) -> tuple[bool, int, int]:
     words = [set(re.findall(r"\w+", _read(name).without_homes)) for name in (wanted, match.has)]
     is_guess = match.differences[0] == "changed-signature"

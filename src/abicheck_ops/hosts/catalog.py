@@ -26,13 +26,20 @@ class Catalog:
 
     def exporting(self, symbols: Sequence[str]) -> list[StoredHost]:
         """The releases that export all of these from some library that their import loads."""
-        unknown = [symbol for symbol in symbols if symbol not in self._exporters]
-        for symbol, modules in zip(unknown, self._snapshot.store.exporters(unknown)):
-            self._exporters[symbol] = frozenset(self._place[module] for module in modules)
+        self._look_up(symbols)
         places = set(range(len(self.hosts))).intersection(
             *map(self._exporters.__getitem__, symbols)
         )
         return [self.hosts[place] for place in sorted(places)]
+
+    def exports(self, host: StoredHost, symbol: str) -> bool:
+        self._look_up([symbol])
+        return self._place[host.record.libraries[0].module] in self._exporters[symbol]
+
+    def _look_up(self, symbols: Sequence[str]) -> None:
+        if unknown := [symbol for symbol in symbols if symbol not in self._exporters]:
+            for symbol, modules in zip(unknown, self._snapshot.store.exporters(unknown)):
+                self._exporters[symbol] = frozenset(self._place[module] for module in modules)
 
     @cached_property
     def pythons(self) -> dict[tuple[str, str], list[str]]:
