@@ -115,7 +115,8 @@ def test_colour_on_a_terminal(site, variables, coloured):
 def test_the_python_api_returns_the_json_as_typed_values(site):
     def public(value):
         if dataclasses.is_dataclass(value):
-            return {k: public(v) for k, v in vars(value).items() if not k.startswith("_")}
+            names = (each.name for each in dataclasses.fields(value))
+            return {name: public(getattr(value, name)) for name in names if name[0] != "_"}
         return list(map(public, value)) if isinstance(value, tuple) else value
 
     report = abicheck_ops.check(Path(site))

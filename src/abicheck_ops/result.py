@@ -55,13 +55,14 @@ class MissingVersion:
 @dataclass(frozen=True)
 class MissingSymbol:
     name: str
+    demangled: str = field(init=False)
     needed_by: str
     cause: str
     host_has: str | None
 
-    @property
-    def demangled(self) -> str:
-        return demangle(self.name)
+
+# A field like any other to its readers, but worked out on demand: most are never read.
+MissingSymbol.demangled = property(lambda self: demangle(self.name))  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)

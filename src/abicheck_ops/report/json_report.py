@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-
-from abicheck_ops.result import MissingSymbol
+from dataclasses import fields
+from typing import Any
 
 
 def render_json(value: object) -> str:
@@ -12,8 +12,6 @@ def render_json(value: object) -> str:
     return json.dumps(value, default=_public_fields) + "\n"
 
 
-def _public_fields(value: object) -> dict[str, object]:
-    fields = {name: field for name, field in vars(value).items() if not name.startswith("_")}
-    if isinstance(value, MissingSymbol):
-        return {"name": value.name, "demangled": value.demangled, **fields}
-    return fields
+def _public_fields(value: Any) -> dict[str, object]:
+    names = (each.name for each in fields(value))
+    return {name: getattr(value, name) for name in names if not name.startswith("_")}
