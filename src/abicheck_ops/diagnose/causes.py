@@ -107,7 +107,7 @@ def _compare_with_host(
     unsettled = [name for name, builds in rest.items() if not builds]
     kin = dict(zip(unsettled, _core.kin_among(near, unsettled[:_MOST_COMPARED])))
     for name, builds in rest.items():
-        match = nearest(name, kin.get(name, []))
+        match = nearest(name, *kin.get(name, []))
         match = match and _credible(name, match, running, has_new_strings)
         causes[name] = _judge(name, match, running, builds)
     return causes

@@ -42,7 +42,8 @@ class _Reading(NamedTuple):
     name: tuple[str, ...]  # the function's own qualified name, in parts
 
 
-def nearest(wanted: str, candidates: list[str]) -> Match | None:
+@cache
+def nearest(wanted: str, *candidates: str) -> Match | None:
     """The candidate that is most plausibly the wanted function."""
     matches = [Match(has, found) for has in candidates if (found := _differences(wanted, has))]
     return min(matches, key=lambda match: _distance(wanted, match), default=None)
@@ -57,11 +58,14 @@ def string_abi(symbol: str) -> str | None:
     return "old" if re.search(r"std::(string\b|basic_string<|list<)", demangle(symbol)) else None
 
 
-@cache
 def _distance(wanted: str, match: Match) -> tuple[bool, int, int]:
-    words = [set(re.findall(r"\w+", _read(name).without_homes)) for name in (wanted, match.has)]
     is_guess = match.differences[0] == "changed-signature"
-    return is_guess, len(words[0] ^ words[1]), len(match.differences)
+    return is_guess, len(_words(wanted) ^ _words(match.has)), len(match.differences)
+
+
+@cache
+def _words(symbol: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", _read(symbol).without_homes))
 
 
 @cache

@@ -20,6 +20,7 @@ from abicheck_ops.inputs.files import read_text
 from abicheck_ops.inputs.owners import Owner
 
 if TYPE_CHECKING:
+    from packaging.requirements import Requirement
     from packaging.specifiers import SpecifierSet
 
 # What a package's developers install says nothing of what its binaries were built for.
@@ -142,9 +143,12 @@ def _declared(lines: Sequence[str], platform: Platform) -> tuple[Declared, ...]:
     """The unconditional requirement, and each extra whose range overlaps it."""
     always: list[Declared] = []
     extras: list[Declared] = []
+    requirements = list(filter(None, map(_parse, lines)))
     for markers in _markers(platform):
         required: dict[str, SpecifierSet] = {}
-        for (name, versions), is_extra in filter(None, (_applied(e, markers) for e in lines)):
+        for (name, versions), is_extra in filter(
+            None, (_applied(e, markers) for e in requirements)
+        ):
             if is_extra:
                 extras.append(Declared(name, versions))
             else:  # An installer meets them all at once.
@@ -155,19 +159,25 @@ def _declared(lines: Sequence[str], platform: Platform) -> tuple[Declared, ...]:
     return tuple(dict.fromkeys(always + extras))
 
 
-def _applied(line: str, markers: dict[str, str]) -> tuple[Declared, bool] | None:
-    """A requirement whose marker holds, and whether that takes an extra."""
+def _parse(line: str) -> Requirement | None:
     from packaging.requirements import Requirement
 
     try:
-        requirement = Requirement(line)
+        return Requirement(line)
+    except (ValueError, RecursionError):
+        return None  # pip ignores a requirement that it cannot parse, or refuses the package.
+
+
+def _applied(requirement: Requirement, markers: dict[str, str]) -> tuple[Declared, bool] | None:
+    """A requirement whose marker holds, and whether that takes an extra."""
+    try:
         marker = requirement.marker
         named = re.findall(r'extra == "([^"]+)"', str(marker))
         for extra in ("", *(name for name in named if not _DEVELOPMENT_EXTRA.fullmatch(name))):
             if marker is None or marker.evaluate({**markers, "extra": extra}):
                 return Declared(normalise(requirement.name), requirement.specifier), bool(extra)
     except (ValueError, KeyError, RecursionError):
-        pass  # pip ignores a requirement that it cannot parse, or refuses the package itself.
+        pass  # A marker that cannot be evaluated does not hold.
     return None
 
 

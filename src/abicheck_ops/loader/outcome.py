@@ -80,7 +80,7 @@ def judge_versions(process: Process, plan: Plan) -> Outcome:
                     _refuse(outcome, library, f"{reason}, and glibc aborts on that")
                     break
             elif not need.weak:
-                defined = provider.module.defined_versions
+                defined = provider.defined_versions
                 if defined and need.version not in defined:
                     outcome.unmet_versions.append(
                         UnmetVersion(need.library, need.version, provider, library)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from abicheck_ops import _core
@@ -28,6 +29,10 @@ class Loaded:
     @property
     def name(self) -> str:
         return self.module.soname or os.path.basename(self.path)
+
+    @cached_property
+    def defined_versions(self) -> frozenset[str]:
+        return frozenset(self.module.defined_versions)
 
     @property
     def is_system(self) -> bool:
