@@ -22,25 +22,25 @@ endif()
 
 find_package(Threads REQUIRED)
 add_library(core STATIC
-  csrc/bind.cpp
-  csrc/elf_image.cpp
-  csrc/elf_linkage.cpp
-  csrc/elf_module.cpp
-  csrc/elf_relocations.cpp
-  csrc/elf_symbols.cpp
-  csrc/file.cpp
-  csrc/kin.cpp
-  csrc/ld_cache.cpp
-  csrc/local_names.cpp
-  csrc/mangling.cpp
-  csrc/mapping.cpp
-  csrc/queries.cpp
-  csrc/store.cpp
-  csrc/store_format.cpp
-  csrc/store_writer.cpp
-  csrc/vtable_check.cpp
-  csrc/vtable_reader.cpp
-  csrc/walk.cpp
+  csrc/elf/elf_module.cpp
+  csrc/elf/image.cpp
+  csrc/elf/linkage.cpp
+  csrc/elf/relocations.cpp
+  csrc/elf/symbols.cpp
+  csrc/io/file.cpp
+  csrc/io/ld_cache.cpp
+  csrc/io/mapping.cpp
+  csrc/io/walk.cpp
+  csrc/names/mangling.cpp
+  csrc/names/similar.cpp
+  csrc/resolve/bind.cpp
+  csrc/resolve/queries.cpp
+  csrc/store/format.cpp
+  csrc/store/store.cpp
+  csrc/store/writer.cpp
+  csrc/vtables/compare.cpp
+  csrc/vtables/local_names.cpp
+  csrc/vtables/reader.cpp
 )
 target_include_directories(core PUBLIC csrc)
 target_compile_options(core PUBLIC ${warnings})
@@ -58,7 +58,7 @@ endif()
 
 find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS csrc/bindings.cpp)
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS csrc/python/bindings.cpp)
 target_link_libraries(_core PRIVATE core)
 
 install(TARGETS _core LIBRARY DESTINATION abicheck_ops)

@@ -29,7 +29,7 @@ def test_imports_run_one_way(layer):
 
 
 def test_the_loader_and_the_core_know_no_framework():
-    for path in (*(SOURCE / "loader").glob("*.py"), *(ROOT / "csrc").iterdir()):
+    for path in (*(SOURCE / "loader").glob("*.py"), *(ROOT / "csrc").glob("*/*")):
         code = re.sub(r"//.*", "", path.read_text(encoding="utf-8"))
         assert not re.search("tensorflow|torch", code, re.IGNORECASE), path
         assert "nanobind" not in code or path.name == "bindings.cpp"

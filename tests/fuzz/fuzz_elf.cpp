@@ -2,10 +2,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "bind.h"
-#include "queries.h"
-#include "store_writer.h"
-#include "vtable_check.h"
+#include "resolve/bind.h"
+#include "resolve/queries.h"
+#include "store/writer.h"
+#include "vtables/compare.h"
 
 using namespace abicheck;
 
@@ -24,12 +24,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   auto* found = std::get_if<std::shared_ptr<ElfModule>>(&opened);
   if (!found) return 0;
   const ElfModule* module = found->get();
-  Vocabulary vocabulary{{"tensorflow"}, {"TF_"}};
+  NameFilter filter{{"tensorflow"}, {"TF_"}};
 
   bind({{module}, {module}});
-  allowing_damage([&] { imports_from(*module, vocabulary); });
-  allowing_damage([&] { sample_exports(*module, vocabulary, {"cxx11"}); });
-  allowing_damage([&] { module->kin("_ZN10tensorflow4Base3RunEv"); });
+  allowing_damage([&] { imports_from(*module, filter); });
+  allowing_damage([&] { sample_exports(*module, filter, {"cxx11"}); });
+  allowing_damage([&] { module->similar("_ZN10tensorflow4Base3RunEv"); });
   allowing_damage([&] { find_vtable_mismatches({module, {module}, {module}, {"tensorflow"}}); });
   allowing_damage([&] {
     for (const DerivedTable& table : module->derived_tables()) module->class_name(table);

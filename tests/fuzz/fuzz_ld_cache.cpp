@@ -1,5 +1,5 @@
-#include "bytes.h"
-#include "ld_cache.h"
+#include "io/bytes.h"
+#include "io/ld_cache.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {

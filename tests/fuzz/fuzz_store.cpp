@@ -1,7 +1,7 @@
 // Reads the input as a snapshot's members: the index, then blocks, with "@@@@" between.
 #include <numeric>
 
-#include "store_writer.h"
+#include "store/writer.h"
 
 using namespace abicheck;
 
@@ -20,9 +20,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::iota(numbers.begin(), numbers.end(), 0);
     for (uint32_t number : numbers) {
       StoredModule module(store, number);
-      module.each_export([&](std::string_view name, VersionTag) {
+      module.for_each_export([&](std::string_view name, VersionTag) {
         module.defines(Reference(name));
-        module.kin(name);
+        module.similar(name);
         module.vtable(name);
       });
     }

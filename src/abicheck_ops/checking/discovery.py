@@ -18,7 +18,7 @@ from abicheck_ops.inputs.targets import LibraryFile, Target
 from abicheck_ops.result import Error
 
 _Kind = _core.RefusalKind
-_ANY_FRAMEWORK = _core.Vocabulary(
+_ANY_FRAMEWORK = _core.NameFilter(
     [home for each in FRAMEWORKS.values() for home in each.homes],
     [prefix for each in FRAMEWORKS.values() for prefix in each.c_prefixes],
 )

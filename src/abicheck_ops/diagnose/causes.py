@@ -105,7 +105,7 @@ def _compare_with_host(
     rest = {name: siblings(name) for name in names if name not in causes}
     # The very symbol in another build of this release says more than any near name.
     unsettled = [name for name, builds in rest.items() if not builds]
-    kin = dict(zip(unsettled, _core.kin_among(near, unsettled[:_MOST_COMPARED])))
+    kin = dict(zip(unsettled, _core.similar_exports(near, unsettled[:_MOST_COMPARED])))
     for name, builds in rest.items():
         match = nearest(name, *kin.get(name, []))
         match = match and _credible(name, match, running, has_new_strings)
@@ -121,7 +121,7 @@ def _credible(name: str, match: Match, running: Running, has_new_strings: bool) 
     if same_strings and {string_abi(name), string_abi(match.has)} == {"new", None}:
         differences = ("changed-signature", *(d for d in differences if d == "abseil-lts"))
     if differences[0] == "changed-signature":
-        homes = {_core.home_of(name), _core.home_of(match.has)}
+        homes = {_core.outer_namespace(name), _core.outer_namespace(match.has)}
         related = {"absl", *(running.framework.homes if running.framework else ())}
         if len(homes) > 1 and not homes <= related:
             return None
@@ -130,7 +130,7 @@ def _credible(name: str, match: Match, running: Running, has_new_strings: bool) 
 
 def _judge(name: str, match: Match | None, running: Running, builds: Sequence[str]) -> Cause:
     info = running.info
-    is_abseil = _core.home_of(name) == "absl" or name.startswith("Absl")
+    is_abseil = _core.outer_namespace(name) == "absl" or name.startswith("Absl")
     is_other_abseil = is_abseil and info is not None and abseil_namespace([name]) != info.abseil
     if is_other_abseil and not (match and "abseil-lts" in match.differences[:2]):
         return Cause("abseil-lts")

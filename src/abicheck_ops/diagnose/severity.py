@@ -25,7 +25,7 @@ def is_host_symbol(name: str, framework: Framework) -> bool:
     return (
         name in framework.vocabulary
         or name.startswith("Absl")
-        or _core.home_of(name) in framework.bundled_homes
+        or _core.outer_namespace(name) in framework.bundled_homes
         or any(mark in name for mark in (f"{len(own)}{own}", "4absl", "6google8protobuf"))
     )
 

@@ -30,12 +30,12 @@ def abseil_namespace(symbols: Iterable[str]) -> str | None:
 
 def read_facts(framework: Framework, core: _core.Module) -> Facts:
     # Only the framework's own functions count: the libraries that it bundles may differ.
-    own = _core.Vocabulary(framework.homes, [])
+    own = _core.NameFilter(framework.homes, [])
     abseil, new_string, old_view, new_view, *old_strings = _core.sample_exports(
         core, own, ["4absl", "cxx11", "11string_view", "St17basic_string_view", *_OLD_STRING]
     )
     if abseil is None:
-        (abseil,) = _core.sample_exports(core, _core.Vocabulary(["absl"], ["Absl"]), ["lts_20"])
+        (abseil,) = _core.sample_exports(core, _core.NameFilter(["absl"], ["Absl"]), ["lts_20"])
     cxx11_abi = (
         False if old_strings[0] else True if new_string else False if any(old_strings) else None
     )

@@ -37,8 +37,8 @@ class Framework(ABC):
     is_catalogued = False
 
     @cached_property
-    def vocabulary(self) -> _core.Vocabulary:
-        return _core.Vocabulary(self.homes, self.c_prefixes)
+    def vocabulary(self) -> _core.NameFilter:
+        return _core.NameFilter(self.homes, self.c_prefixes)
 
     @abstractmethod
     def startup(

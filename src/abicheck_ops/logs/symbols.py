@@ -113,7 +113,7 @@ def _against_log(
 def _difference(symbol: str, host: StoredHost, shown: str) -> Iterator[str]:
     info = host.record.info
     modules = [host.snapshot.module(library.module) for library in host.record.libraries]
-    match = nearest(symbol, *_core.kin_among(modules, [symbol])[0])
+    match = nearest(symbol, *_core.similar_exports(modules, [symbol])[0])
     if info.abseil and abseil_namespace([symbol]) not in (None, info.abseil):
         yield f"{shown}, which has abseil {info.abseil}."
     elif match:
