@@ -21,11 +21,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abicheck_ops import _core
-from abicheck_ops.checking.against import resolve_one_host
-from abicheck_ops.checking.capture import capture
-from abicheck_ops.checking.session import Session
-from abicheck_ops.hosts.snapshot import Snapshot, write_snapshot
-from abicheck_ops.hosts.stored import HostRecord
+from abicheck_ops.builds.snapshot import Snapshot, write_snapshot
+from abicheck_ops.builds.stored import BuildRecord
+from abicheck_ops.cli.snapshot import capture_host
+from abicheck_ops.frameworks.supported import SUPPORTED
+from abicheck_ops.root.root import Root
+from abicheck_ops.trials.session import Session
 
 NAMES = ("tensorflow", "tensorflow-cpu")
 PYTHONS = [f"3.{minor}" for minor in range(6, 15)]
@@ -37,7 +38,7 @@ SAVE_EVERY = 20
 
 def pip(python: str, *arguments: str) -> str:
     command = [sys.executable, "-m", "pip", *arguments, "--python-version", python]
-    command += ["--only-binary", ":all:", *(f"--platform={each}" for each in PLATFORMS)]
+    command += ["--only-binary", ":all:", *(f"--platform={tag}" for tag in PLATFORMS)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
@@ -62,8 +63,8 @@ def fetch(name: str, version: str, python: str, kept: Path | None, scratch: str)
     return next(Path(scratch).glob("*.whl"))
 
 
-def save(path: str, writer: _core.StoreWriter, records: list[HostRecord]) -> None:
-    records.sort(key=lambda record: (record.info.name, Version(record.info.version)))
+def save(path: str, writer: _core.StoreWriter, records: list[BuildRecord]) -> None:
+    records.sort(key=lambda record: (record.host.name, Version(record.host.version)))
     write_snapshot(path, writer, records)
     print(f"{path}: {len(records)} releases, {os.path.getsize(path) / 1e6:.1f} MB", flush=True)
 
@@ -78,19 +79,25 @@ def main() -> None:
 
     writer, records = _core.StoreWriter(), []
     if os.path.exists(arguments.catalog):
-        earlier = Snapshot(arguments.catalog, "catalog")
-        writer, records = _core.StoreWriter(earlier.store), [each.record for each in earlier.hosts]
-    held = {(record.info.name, record.info.version) for record in records}
+        earlier = Snapshot(Root(), arguments.catalog, SUPPORTED, "catalog")
+        writer, records = _core.StoreWriter(earlier.store), earlier.records
+    held = {(record.host.name, record.host.version) for record in records}
     pythons = dict(published())
-    wanted = [each for each in pythons if each not in held and each[1] in arguments.versions]
-    table = {"==".join(r): " ".join(each) for r, each in pythons.items() if r in {*held, *wanted}}
+    wanted = [
+        release for release in pythons if release not in held and release[1] in arguments.versions
+    ]
+    table = {
+        "==".join(release): " ".join(pythons[release])
+        for release in pythons
+        if release in {*held, *wanted}
+    }
     table_path = Path(arguments.catalog).with_name("tensorflow-pythons.json")
     table_path.write_text(json.dumps(table, indent=2) + "\n")
     for done, (name, version) in enumerate(wanted, 1):
-        python = next(each for each in PREFERRED if each in pythons[name, version])
-        with tempfile.TemporaryDirectory() as scratch, Session({}) as session:
+        python = next(choice for choice in PREFERRED if choice in pythons[name, version])
+        with tempfile.TemporaryDirectory() as scratch, Session(Root({}), SUPPORTED) as session:
             wheel = fetch(name, version, python, arguments.wheels, scratch)
-            records.append(capture(resolve_one_host(str(wheel), session), session, writer))
+            records.append(capture_host(str(wheel), session, writer))
         print(f"{done}/{len(wanted)} {name} {version}", flush=True)
         if done % SAVE_EVERY == 0 or done == len(wanted):
             save(arguments.catalog, writer, records)

@@ -28,3 +28,29 @@ def lab(tmp_path):
 def host(lab):
     """A tiny TensorFlow in ./site-packages, with the default ABI."""
     return TinyHost(lab)
+
+
+@pytest.fixture
+def site(host):
+    """One package with an error, one with a warning, and one with a note."""
+    strip = ("-fno-ident", "-nostartfiles")  # So that no compiler's version is in the report.
+    host.op(
+        "TinyShape({}); TinyFail({})",
+        "-DLTS=lts_20210324",
+        "-DHOME=tsl",
+        *strip,
+        at="bad/lib/op.so",
+    )
+    host.own("bad", "1.0")
+    host.op(at="old/op.so")
+    host.own("old", "2.0", requires=["tensorflow~=2.3.0"])
+    host.op(at="fine/op.so")
+    host.op(at="fine/leftover.so", link=False)
+    host.own("fine", "3.0")
+    return "site-packages"
+
+
+@pytest.fixture
+def gone(lab):
+    """Makes a library that can be linked, but will not be found."""
+    return lambda name, source="": lab.library(f"elsewhere/{name}", source)

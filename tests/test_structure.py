@@ -1,38 +1,112 @@
 """What docs/architecture.md promises of the code, and docs/findings.md of the rules."""
 
 import ast
+import dataclasses
 import re
 
-import pytest
-
+import abicheck_ops
+from abicheck_ops.advice.remedy import Action
+from abicheck_ops.codes import Code
 from abicheck_ops.report.rules_text import render_rules_markdown
+from abicheck_ops.report.wording.remedies import REMEDIES
+from abicheck_ops.rules import RULES
 from support.command import ROOT
 
 SOURCE = ROOT / "src/abicheck_ops"
-# A package may import only those before it.
-LAYERS = ["inputs", "hosts", "loader", "diagnose", "checking", "logs", "report", "hook", "cli"]
+MODULES = {
+    str(path.relative_to(SOURCE)): ast.parse(path.read_text(encoding="utf-8"))
+    for path in SOURCE.rglob("*.py")
+}
+# A layer may import only itself and those before it.
+LAYERS = [
+    *("_core", "version", "errors", "phrases", "progress", "codes", "rules"),
+    *("root", "result", "loader", "symbols", "inputs", "frameworks", "builds", "packages"),
+    *("catalog", "trials", "diagnose", "advice", "logs", "report", "settings", "check"),
+    *("hook", "cli", "__init__", "__main__"),
+]
+# The results demangle on demand, and the demangler imports nothing of ours.
+LEAVES = {"abicheck_ops.symbols.demangle"}
+
+FILE_ACCESS = re.compile(
+    r"open|io\.open|Path|glob\.\w+|shutil\.\w+|subprocess\.\w+|zipfile\.ZipFile"
+    r"|os\.(open|l?stat|listdir|scandir|walk|readlink|access|environ|getenv)"
+    r"|os\.path\.(l?exists|isdir|isfile|islink|realpath|getsize|samefile)"
+    r"|_core\.(ElfFiles|walk)"
+)
+# What else may touch files or variables, since what it touches is not being inspected.
+OWN_FILES = {
+    "builds/snapshot.py": {"zipfile.ZipFile"},  # writes one in memory
+    "cli/console.py": {"open", "os.environ"},  # the report, and $TERM
+    "cli/main.py": {"os.environ"},  # keeps $PYTHONPATH from shadowing our own imports
+    "report/style.py": {"os.environ"},  # $NO_COLOR
+    "hook/installation.py": {"Path"},  # our own source
+}
+RUN_ELSEWHERE = {"hook/arm.py", "trials/verify.py", "trials/verify_child.py"}
 
 
-def imported_packages(path):
-    nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-    modules = (node.module.split(".") for node in nodes if isinstance(node, ast.ImportFrom))
-    return {parts[1] for parts in modules if parts[0] == "abicheck_ops" and parts[1:]} & {*LAYERS}
+def imports(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            is_package = node.module == "abicheck_ops"
+            yield from (
+                f"{node.module}.{a.name}" if is_package else node.module for a in node.names
+            )
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_run_one_way(layer):
-    allowed = {layer} if layer == "loader" else {*LAYERS[: LAYERS.index(layer) + 1]}
-    paths = list((SOURCE / layer).glob("*.py"))
-    assert paths
-    for path in paths:
-        assert imported_packages(path) <= allowed, path
+def file_access(tree):
+    calls = {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    names = {ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    used = calls | {name for name in names if name.startswith("os.")}
+    return set(filter(FILE_ACCESS.fullmatch, used))
+
+
+def test_imports_run_one_way():
+    for name, tree in MODULES.items():
+        rank = LAYERS.index(name.removesuffix(".py").partition("/")[0])
+        for module in set(imports(tree)) - LEAVES:
+            if module.startswith("abicheck_ops."):
+                assert LAYERS.index(module.split(".")[1]) <= rank, f"{name} imports {module}"
+
+
+def test_only_the_entry_points_choose_the_frameworks():
+    users = {
+        name for name in MODULES if "abicheck_ops.frameworks.supported" in imports(MODULES[name])
+    }
+    assert {name.partition("/")[0] for name in users} == {"__init__.py", "cli", "hook"}
+
+
+def test_nothing_outside_root_opens_an_inspected_file():
+    assert {"open", "os.listdir", "_core.ElfFiles"} <= file_access(MODULES["root/root.py"])
+    found = {
+        name: access
+        for name, tree in MODULES.items()
+        if not name.startswith("root/") and name not in RUN_ELSEWHERE
+        if (access := file_access(tree))
+    }
+    assert found == OWN_FILES
 
 
 def test_the_loader_and_the_core_know_no_framework():
-    for path in (*(SOURCE / "loader").glob("*.py"), *(ROOT / "csrc").glob("*/*")):
+    paths = [*(SOURCE / "loader").glob("*.py"), *(ROOT / "csrc").glob("*/*")]
+    assert len(paths) > 40
+    for path in paths:
         code = re.sub(r"//.*", "", path.read_text(encoding="utf-8"))
         assert not re.search("tensorflow|torch", code, re.IGNORECASE), path
-        assert "nanobind" not in code or path.name == "bindings.cpp"
+        assert "nanobind" not in code or path.parent.name == "python"
+
+
+def test_public_results_have_no_private_fields():
+    types = filter(dataclasses.is_dataclass, vars(abicheck_ops).values())
+    names = [field.name for result in types for field in dataclasses.fields(result)]
+    assert "verdict" in names
+    assert not [name for name in names if name.startswith("_")]
+
+
+def test_every_code_has_a_rule_and_every_action_has_words():
+    assert list(RULES) == list(Code)
+    assert set(REMEDIES) == set(Action)
 
 
 def test_the_page_of_findings_is_the_table_of_rules():

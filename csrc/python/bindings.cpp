@@ -243,9 +243,9 @@ void bind_stores(nb::module_& m) {
       .def("add", &StoreWriter::add, kReleaseGil)
       .def("finish", [](const StoreWriter& self, const std::vector<uint32_t>& order) {
         StoreWriter::Output output = self.finish(order);
-        nb::list blocks;
-        for (const std::string& block : output.blocks) blocks.append(to_bytes(block));
-        return nb::make_tuple(to_bytes(output.index), blocks);
+        std::vector<nb::bytes> blocks;
+        for (const std::string& block : output.blocks) blocks.push_back(to_bytes(block));
+        return std::pair(to_bytes(output.index), blocks);
       });
 }
 

@@ -8,7 +8,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
+from abicheck_ops.check import VERIFY_TIMEOUT as _VERIFY_TIMEOUT
+from abicheck_ops.check import Options as _Options
+from abicheck_ops.check import run as _run
+from abicheck_ops.diagnose.ignore import parse_ignore as _parse_ignore
 from abicheck_ops.errors import UsageError
+from abicheck_ops.frameworks.supported import SUPPORTED as _SUPPORTED
 from abicheck_ops.result import (
     Check,
     Error,
@@ -21,6 +26,8 @@ from abicheck_ops.result import (
     Package,
     Report,
 )
+from abicheck_ops.root.root import Root as _Root
+from abicheck_ops.trials.session import Session as _Session
 from abicheck_ops.version import __version__
 
 __all__ = [
@@ -40,6 +47,7 @@ __all__ = [
 ]
 
 
+# The module check.py is imported first, above, so this name stays the function's.
 def check(
     *paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     against: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
@@ -53,23 +61,18 @@ def check(
     With no paths it checks the active environment. An input that cannot be
     checked goes into the report's `errors`; only a bad `ignore` raises UsageError.
     """
-    from abicheck_ops.checking.ignore import parse_ignore
-    from abicheck_ops.checking.options import VERIFY_TIMEOUT, Options
-    from abicheck_ops.checking.run import run_checks
-    from abicheck_ops.checking.session import Session
-
-    options = Options(
+    options = _Options(
         _strings(against),
         all,
-        [parse_ignore(text) for text in _strings(ignore)],
+        [_parse_ignore(text) for text in _strings(ignore)],
         require_ops,
-        VERIFY_TIMEOUT if verify else None,
+        _VERIFY_TIMEOUT if verify else None,
     )
-    with Session() as session:
-        return run_checks([path for each in paths for path in _strings(each)], options, session)
+    with _Session(_Root(), _SUPPORTED) as session:
+        return _run([path for given in paths for path in _strings(given)], options, session).public
 
 
 def _strings(value: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
     return [
-        os.fspath(each) for each in ([value] if isinstance(value, (str, os.PathLike)) else value)
+        os.fspath(path) for path in ([value] if isinstance(value, (str, os.PathLike)) else value)
     ]

@@ -21,7 +21,7 @@ def series(items: Iterable[str], most: int = 3, last: str = "and") -> str:
 
 
 def suggest(typed: str, choices: Iterable[str]) -> str:
-    import difflib
+    import difflib  # 1 ms, and only a mistyped command line needs it.
 
     close = difflib.get_close_matches(typed, list(choices), n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""

@@ -1,15 +1,11 @@
-"""What a check returns. These values and the JSON report have the same shape.
-
-Fields that start with an underscore only lay out the text reports. They are
-private, and are left out of the JSON.
-"""
+"""What a check returns. These values and the JSON report have the same shape."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from abicheck_ops.demangle import demangle
+from abicheck_ops.symbols.demangle import demangle
 
 Verdict = Literal["loads", "fails", "unknown"]
 Severity = Literal["error", "warning", "note"]
@@ -74,36 +70,12 @@ class Library:
     missing_versions: tuple[MissingVersion, ...] = ()
     missing_symbols: tuple[MissingSymbol, ...] = ()
     loads_with: tuple[str, ...] | None = None
-    _is_op: bool = field(default=False, repr=False, compare=False)
-    _lookups: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Fix:
     text: str
     command: str | None = None
-    _lines: tuple[str, ...] = field(default=(), repr=False, compare=False)  # `text`, broken up
-
-
-class Difference(NamedTuple):
-    """Mangled names. Most are never shown, so a report demangles those that are."""
-
-    wants: str
-    has: str | None
-
-
-MOST_FILES = 3  # that a message names
-
-
-class Layout(NamedTuple):
-    """A finding's message in parts, with the evidence that goes between them."""
-
-    headline: str
-    files: tuple[str, ...] = ()
-    explanation: tuple[str, ...] = ()
-    differences: tuple[Difference, ...] = ()
-    notes: tuple[str, ...] = ()
-    paths_inside: tuple[str, ...] = ()  # of the libraries, for `--ignore`
 
 
 @dataclass(frozen=True)
@@ -117,7 +89,6 @@ class Finding:
     package: Package | None
     libraries: tuple[str, ...]
     fixes: tuple[Fix, ...]
-    _layout: Layout = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,14 @@
-"""Every finding code. This one table feeds `abicheck rules` and docs/findings.md.
-
-Its order matters: when a package's missing symbols have several causes, the
-finding takes the first.
-"""
+"""What each finding code means. This one table feeds `abicheck rules` and docs/findings.md."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from abicheck_ops.errors import UsageError
-from abicheck_ops.phrases import suggest
+from abicheck_ops.codes import Code
 
 
 class Rule(NamedTuple):
-    code: str
+    code: Code
     summary: str
     meaning: str
     fix: str
@@ -27,7 +22,7 @@ _MATCH = (
 
 _TABLE = (
     Rule(
-        "cxx11-abi",
+        Code.CXX11_ABI,
         "The other C++ string ABI",
         "libstdc++ has two `std::string` types, chosen by `_GLIBCXX_USE_CXX11_ABI`, and libc++ "
         "has a third. Every function that takes or returns a string has a different symbol "
@@ -35,21 +30,21 @@ _TABLE = (
         f"{_REBUILD} If it was built for another release, the flag alone will not help.",
     ),
     Rule(
-        "abseil-lts",
+        Code.ABSEIL_LTS,
         "Another abseil LTS namespace",
         "abseil puts each release in its own inline namespace, such as `lts_20220623`, which "
         "becomes part of every symbol that mentions an abseil type.",
         f"{_REBUILD} Keep any other copy of abseil off the include path.",
     ),
     Rule(
-        "cxx-standard",
+        Code.CXX_STANDARD,
         "Another C++ standard",
         "From C++17, `absl::string_view`, `absl::optional` and their like are aliases of the "
         "`std::` types. Before it they are types of their own, with other symbols.",
         "Rebuild the op with the `-std` that `abicheck flags` prints.",
     ),
     Rule(
-        "compiler-mangling",
+        Code.COMPILER_MANGLING,
         "The same function, spelled by another compiler",
         "Clang 18 and later mangle some function templates differently from GCC and from "
         "earlier Clang.",
@@ -57,20 +52,20 @@ _TABLE = (
         "Clang takes `-fclang-abi-compat=17`.",
     ),
     Rule(
-        "moved-symbol",
+        Code.MOVED_SYMBOL,
         "The function or one of its types has moved",
         "The host has the function under another namespace, or with a type that has a new "
         "home: `tensorflow::` to `tsl::` to `absl::`, or `c10::optional` to `std::optional`.",
         _MATCH,
     ),
     Rule(
-        "changed-signature",
+        Code.CHANGED_SIGNATURE,
         "The function takes other parameters",
         "The host has a function of that name, with another signature.",
         _MATCH,
     ),
     Rule(
-        "host-variant",
+        Code.HOST_VARIANT,
         "Built for another build of this release",
         "The op wants CUDA or ROCm and the host has none, or it uses symbols that only a "
         "sibling distribution exports, as `tensorflow` is to `tensorflow-cpu`.",
@@ -78,7 +73,7 @@ _TABLE = (
         "that was made for this one.",
     ),
     Rule(
-        "not-linked",
+        Code.NOT_LINKED,
         "The host has the symbol, out of this library's reach",
         "A library sees the process's global symbols and those of the libraries that it links. "
         "The host exports this symbol from a library that is neither.",
@@ -86,14 +81,14 @@ _TABLE = (
         "the linker may drop them.",
     ),
     Rule(
-        "absent-symbol",
+        Code.ABSENT_SYMBOL,
         "The host has nothing like the symbol",
         "No library in scope defines it, and the host has no near match. It was removed, "
         "has not been added yet, or belongs to code that the op's build left out.",
         _MATCH,
     ),
     Rule(
-        "missing-library",
+        Code.MISSING_LIBRARY,
         "A needed library is not found",
         "The finding says where the loader looks. It is a note when the library is optional, "
         "belongs to the GPU driver, or is shipped in the same distribution, whose Python code "
@@ -101,7 +96,7 @@ _TABLE = (
         "Install the library, or add its folder to `LD_LIBRARY_PATH` or to the op's RUNPATH.",
     ),
     Rule(
-        "symbol-version",
+        Code.SYMBOL_VERSION,
         "A needed symbol version is not there",
         "The op needs a version such as `GLIBCXX_3.4.32`, and the copy of the library that "
         "wins does not define it. A copy that the framework has already loaded beats a newer "
@@ -109,20 +104,20 @@ _TABLE = (
         "Update the copy that the finding names, or build the op with an older toolchain.",
     ),
     Rule(
-        "wrong-platform",
+        Code.WRONG_PLATFORM,
         "Built for another machine or operating system",
         "The file is Mach-O or PE, is 32-bit, or is for another processor than the host.",
         "Install or build the package for this platform.",
     ),
     Rule(
-        "damaged",
+        Code.DAMAGED,
         "Truncated, corrupt or not ELF",
         "The file is not a whole shared library. Interrupted downloads, full disks and Git LFS "
         "pointers cause this.",
         "Reinstall the package, or fetch or build the file again.",
     ),
     Rule(
-        "unloadable",
+        Code.UNLOADABLE,
         "The loader refuses it for another reason",
         "It is an executable, an object file or debug-only, is marked `nodlopen`, or breaks "
         "another rule of the loader. It is a warning where files cannot settle the matter: "
@@ -130,7 +125,7 @@ _TABLE = (
         "The finding names the link option to change. `--verify` settles a warning.",
     ),
     Rule(
-        "vtable-mismatch",
+        Code.VTABLE_MISMATCH,
         "Loads, but its virtual tables disagree with the host's",
         "A class of the op derives from a host class whose virtual methods have changed. No "
         "symbol is missing, so it loads; then the host calls the wrong method, or none, and "
@@ -138,7 +133,7 @@ _TABLE = (
         _MATCH,
     ),
     Rule(
-        "other-release",
+        Code.OTHER_RELEASE,
         "Loads, but was built for another minor release",
         "A warning. Its requirements, extras, build metadata or version number name another "
         "minor release. Class layouts change between those without any symbol changing, so it "
@@ -146,7 +141,7 @@ _TABLE = (
         _MATCH,
     ),
     Rule(
-        "host-clash",
+        Code.HOST_CLASH,
         "Two distributions own the framework's files",
         "`tensorflow` and `tensorflow-cpu`, for one, install into the same folder, and the later "
         "overwrites the earlier. The files on disk decide which is checked. It is a warning "
@@ -154,20 +149,20 @@ _TABLE = (
         "Uninstall both, then install one. Uninstalling just one deletes files of the other.",
     ),
     Rule(
-        "no-host",
+        Code.NO_HOST,
         "Op libraries, and no framework to check them against",
         "Nothing could be checked, so the exit status is 2.",
         "Install the framework, or name one with `--against`.",
     ),
     Rule(
-        "skipped",
+        Code.SKIPPED,
         "A wheel with no ELF library",
         "A note. The wheel is pure Python, or is for macOS or Windows.",
         "Nothing, unless the build should have put an op into it. `--require-ops` fails a run "
         "that finds none.",
     ),
     Rule(
-        "verify-crash",
+        Code.VERIFY_CRASH,
         "Loading it for real crashed or hung",
         "Under `--verify`, the process died or ran out of time while it loaded the library. "
         "That usually happens in a static constructor, which no reading of files can foresee.",
@@ -175,7 +170,7 @@ _TABLE = (
         "the usual cause.",
     ),
     Rule(
-        "verify-mismatch",
+        Code.VERIFY_MISMATCH,
         "The real loader disagrees with abicheck",
         "Under `--verify`. It is an error when the real load fails, and a warning when it "
         "succeeds. The real loader is right.",
@@ -184,12 +179,3 @@ _TABLE = (
 )
 
 RULES = {rule.code: rule for rule in _TABLE}
-RANK = {code: place for place, code in enumerate(RULES)}
-
-
-def rule(code: str) -> Rule:
-    if code not in RULES:
-        raise UsageError(
-            f"unknown finding code {code!r}{suggest(code, RULES)}; `abicheck rules` lists them"
-        )
-    return RULES[code]

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from abicheck_ops import _core
-from abicheck_ops.loader.machine import Machine
+from abicheck_ops.root.ld_config import LoaderConfig
+from abicheck_ops.root.root import Root
 from support.elf_edit import dynamic_entry, poke
 from support.tiny_host import TinyHost
 
@@ -155,7 +156,7 @@ def test_dot_dot_is_followed_on_disk(lab):
 
 @pytest.mark.parametrize("token", ["LIB", "PLATFORM"])
 def test_lib_and_platform_expand(lab, token):
-    value = getattr(Machine({}), token.lower())
+    value = getattr(Root({}).loader, token.lower())
     op = lab.library("op.so", needs=[lab.library(f"{value}/liba.so")], runpath=f"$ORIGIN/${token}")
     assert lab.judge(op) == "loads"
 
@@ -201,5 +202,5 @@ def test_the_cache_is_read_as_ldconfig_prints_it(lab, form):
         (line.split()[0], line.split()[-1]) for line in printed.splitlines() if "=>" in line
     ]
     assert _core.read_ld_cache((lab.root / "cache").read_bytes()) == expected
-    machine = Machine({}, str(lab.root / "cache"))
+    machine = LoaderConfig(Root({}), str(lab.root / "cache"))
     assert machine.cached_paths("libcached.so.1") == [str(lab.root / "deps/libcached.so.1")]

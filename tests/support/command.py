@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -33,3 +34,15 @@ def abicheck_json(*arguments, schema="report", **options):
     report = json.loads(result.stdout)
     jsonschema.validate(report, json.loads((ROOT / f"data/{schema}.schema.json").read_text()))
     return result.returncode, report
+
+
+def cap_memory():
+    if not SANITIZERS:  # AddressSanitizer reserves terabytes of address space.
+        resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+
+
+def checked(*arguments):
+    status, report = abicheck_json(*arguments, preexec_fn=cap_memory)
+    checks = report["checks"]
+    verdicts = {os.path.basename(e["path"]): e["verdict"] for c in checks for e in c["libraries"]}
+    return status, verdicts, [f for c in checks for f in c["findings"]], report["errors"]

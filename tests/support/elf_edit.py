@@ -51,3 +51,7 @@ def truncate(path, size):
 
 def set_machine(path, machine):
     poke(path, 18, "H", machine)
+
+
+def overwrite(contents):
+    return lambda path: path.write_bytes(contents)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 from support import downloads
 
@@ -44,6 +45,11 @@ def tensorflow(version, name="tensorflow-cpu"):
     python = python_for(version)
     assert python, f"{name} {version} needs Python {' or '.join(TENSORFLOW[version][0])}"
     return downloads.environment(python, f"{name}=={version}", *TENSORFLOW[version][1:])
+
+
+def cpu_pytorch():
+    """pip takes the 200 MB CPU wheel if one of its indexes has it, and else the CUDA build."""
+    return downloads.environment(sys.executable, "torch==2.13.0")
 
 
 def run(prefix, script, *arguments):

@@ -78,11 +78,29 @@ class Lab:
 
 
 def assert_names_the_same_thing(library, said):
+    """If the loader named a missing symbol, library or version, abicheck must list it."""
     if "undefined symbol: " in said:
         symbol = said.partition("undefined symbol: ")[2].partition(",")[0]
         assert symbol in [each.name for each in library.missing_symbols]
-    elif "cannot open shared object file: No such" in said and library.missing_libraries:
-        assert said.partition(":")[0] in library.missing_libraries
+    elif "cannot open shared object file: No such" in said:
+        # The loader names either a needed library or, for a dangling symlink, the file itself.
+        name = said.partition(": cannot open")[0].rpartition(": ")[2]
+        assert name in (*library.missing_libraries, os.path.abspath(library.path))
     elif "' not found (required by" in said:
         version = said.partition("version `")[2].partition("'")[0]
         assert version in [each.version for each in library.missing_versions]
+
+
+def only_finding(report):
+    (finding,) = report.findings
+    return finding
+
+
+def names(report):
+    return [
+        each.path.rpartition("site-packages/")[2] for c in report.checks for each in c.libraries
+    ]
+
+
+def verdicts(report):
+    return [each.verdict for check in report.checks for each in check.libraries]

@@ -8,6 +8,11 @@ import abicheck_ops
 from support.lab import assert_names_the_same_thing, only_library, real_dlopen
 
 CORE = "libtensorflow_framework.so.2"
+OLD_STRINGS = "-D_GLIBCXX_USE_CXX11_ABI=0"
+OTHER_ABSEIL = "-DLTS=lts_20210324"
+BAD = ("TinyShape({})", "-DLTS=lts_20210324")
+# A real function, which TensorFlow 2.11 moved into tsl::.
+UP_TO_2_10 = {"source": 'void Real() __asm__("_ZN10tensorflow3Env7DefaultEv");', "calls": "Real()"}
 
 # One header serves host and op. Macros stand for what differs between releases and builds.
 HEADER = """
@@ -129,10 +134,13 @@ class TinyHost:
         before = f"sys.path.insert(0, {str(self.site)!r}); import tensorflow"
         return real_dlopen(path, before, python)
 
-    def check(self, **options):
+    def check(self, expect_libraries=True, **options):
         """Checks the folder, and holds every verdict against the real loader."""
         report = abicheck_ops.check(self.site, **options)
-        for library in (each for check in report.checks for each in check.libraries):
+        libraries = [library for check in report.checks for library in check.libraries]
+        assert not report.errors
+        assert bool(libraries) == expect_libraries
+        for library in libraries:
             verdict, said = self.real(library.path)
             assert library.verdict == verdict, said
             assert_names_the_same_thing(library, said)

@@ -8,51 +8,57 @@ import os
 import re
 import sys
 
+from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.cli.console import emit, tell
 from abicheck_ops.errors import InputError, UsageError
-from abicheck_ops.hosts.frameworks import FRAMEWORKS
+from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.logs.explanation import explain
 from abicheck_ops.logs.scanner import MOST_FAILURES, Message, Scan, scan
 from abicheck_ops.report.explanation_text import render_explanation
 from abicheck_ops.report.json_report import render_json
 from abicheck_ops.report.style import Style, wants_colour
+from abicheck_ops.root.root import Root
 
-_C_PREFIXES = ("Absl", "__cuda", *(p for each in FRAMEWORKS.values() for p in each.c_prefixes))
+_C_PREFIXES = (
+    "Absl",
+    "__cuda",
+    *(prefix for framework in SUPPORTED for prefix in framework.c_prefixes),
+)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    found = _read(arguments.source)
+    found = _read(Root(), arguments.source)
     if len(found.messages) > MOST_FAILURES:
         tell(f"the log has over {MOST_FAILURES:,} distinct failures; these are the first")
     if found.is_empty:
         tell("the log is empty")
-    explanation = explain(found)
+    explanation = explain(found, Catalog(SUPPORTED))
     if arguments.format == "json":
-        emit(render_json(explanation))
+        emit(render_json(explanation.public))
     else:
         emit(render_explanation(explanation, Style(wants_colour(sys.stdout))))
-    return int(bool(explanation.failures))
+    return int(bool(explanation.public.failures))
 
 
-def _read(source: str) -> Scan:
+def _read(root: Root, source: str) -> Scan:
     if source == "-":
         if sys.stdin is None or (sys.stdin.isatty() and "-" not in sys.argv):
             raise UsageError("give a log file or a mangled symbol, or pipe a log in")
-        return scan(sys.stdin.buffer, "standard input")
-    if not os.path.lexists(source):
+        return scan(sys.stdin.buffer, "standard input", SUPPORTED)
+    if not root.exists(source):
         symbol = re.fullmatch(r"\W*?(_Z[\w.$]*\w|\w+)(@+[\w.]+)?\W*", source, re.ASCII)
         if symbol and symbol[1].startswith(("_Z", *_C_PREFIXES)):
             message = Message(None, symbol[1])
             return Scan({message: message})
         if " " in source:  # The error line itself, pasted.
-            pasted = scan(io.BytesIO(os.fsencode(source)), source)
+            pasted = scan(io.BytesIO(os.fsencode(source)), source, SUPPORTED)
             if pasted.messages:
                 return pasted
         if source.isidentifier():
             cause = f"no such file; if it is a symbol, give 'undefined symbol: {source}'"
             raise InputError(source, cause)
     try:
-        with open(source, "rb") as file:
-            return scan(file, source)
+        with root.open(source) as file:
+            return scan(file, source, SUPPORTED)
     except OSError as error:
         raise InputError(source, error) from error

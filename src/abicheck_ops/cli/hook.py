@@ -9,26 +9,28 @@ from abicheck_ops.cli.console import emit
 from abicheck_ops.errors import UsageError
 from abicheck_ops.hook.installation import hook_path, install, read_hook, uninstall
 from abicheck_ops.report.escape import plain
+from abicheck_ops.root.root import Root
 
 
 def execute(arguments: argparse.Namespace) -> int:
     if arguments.strict and arguments.action != "install":
         raise UsageError("--strict goes with `hook install`")
-    path = hook_path(arguments.python, os.environ)
+    root = Root()
+    path = hook_path(root, arguments.python)
     if arguments.action == "install":
-        install(path, arguments.strict)
+        install(root, path, arguments.strict)
     if arguments.action == "uninstall" and uninstall(path):
         emit(plain(f"hook removed from {os.path.dirname(path)}") + "\n")
     else:
-        emit(plain(_status(path)) + "\n")
+        emit(plain(_status(root, path)) + "\n")
     return 0
 
 
-def _status(path: str) -> str:
-    hook = read_hook(path)
+def _status(root: Root, path: str) -> str:
+    hook = read_hook(root, path)
     if hook is None:
         return f"hook not installed in {os.path.dirname(path)}"
     status = f"hook installed{' (strict)' if hook.strict else ''}: {path}"
-    if not hook.can_run:
+    if not hook.can_run(root):
         status += f"; but the abicheck that it runs, in {hook.package}, is gone: install it again"
     return status

@@ -1,1 +1,1 @@
-"""From evidence to causes, findings and fixes."""
+"""Says what is wrong, as data. The words are in report/."""

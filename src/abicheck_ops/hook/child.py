@@ -8,19 +8,18 @@ from __future__ import annotations
 
 import signal
 import sys
-from dataclasses import replace
 
-from abicheck_ops.checking.options import Options
-from abicheck_ops.checking.run import run_checks
-from abicheck_ops.checking.session import Session
-from abicheck_ops.checking.settings import Settings, read_settings
+from abicheck_ops.check import Options, run
 from abicheck_ops.errors import UsageError
+from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.hook.arm import REFUSED
-from abicheck_ops.inputs.interpreters import environment_of_interpreter, with_python_path
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import Style, wants_colour
 from abicheck_ops.report.text import render_text
 from abicheck_ops.result import fails_gate
+from abicheck_ops.root.root import Root
+from abicheck_ops.settings import Settings, read_settings
+from abicheck_ops.trials.session import Session
 
 _TIME_LIMIT = 120  # seconds; pip must never hang on us
 
@@ -35,24 +34,28 @@ def main(python: str, mode: str) -> int:
 
 
 def _check(python: str, strict: bool) -> int:
+    root = Root()
     try:
-        settings = read_settings()
+        settings = read_settings(root)
     except UsageError as error:
         _say(f"abicheck: {plain(str(error))}\n")
         settings = Settings()
-    with Session() as session:
-        environment = environment_of_interpreter(python, session.variables)
-        environment = with_python_path(environment, session.variables)
-        report = run_checks([environment], Options(ignore=settings.ignore), session)
+    with Session(root, SUPPORTED) as session:
+        finder = session.environments
+        environment = finder.with_python_path(finder.of_interpreter(python))
+        report = run([environment], Options(ignore=settings.ignore), session)
 
-    hostless = {c.input for c in report.checks if any(f.code == "no-host" for f in c.findings)}
-    report = replace(report, errors=tuple(e for e in report.errors if e.path not in hostless))
-    lines = [f"abicheck: {plain(f'{each.path}: {each.message}')}\n" for each in report.errors]
+    # An op may be installed before its framework, so that is neither an error nor a refusal.
+    hostless = {check.input for check in report.checks if check.lacks_host}
+    report = report._replace(
+        errors=[error for error in report.errors if error.path not in hostless]
+    )
+    lines = [f"abicheck: {plain(f'{error.path}: {error.message}')}\n" for error in report.errors]
     if text := render_text(report, Style(wants_colour(sys.stderr), quiet=True)):
         lines.append(f"\nabicheck checked the environment after pip:\n\n{text}")
-    # An op may be installed before its framework.
     refused = strict and any(
-        f.code != "no-host" and fails_gate(f, "error") for f in report.findings
+        finding.code != "no-host" and fails_gate(finding, "error")
+        for finding in report.public.findings
     )
     if refused:
         lines.append("The packages stay installed, but the hook is strict, so pip fails.\n")

@@ -6,19 +6,15 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from abicheck_ops.atomic import write_atomically
 from abicheck_ops.errors import InputError
-from abicheck_ops.inputs.files import read_text
-from abicheck_ops.inputs.interpreters import (
-    active_environment,
-    ask_interpreter,
-    environment_of_interpreter,
-)
+from abicheck_ops.inputs.finder import EnvironmentFinder
+from abicheck_ops.root.atomic import write_atomically
+from abicheck_ops.root.interpreters import ask_interpreter
+from abicheck_ops.root.root import Root
 
 FORMAT = 1
 _FILE_NAME = "abicheck_ops_hook.pth"
@@ -31,30 +27,30 @@ class Hook(NamedTuple):
     python: str  # the one that abicheck is installed in
     package: str  # abicheck's folder
 
-    @property
-    def can_run(self) -> bool:
-        return os.path.exists(self.python) and os.path.isdir(self.package)
+    def can_run(self, root: Root) -> bool:
+        return root.is_file(self.python) and root.is_folder(self.package)
 
 
-def hook_path(python: str | None, variables: Mapping[str, str]) -> str:
+def hook_path(root: Root, python: str | None) -> str:
     """Where the hook goes for a Python, its prefix, or the active environment."""
+    finder = EnvironmentFinder(root)
     if python is None:
-        python = active_environment(variables).interpreter or "python3"
-    elif os.path.isdir(python):
+        python = finder.active.interpreter or "python3"
+    elif root.is_folder(python):
         python = os.path.join(python, "bin", "python")
     executable, version = ask_interpreter(python)
     if version < (3, 8):
         raise InputError(python, "the hook needs Python 3.8 or later")
-    roots = environment_of_interpreter(executable, variables).roots
-    sites = [root.folder for root in roots if root.is_site and not root.inherited]
+    entries = finder.of_interpreter(executable).path
+    sites = [entry.folder for entry in entries if entry.is_site and not entry.inherited]
     if not sites:
         raise InputError(python, "it has no site-packages folder")
     return os.path.join(sites[0], _FILE_NAME)
 
 
-def install(path: str, strict: bool) -> None:
+def install(root: Root, path: str, strict: bool) -> None:
     site = os.path.dirname(path)
-    if not os.access(site, os.W_OK) or not os.stat(site).st_mode & 0o222:
+    if not root.allows(site, os.W_OK) or not root.status(site).st_mode & 0o222:
         raise InputError(site, "it is read-only, so the hook cannot be installed")
     folders = package_folders()
     launcher = [sys.executable, "-I", "-S", "-B", "-c", _source("launch.py"), json.dumps(folders)]
@@ -90,10 +86,10 @@ def uninstall(path: str) -> bool:
     return True
 
 
-def read_hook(path: str) -> Hook | None:
-    if not os.path.lexists(path):
+def read_hook(root: Root, path: str) -> Hook | None:
+    if not root.exists(path):
         return None
-    match = re.search(f"^{_SETTINGS_LINE}(.*)", read_text(path), re.MULTILINE)
+    match = re.search(f"^{_SETTINGS_LINE}(.*)", root.read_text(path), re.MULTILINE)
     try:
         settings = json.loads(match[1] if match else "")
         return Hook(bool(settings["strict"]), str(settings["python"]), str(settings["package"]))

@@ -1,1 +1,1 @@
-"""What is to be checked: environments, wheels, and which distribution owns a file."""
+"""Turns each PATH into library files and the Python environment around them."""

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from abicheck_ops import _core
-from abicheck_ops.inputs.files import list_folder, read_text
 from abicheck_ops.result import Package
+from abicheck_ops.root.root import Root
 
 METADATA_SUFFIXES = (".dist-info", ".egg-info")
 
@@ -33,14 +33,15 @@ class Distribution:
     the email parser under it, would alone cost a tenth.
     """
 
-    def __init__(self, site: str, folder_name: str) -> None:
+    def __init__(self, root: Root, site: str, folder_name: str) -> None:
+        self.root = root
         self.site = site
         self.folder = os.path.join(site, folder_name)
         name, _, rest = os.path.splitext(folder_name)[0].partition("-")
-        self.named = Package(normalise(name), rest.partition("-")[0])
+        self.named = Package(normalise(name), rest.partition("-")[0])  # by the folder's name
 
     def _read(self, name: str) -> str:
-        return read_text(os.path.join(self.folder, name))
+        return self.root.read_text(os.path.join(self.folder, name))
 
     @cached_property
     def _headers(self) -> str:
@@ -92,6 +93,12 @@ class Distribution:
             if _core.is_library_name(os.path.basename(path)) and "\0" not in path
         }
 
+    def is_unchanged(self, inside: str) -> bool:
+        """Whether a library has the size that RECORD gives it."""
+        recorded = self.libraries.get(inside)
+        size = self.root.size(os.path.join(self.site, inside))
+        return recorded is not None and recorded.size == str(size)
+
     @cached_property
     def unrecorded_top_levels(self) -> list[str]:
         """What an egg or a Debian package owns, since it has no RECORD."""
@@ -101,10 +108,10 @@ class Distribution:
 class Site:
     """The distributions in one folder of the import path."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, root: Root, folder: str) -> None:
         self.distributions = [
-            Distribution(folder, name)
-            for name in list_folder(folder)
+            Distribution(root, folder, name)
+            for name in root.list_folder(folder)
             if name.endswith(METADATA_SUFFIXES)
         ]
 
@@ -122,4 +129,4 @@ class Site:
 
     def installer_of(self, name: str) -> Distribution | None:
         """The distribution that put a `.pth` file or an import hook here."""
-        return next((each for each in self.distributions if name in each.recorded(name)), None)
+        return next((found for found in self.distributions if name in found.recorded(name)), None)

@@ -5,22 +5,21 @@ from __future__ import annotations
 import os
 import re
 import zipfile
-from collections.abc import Callable
 from typing import NamedTuple
 
 from packaging.tags import Tag, parse_tag
 
 from abicheck_ops import _core
 from abicheck_ops.errors import InputError
-from abicheck_ops.inputs.archives import ZIP_ERRORS, open_zip
 from abicheck_ops.inputs.distributions import normalise
-from abicheck_ops.inputs.files import LARGEST_TEXT, read_text
+from abicheck_ops.progress import Progress
+from abicheck_ops.root.archives import ZIP_ERRORS, extract, open_zip
+from abicheck_ops.root.root import LARGEST_TEXT, Root
 
 SITE = "lib/python3/site-packages"
 _TEXT_SUFFIXES = (".py", "/metadata.json", "/version.h", "/TorchConfig.cmake")
 _SHARED_OBJECT = re.compile(rb"\x7fELF.{12}\x03\x00", re.DOTALL)  # e_type is ET_DYN
 _SMALLEST_LIBRARY = 1024
-_CHUNK = 1 << 20
 _MOST_UNPACKED = 32 << 30
 _MOST_TEXT = 256 << 20
 _MOST_MEMBERS = 15_000
@@ -28,15 +27,13 @@ _MOST_MEMBERS = 15_000
 _BOMB_SIZE, _BOMB_RATIO = 3 << 29, 100
 _MANYLINUX_ALIASES = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
 
-Progress = Callable[[str, int, int], None]
-
 
 class Wheel(NamedTuple):
     path: str
     prefix: str  # the folder that it is unpacked into
     name: str
     tags: frozenset[Tag]
-    libraries: dict[str, str]  # each member's name, and where it is now
+    libraries: dict[str, str]  # where each member that is a library was unpacked to
 
     @property
     def site(self) -> str:
@@ -44,7 +41,7 @@ class Wheel(NamedTuple):
 
     @property
     def architecture(self) -> str | None:
-        """Of a Linux wheel."""
+        """The processor that a Linux wheel is for."""
         found = (re.search(r"linux\d*_(?:\d+_\d+_)?(.+)", tag.platform) for tag in self.tags)
         return min((match[1] for match in found if match), default=None)
 
@@ -66,6 +63,7 @@ class Wheel(NamedTuple):
         return min(versions, default=None)
 
     def installs_beside(self, other: Wheel) -> bool:
+        """Whether one environment could hold both wheels."""
         architectures = {self.architecture, other.architecture} - {None}
         same_python = any(
             mine.interpreter == theirs.interpreter or {mine.abi, theirs.abi} & {"none", "abi3"}
@@ -75,8 +73,8 @@ class Wheel(NamedTuple):
         return self.name != other.name and len(architectures) < 2 and same_python
 
 
-def unpack(path: str, prefix: str, progress: Progress) -> Wheel:
-    with open_zip(path, "wheel") as archive:
+def unpack(root: Root, path: str, prefix: str, progress: Progress) -> Wheel:
+    with open_zip(root, path, "wheel") as archive:
         places = {member: _place(path, member.filename) for member in archive.infolist()}
         metadata = [
             place.rpartition("/")[0]
@@ -87,7 +85,7 @@ def unpack(path: str, prefix: str, progress: Progress) -> Wheel:
             raise InputError(path, "it is not a wheel: it has no .dist-info folder")
         binaries = [member for member in places if _may_be_library(archive, member)]
         texts = [member for member in places if _is_wanted_text(member, bool(binaries))]
-        _require_plausible(path, binaries, texts)
+        _require_plausible(path, root.size(path) or 0, binaries, texts)
         wanted = [*binaries, *texts]
         total = sum(member.file_size for member in wanted)
 
@@ -100,16 +98,17 @@ def unpack(path: str, prefix: str, progress: Progress) -> Wheel:
 
         for member in wanted:
             try:
-                _extract(archive, member, os.path.join(prefix, places[member]), advance)
+                extract(archive, member, os.path.join(prefix, places[member]), advance)
             except ZIP_ERRORS as error:
                 cause = f"its member {member.filename} cannot be unpacked: {error}"
                 raise InputError(path, cause) from error
         advance(total - done)
 
     unpacked = {member.filename: os.path.join(prefix, places[member]) for member in binaries}
-    libraries = {member: file for member, file in unpacked.items() if not _is_program(file)}
+    libraries = {member: file for member, file in unpacked.items() if not _is_program(root, file)}
     name = normalise(os.path.basename(metadata[0]).partition("-")[0])
-    return Wheel(path, prefix, name, _tags(path, os.path.join(prefix, metadata[0])), libraries)
+    tags = _tags(path, root.read_text(os.path.join(prefix, metadata[0], "WHEEL")))
+    return Wheel(path, prefix, name, tags, libraries)
 
 
 def _place(wheel: str, member: str) -> str:
@@ -142,18 +141,18 @@ def _may_be_library(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
         return True  # Unpacking it will name the damage.
 
 
-def _is_program(path: str) -> bool:
+def _is_program(root: Root, path: str) -> bool:
     if _core.is_library_name(os.path.basename(path)):
         return False
-    opened = _core.ElfFiles().open(path)
+    opened = root.open_library(path)
     return isinstance(opened, _core.Module) and opened.executable
 
 
 def _require_plausible(
-    path: str, binaries: list[zipfile.ZipInfo], texts: list[zipfile.ZipInfo]
+    path: str, packed_size: int, binaries: list[zipfile.ZipInfo], texts: list[zipfile.ZipInfo]
 ) -> None:
-    binary, text = (sum(member.file_size for member in each) for each in (binaries, texts))
-    most = min(_MOST_UNPACKED, max(_BOMB_SIZE, _BOMB_RATIO * os.path.getsize(path)))
+    binary, text = (sum(member.file_size for member in members) for members in (binaries, texts))
+    most = min(_MOST_UNPACKED, max(_BOMB_SIZE, _BOMB_RATIO * packed_size))
     if binary > most or text > _MOST_TEXT:
         raise InputError(
             path, f"it would unpack to {(binary + text) / 1e9:.1f} GB, like a zip bomb"
@@ -162,30 +161,11 @@ def _require_plausible(
         raise InputError(path, f"it holds over {_MOST_MEMBERS:,} libraries and Python files")
 
 
-def _extract(
-    archive: zipfile.ZipFile, member: zipfile.ZipInfo, target: str, advance: Callable[[int], None]
-) -> None:
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    zeros = bytes(_CHUNK) if member.file_size > _CHUNK else None
-    with archive.open(member) as source, open(target, "wb") as file:
-        file.write(start := source.read(_CHUNK))
-        advance(len(start))
-        if member.file_size > LARGEST_TEXT and not start.startswith(b"\x7fELF"):
-            return  # Its start is enough to say what it is instead.
-        while chunk := source.read(_CHUNK):
-            if chunk == zeros:
-                file.seek(_CHUNK, os.SEEK_CUR)
-            else:
-                file.write(chunk)
-            advance(len(chunk))
-        file.truncate()
-
-
-def _tags(path: str, metadata: str) -> frozenset[Tag]:
+def _tags(path: str, wheel_file: str) -> frozenset[Tag]:
     """Installers go by the file's name. A renamed wheel still has its WHEEL file."""
     tag = r"[\w.]{1,200}-[\w.]{1,200}-[\w.]{1,400}"
     named = re.search(rf"-\d[^-]*-({tag})(?: ?\(\d+\))?\.whl$", os.path.basename(path))
-    recorded = re.findall(rf"^Tag: *({tag})", read_text(f"{metadata}/WHEEL"), re.MULTILINE)
+    recorded = re.findall(rf"^Tag: *({tag})", wheel_file, re.MULTILINE)
     try:
         return frozenset().union(*map(parse_tag, [named[1]] if named else recorded[:20]))
     except ValueError as error:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from abicheck_ops import _core
-from abicheck_ops.loader.process import Plan, Process, Refused
+from abicheck_ops.loader.process import LoadPlan, Process, Refused
 from abicheck_ops.loader.search import Loaded
-from abicheck_ops.loader.system import System
 from abicheck_ops.result import Verdict
+from abicheck_ops.root.root import Root
 
 STATIC_TLS_RESERVE = 1600  # bytes; measured, and shared by the whole process
 _REFUSES_EXECUTABLE_STACK = (2, 41)
@@ -29,17 +29,26 @@ class Unresolved(NamedTuple):
     needed_by: Loaded
 
 
-class Doubt(NamedTuple):
-    """Something that the files cannot settle."""
+class StaticTls(NamedTuple):
+    """The libraries need more static TLS than the process is sure to have left (rule 22)."""
 
-    reason: str
-    remedy: str
+    size: int
     affects_verdict: bool = True
+
+
+class ExecutableStack(NamedTuple):
+    """A library asks for an executable stack, which newer glibc refuses (rule 23)."""
+
+    library: str
+    affects_verdict: bool
+
+
+Doubt = Union[StaticTls, ExecutableStack]  # something that the files cannot settle
 
 
 @dataclass
 class Outcome:
-    plan: Plan
+    plan: LoadPlan
     scope: list[_core.Module]
     refused: list[Refused]
     unmet_versions: list[UnmetVersion] = field(default_factory=list)
@@ -53,20 +62,20 @@ class Outcome:
         return "unknown" if any(doubt.affects_verdict for doubt in self.doubts) else "loads"
 
 
-def judge(process: Process, plans: Sequence[Plan], system: System) -> list[Outcome]:
+def judge(process: Process, plans: Sequence[LoadPlan], root: Root) -> list[Outcome]:
     """Binds the symbols of many plans at once."""
     outcomes = [judge_versions(process, plan) for plan in plans]
     relocated = [_relocated(process, plan) for plan in plans]
     bindings = _core.bind_all(
-        [(outcome.scope, list(fresh.values())) for outcome, fresh in zip(outcomes, relocated)]
+        [(outcome.scope, list(added.values())) for outcome, added in zip(outcomes, relocated)]
     )
-    for outcome, fresh, binding in zip(outcomes, relocated, bindings):
-        _record(process, outcome, list(fresh), binding)
-        outcome.doubts += _doubts(list(fresh), binding, system)
+    for outcome, added, binding in zip(outcomes, relocated, bindings):
+        _record(process, outcome, list(added), binding)
+        outcome.doubts += _doubts(list(added), binding, root.glibc_for(process.architecture))
     return outcomes
 
 
-def judge_versions(process: Process, plan: Plan) -> Outcome:
+def judge_versions(process: Process, plan: LoadPlan) -> Outcome:
     """All that can be said without looking a symbol up."""
     scope = [library.module for library in _scope(process, plan)]
     outcome = Outcome(plan, scope, list(plan.refused))
@@ -90,16 +99,20 @@ def judge_versions(process: Process, plan: Plan) -> Outcome:
     return outcome
 
 
-def _scope(process: Process, plan: Plan) -> list[Loaded]:
+def _scope(process: Process, plan: LoadPlan) -> list[Loaded]:
     return list(dict.fromkeys((*process.global_scope, *plan.scope)))
 
 
-def _relocated(process: Process, plan: Plan) -> dict[Loaded, _core.ElfModule]:
-    # This machine's libraries match its own libc, not one stored from another machine.
+def _relocated(process: Process, plan: LoadPlan) -> dict[Loaded, _core.ElfModule]:
+    """The added libraries whose imports must be resolved.
+
+    With a libc from a snapshot, this machine's system libraries are left out: they
+    were built for this machine's libc, and the other machine has its own copies.
+    """
     trusts_system = isinstance(process.program.module, _core.StoredModule)
     return {
         library: library.module
-        for library in plan.fresh
+        for library in plan.added
         if isinstance(library.module, _core.ElfModule) and not (trusts_system and library.is_system)
     }
 
@@ -116,41 +129,35 @@ def _refuse(outcome: Outcome, library: Loaded, reason: str) -> None:
 
 
 def _record(
-    process: Process, outcome: Outcome, fresh: list[Loaded], binding: _core.Binding
+    process: Process, outcome: Outcome, added: list[Loaded], binding: _core.Binding
 ) -> None:
     outcome.unresolved = [
-        Unresolved(name, version, fresh[place]) for place, name, version in binding.missing
+        Unresolved(name, version, added[place]) for place, name, version in binding.missing
     ]
     if damage := binding.damage:
         refusal = _core.Refusal(_core.RefusalKind.DAMAGED, damage[1])
         outcome.refused.append(Refused(_scope(process, outcome.plan)[damage[0]].path, refusal))
     for place, kind in binding.unknown_relocations:
-        _refuse(outcome, fresh[place], f"it has a relocation of unknown type {kind:#x}")
+        _refuse(outcome, added[place], f"it has a relocation of unknown type {kind:#x}")
     for (place, name, version), definer in binding.unversioned:
         assert version is not None
         provider = process.names.get(version.library) or outcome.plan.names.get(version.library)
         if provider is not None and provider.module is outcome.scope[definer]:
             _refuse(
                 outcome,
-                fresh[place],
+                added[place],
                 f"it wants {name}@{version.version} from {provider.name}, which has no "
                 "version table, and glibc aborts on that",
             )
             break
 
 
-def _doubts(fresh: list[Loaded], binding: _core.Binding, system: System) -> Iterator[Doubt]:
-    static_tls = sum(fresh[place].module.tls_size for place in binding.static_tls)
+def _doubts(
+    added: list[Loaded], binding: _core.Binding, glibc: tuple[int, int] | None
+) -> Iterator[Doubt]:
+    static_tls = sum(added[place].module.tls_size for place in binding.static_tls)
     if static_tls > STATIC_TLS_RESERVE:
-        yield Doubt(
-            f"it needs {static_tls:,} bytes of static TLS, and glibc keeps only about "
-            f"{STATIC_TLS_RESERVE:,} for all the libraries that a process opens",
-            "rebuild it with -ftls-model=global-dynamic, or load it through LD_PRELOAD",
-        )
-    for library in fresh:
+        yield StaticTls(static_tls)
+    for library in added:
         if library.module.executable_stack:
-            yield Doubt(
-                f"{library.name} asks for an executable stack, which glibc 2.41 and later refuse",
-                "link it with -Wl,-z,noexecstack",
-                affects_verdict=(system.glibc or (0, 0)) >= _REFUSES_EXECUTABLE_STACK,
-            )
+            yield ExecutableStack(library.name, (glibc or (0, 0)) >= _REFUSES_EXECUTABLE_STACK)

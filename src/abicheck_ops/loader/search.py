@@ -6,12 +6,13 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from abicheck_ops import _core
-from abicheck_ops.loader.machine import architecture_name
-from abicheck_ops.loader.system import Opened, System
+from abicheck_ops.root.architectures import architecture_name
+from abicheck_ops.root.root import Root
 
+Opened = Union[_core.Module, _core.Refusal]
 _Kind = _core.RefusalKind
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
 
@@ -23,7 +24,7 @@ class Loaded:
         self.module = module
         self.path = path  # as opened; a symlink is not resolved
         self.parent = parent  # the library that first needed it
-        self.how = how
+        self.how = how  # which search path, or which assumption, supplied it
         self.needs: list[Loaded] = []
 
     @property
@@ -46,7 +47,7 @@ class Search(NamedTuple):
     found: Opened | None  # a refusal here ends the search
     path: str
     how: str
-    looked: tuple[tuple[str, Sequence[str]], ...]  # each list's name and its folders
+    looked: tuple[tuple[str, Sequence[str]], ...]  # the name and folders of each search path
     passed_over: tuple[tuple[str, _core.Refusal], ...]
 
 
@@ -64,13 +65,13 @@ def accept(opened: Opened, architecture: int) -> Opened:
     return opened
 
 
-def search(name: str, requester: Loaded, program: Loaded, system: System) -> Search:
+def search(name: str, requester: Loaded, program: Loaded, root: Root, architecture: int) -> Search:
     looked: list[tuple[str, Sequence[str]]] = []
     passed_over = []
-    for how, folders, paths in _places(name, requester, program, system):
+    for how, folders, paths in _places(name, requester, program, root):
         looked.append((how, folders))
         for path in paths:
-            opened = accept(system.open(path), system.architecture)
+            opened = accept(root.open_library(path), architecture)
             kind = opened.kind if isinstance(opened, _core.Refusal) else None
             if kind not in (_Kind.ABSENT, _Kind.DENIED, _Kind.OTHER_CLASS, _Kind.SYMLINK_LOOP):
                 return Search(opened, path, how, (), ())
@@ -81,28 +82,29 @@ def search(name: str, requester: Loaded, program: Loaded, system: System) -> Sea
     return Search(None, "", "", tuple(looked), tuple(passed_over))
 
 
-def expand(text: str, owner: Loaded, system: System) -> str:
+def expand(text: str, owner: Loaded, root: Root) -> str:
     """Fills in `$ORIGIN` and its like. `..` is left for the file system (rule 6)."""
 
     def value(match: re.Match[str]) -> str:
         token = match[1] or match[2]
         if token == "ORIGIN":
             return os.path.dirname(owner.path) or "."
-        return system.machine.lib if token == "LIB" else system.machine.platform
+        return root.loader.lib if token == "LIB" else root.loader.platform
 
     return _TOKEN.sub(value, text) if "$" in text else text
 
 
 def _places(
-    name: str, requester: Loaded, program: Loaded, system: System
+    name: str, requester: Loaded, program: Loaded, root: Root
 ) -> Iterator[tuple[str, Sequence[str], Iterator[str]]]:
-    """Each list that the loader tries: its name, its folders, and the paths in them."""
+    """Each search path that the loader tries: its name, its folders, and the files in them."""
 
     def listed(
         how: str, entries: Sequence[str], owner: Loaded
     ) -> tuple[str, Sequence[str], Iterator[str]]:
-        folders = [expand(entry, owner, system) or "." for entry in dict.fromkeys(entries)]
-        paths = (f"{each}/{name}" for folder in folders for each in system.folders(folder))
+        folders = [expand(entry, owner, root) or "." for entry in dict.fromkeys(entries)]
+        tried = (subfolder for folder in folders for subfolder in root.search_folders(folder))
+        paths = (f"{folder}/{name}" for folder in tried)
         return how, folders, paths
 
     if "/" in name:
@@ -114,14 +116,14 @@ def _places(
             if rpath := owner.module.rpath:
                 how = "RPATH" if owner is requester else f"RPATH of {owner.name}"
                 yield listed(how, rpath.split(":"), owner)
-    if library_path := system.library_path:
+    if library_path := root.library_path:
         yield listed("LD_LIBRARY_PATH", library_path, program)
     if runpath:
         yield listed("RUNPATH", runpath.split(":"), requester)
-    if not system.may_search_for(name):
+    if not root.may_supply(name):
         return
-    defaults = system.machine.default_folders
-    cached = system.machine.cached_paths(name)
+    defaults = root.loader.default_folders
+    cached = root.loader.cached_paths(name)
     if requester.module.no_default_folders:
         prefixes = tuple(f"{folder}/" for folder in defaults)
         yield CACHE, [], (path for path in cached if not path.startswith(prefixes))
@@ -131,7 +133,11 @@ def _places(
 
 
 def _ancestry(library: Loaded, program: Loaded) -> Iterator[Loaded]:
-    """Whose RPATH serves a library's needs. `dlopen` cuts the chain, but not to the program."""
+    """The libraries whose RPATH is searched for this one's needs.
+
+    Those are itself, the chain of libraries that needed it, up to the one given to
+    `dlopen`, and then the program.
+    """
     ancestor: Loaded | None = library
     while ancestor is not None and ancestor is not program:
         yield ancestor

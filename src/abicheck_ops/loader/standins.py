@@ -1,7 +1,8 @@
 """Stand-ins for libraries that will be there at run time but are not at hand.
 
-A stand-in defines whatever is required from it by version. Imports with no
-version cannot be traced to a library, so it also claims its usual prefixes.
+A stand-in defines whatever is required from it by version. An import with no
+version does not say which library it expects, so a stand-in also defines every
+name that starts with one of its library's usual prefixes.
 """
 
 from __future__ import annotations
@@ -10,53 +11,31 @@ import re
 from string import ascii_uppercase
 
 from abicheck_ops import _core
+from abicheck_ops.root import manylinux
 
 _CXX = "_ZNSt _ZNKSt _ZNSs _ZNKSs _ZNSo _ZNSi _ZNSa _ZSt _ZTVSt _ZTISt _ZTVNSt _ZTINSt _Zn _Zd"
-
-# glibc and the compiler's runtime, which every manylinux tag promises.
-_RUNTIME = {
-    "libc.so.6": "",
-    "libm.so.6": "",
-    "libdl.so.2": "",
-    "librt.so.1": "",
-    "libpthread.so.0": "",
-    "libutil.so.1": "",
-    "libresolv.so.2": "",
+_GLIB = "g_ glib_"
+_PREFIXES = {
     "libgcc_s.so.1": "_Unwind_",
     "libstdc++.so.6": f"{_CXX} __cxa_ __gxx_ _ZTVN10__cxxabiv1",
+    "libnsl.so.1": "",
+    "libanl.so.1": "",
+    "libatomic.so.1": "__atomic_",
+    "libz.so.1": "adler32 compress crc32 deflate get_crc gz inflate uncompress zE zlib",
+    "libGL.so.1": "gl",
+    "libICE.so.6": "Ice",
+    "libSM.so.6": "Sm",
+    "libX11.so.6": "X _X",
+    "libXext.so.6": "X",
+    "libXrender.so.1": "XRender",
+    "libglib-2.0.so.0": _GLIB,
+    "libgobject-2.0.so.0": _GLIB,
+    "libgthread-2.0.so.0": _GLIB,
+    "libexpat.so.1": "XML_",
+    "libmvec.so.1": "_ZGV",
 }
-_GLIB = "g_ glib_"
-
-# The rest of what the manylinux policies promise, each from the glibc of its first tag.
-_POLICY = {
-    "libnsl.so.1": ((2, 5), ""),
-    "libanl.so.1": ((2, 5), ""),
-    "libatomic.so.1": ((2, 5), "__atomic_"),
-    "libz.so.1": ((2, 5), "adler32 compress crc32 deflate get_crc gz inflate uncompress zE zlib"),
-    "libGL.so.1": ((2, 5), "gl"),
-    "libICE.so.6": ((2, 5), "Ice"),
-    "libSM.so.6": ((2, 5), "Sm"),
-    "libX11.so.6": ((2, 5), "X _X"),
-    "libXext.so.6": ((2, 5), "X"),
-    "libXrender.so.1": ((2, 5), "XRender"),
-    "libglib-2.0.so.0": ((2, 5), _GLIB),
-    "libgobject-2.0.so.0": ((2, 5), _GLIB),
-    "libgthread-2.0.so.0": ((2, 5), _GLIB),
-    "libexpat.so.1": ((2, 12), "XML_"),
-    "libmvec.so.1": ((2, 24), "_ZGV"),
-}
-_DYNAMIC_LINKER = re.compile(r"ld(-linux[\w-]*|64)\.so\.\d")
 _LIBPYTHON = re.compile(r"libpython\d[\w.]*\.so[\d.]*")
 _PYTHON_API = [f"{start}{letter}" for start in ("Py", "_Py") for letter in f"{ascii_uppercase}_"]
-
-
-def is_runtime(name: str) -> bool:
-    return name in _RUNTIME or bool(_DYNAMIC_LINKER.fullmatch(name))
-
-
-def is_promised(name: str, glibc: tuple[int, int]) -> bool:
-    """Whether a manylinux tag for this glibc promises the library."""
-    return is_runtime(name) or (name in _POLICY and _POLICY[name][0] <= glibc)
 
 
 def is_libpython(name: str) -> bool:
@@ -64,13 +43,17 @@ def is_libpython(name: str) -> bool:
 
 
 def standin(name: str) -> _core.Module:
+    return _core.StandinModule(name, [], _prefixes(name))
+
+
+def _prefixes(name: str) -> list[str]:
     if is_libpython(name):
-        return _core.StandinModule(name, [], _PYTHON_API)
-    prefixes = _POLICY[name][1] if name in _POLICY else _RUNTIME.get(name)
-    if prefixes is None:  # libcudart.so.12 has cuda... and __cuda...; libnccl.so.2 has nccl...
-        stem = re.sub(r"^lib|(rt)?[-_.].*", "", name) or name
-        prefixes = f"{stem} __{stem}"
-    return _core.StandinModule(name, [], prefixes.split())
+        return _PYTHON_API
+    if name in _PREFIXES or manylinux.is_runtime(name):
+        return _PREFIXES.get(name, "").split()
+    # libcudart.so.12 has cuda... and __cuda...; libnccl.so.2 has nccl...
+    stem = re.sub(r"^lib|(rt)?[-_.].*", "", name) or name
+    return [stem, f"__{stem}"]
 
 
 def python_standin() -> _core.Module:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from abicheck_ops.demangle import demangle
-from abicheck_ops.diagnose.accelerators import is_driver_library, is_gpu_library
-from abicheck_ops.hosts.frameworks import FRAMEWORKS
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.logs.refusals import REFUSALS
 from abicheck_ops.logs.scanner import MOST_FAILURES, Message, Scan
 from abicheck_ops.logs.symbols import read_symbol
 from abicheck_ops.result import Fix
+from abicheck_ops.symbols.accelerators import is_driver_library, is_gpu_library
+from abicheck_ops.symbols.demangle import demangle
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,6 @@ class Failure:
     exported_by: tuple[str, ...]
     message: str
     fixes: tuple[Fix, ...]
-    _parts: tuple[str, ...] = field(repr=False, compare=False)  # a headline, then sentences
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,25 @@ class Explanation:
     schema_version: int
     failures: tuple[Failure, ...]
     harmless: tuple[Harmless, ...]
-    _has_crash: bool = field(repr=False, compare=False)
 
 
-def explain(scan: Scan) -> Explanation:
-    failures = tuple(_failure(message, scan) for message in _distinct(scan)[:MOST_FAILURES])
+class WordedExplanation(NamedTuple):
+    """The JSON's values, and beside them what the text also needs."""
+
+    public: Explanation
+    parts: Sequence[Sequence[str]]  # of each failure's message: a headline, then sentences
+    has_crash: bool
+
+
+def explain(scan: Scan, catalog: Catalog) -> WordedExplanation:
+    found = [_failure(message, scan, catalog) for message in _distinct(scan)[:MOST_FAILURES]]
     harmless = tuple(Harmless(*pair) for pair in scan.harmless.items())
-    return Explanation(1, failures, harmless, scan.has_crash)
+    public = Explanation(1, tuple(failure for failure, _ in found), harmless)
+    return WordedExplanation(public, [parts for _, parts in found], scan.has_crash)
 
 
 def _distinct(scan: Scan) -> list[Message]:
-    """A log may cut a line's start or end."""
+    """Drops a message that is only a part of another, since a log may cut a line short."""
     by_name = scan.messages
 
     def is_part_of(part: Message, whole: Message) -> bool:
@@ -61,15 +70,15 @@ def _distinct(scan: Scan) -> list[Message]:
         same = whole.symbol.startswith(part.symbol) if is_cut else whole.symbol == part.symbol
         return same and part.library in (None, whole.library)
 
-    return [each for key, each in by_name.items() if not any(is_part_of(key, o) for o in by_name)]
+    return [by_name[key] for key in by_name if not any(is_part_of(key, other) for other in by_name)]
 
 
-def _failure(message: Message, scan: Scan) -> Failure:
+def _failure(message: Message, scan: Scan, catalog: Catalog) -> tuple[Failure, list[str]]:
     exported_by: tuple[str, ...] = ()
     remedies: list[Fix] = []
     who = message.library or "a library"
     if message.symbol:
-        reading = read_symbol(message.symbol, scan.versions)
+        reading = read_symbol(message.symbol, scan.versions, catalog)
         parts = [f"{who} has an undefined symbol", *reading.sentences]
         exported_by, remedies = reading.exported_by, reading.fixes
     elif message.version:
@@ -92,9 +101,9 @@ def _failure(message: Message, scan: Scan) -> Failure:
         ]
     else:
         name = message.missing_library or ""
-        parts = [f"{name} was not found", *_about_library(name, scan)]
+        parts = [f"{name} was not found", *_about_library(name, scan, catalog.frameworks)]
     is_missing = message.missing_library and not message.version
-    return Failure(
+    failure = Failure(
         message.library,
         message.symbol,
         message.symbol and demangle(message.symbol),
@@ -103,13 +112,13 @@ def _failure(message: Message, scan: Scan) -> Failure:
         exported_by,
         " ".join((f"{parts[0]}.", *parts[1:])),
         (_settle(message), *remedies),
-        tuple(parts),
     )
+    return failure, parts
 
 
-def _about_library(path: str, scan: Scan) -> Iterator[str]:
+def _about_library(path: str, scan: Scan, frameworks: Sequence[Framework]) -> Iterator[str]:
     name = os.path.basename(path)
-    for framework in FRAMEWORKS.values():
+    for framework in frameworks:
         if not framework.libraries.fullmatch(name):
             continue
         title, seen = framework.title, scan.versions.get(framework.key)

@@ -10,10 +10,11 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
+from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.logs.noise import NOISE, PROBES
 from abicheck_ops.logs.refusals import REFUSALS
 from abicheck_ops.logs.text import clean, pieces
@@ -71,16 +72,16 @@ class Scan:
     is_empty: bool = False
 
 
-def scan(stream: BinaryIO, name: str) -> Scan:
+def scan(stream: BinaryIO, name: str, frameworks: Sequence[Framework]) -> Scan:
     result = Scan(is_empty=True)
     for piece in pieces(stream, name):
         result.is_empty &= not piece.strip()
         if any(words in piece for words in _TELLING):
-            _scan_text(clean(piece), result)
+            _scan_text(clean(piece), frameworks, result)
     return result
 
 
-def _scan_text(text: str, result: Scan) -> None:
+def _scan_text(text: str, frameworks: Sequence[Framework], result: Scan) -> None:
     for pattern, meaning in PROBES.items():
         text, times = pattern.subn("", text)
         result.harmless += Counter({meaning: times})
@@ -89,7 +90,7 @@ def _scan_text(text: str, result: Scan) -> None:
     for _, message in sorted(_Finder(text).messages(), key=lambda pair: pair[0]):
         if len(result.messages) <= MOST_FAILURES:
             result.messages.setdefault(message.without_folders, message)
-    for sighting in find_versions(text):
+    for sighting in find_versions(text, frameworks):
         earlier = result.versions.get(sighting.framework)
         if earlier is None or sighting.strength >= earlier.strength:
             result.versions[sighting.framework] = sighting

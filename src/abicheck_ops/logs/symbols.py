@@ -6,17 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from abicheck_ops import _core
-from abicheck_ops.demangle import demangle
-from abicheck_ops.diagnose.accelerators import is_runtime_symbol
-from abicheck_ops.diagnose.severity import is_host_symbol
-from abicheck_ops.diagnose.spelling import nearest, string_abi
-from abicheck_ops.hosts.catalog import catalog, pin
-from abicheck_ops.hosts.facts import abseil_namespace
-from abicheck_ops.hosts.framework import Framework
-from abicheck_ops.hosts.frameworks import FRAMEWORKS
-from abicheck_ops.hosts.stored import StoredHost
+from abicheck_ops.builds.build import Build
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.releases import Releases
+from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.logs.versions import Sighting
 from abicheck_ops.result import Fix
+from abicheck_ops.symbols.abseil import abseil_namespace
+from abicheck_ops.symbols.accelerators import is_runtime_symbol
+from abicheck_ops.symbols.demangle import demangle
+from abicheck_ops.symbols.spelling import nearest, string_abi
 
 _STRING_ABIS = {
     "old": "It takes the old std::string, so the op was built with _GLIBCXX_USE_CXX11_ABI=0.",
@@ -31,43 +30,44 @@ class Reading(NamedTuple):
     fixes: list[Fix]
 
 
-def read_symbol(symbol: str, versions: Mapping[str, Sighting]) -> Reading:
+def read_symbol(symbol: str, versions: Mapping[str, Sighting], catalog: Catalog) -> Reading:
     if "::" in symbol:
         return Reading(["The log has it demangled, so it cannot be looked up."], (), [])
-    framework = _framework_of(symbol)
+    framework = _framework_of(symbol, catalog)
     sentences = list(_spelling(symbol, framework))
     if framework is None:
         return Reading([*sentences, "One line cannot settle why it is missing."], (), [])
     rebuild = Fix(f"rebuild the op against the installed {framework.title}", "abicheck flags")
     seen = versions.get(framework.key)
-    if not framework.is_catalogued:
+    if not catalog.covers(framework):
         shown = f"The log shows {seen.name} {seen.version}. " if seen else ""
         unsettled = (
             f"There is no catalog of {framework.title}, so one line cannot settle the cause."
         )
         return Reading([*sentences, shown + unsettled], (), [rebuild])
 
-    exporting = catalog().exporting([symbol])
+    releases = catalog.releases(framework)
+    exporting = releases.exporting([symbol])
     if exporting:
-        sentences.append(f"It is exported by {catalog().describe(exporting)}.")
+        sentences.append(f"It is exported by {catalog.describe(exporting)}.")
     elif symbol.startswith("_Z") and demangle(symbol) == symbol:
         cut = "It cannot be demangled and no catalogued release has it, so it may be cut short."
         return Reading([*sentences, cut], (), [])
     else:
         sentences.append(f"No catalogued {framework.title} release exports it.")
-    sentences += _against_log(symbol, exporting, seen, framework)
-    return Reading(sentences, tuple(map(pin, exporting)), [rebuild])
+    sentences += _against_log(symbol, exporting, seen, releases)
+    return Reading(sentences, tuple(build.pin for build in exporting), [rebuild])
 
 
-def _framework_of(symbol: str) -> Framework | None:
-    frameworks = FRAMEWORKS.values()
-    owning = (each for each in frameworks if symbol in each.vocabulary)
-    using = (each for each in frameworks if each.is_catalogued and is_host_symbol(symbol, each))
+def _framework_of(symbol: str, catalog: Catalog) -> Framework | None:
+    owning = (framework for framework in catalog.frameworks if symbol in framework.own_symbols)
+    covered = filter(catalog.covers, catalog.frameworks)
+    using = (framework for framework in covered if framework.should_export(symbol))
     return next(owning, None) or next(using, None)
 
 
 def _spelling(symbol: str, framework: Framework | None) -> Iterator[str]:
-    if framework and symbol in framework.vocabulary:
+    if framework and symbol in framework.own_symbols:
         yield f"It is a {framework.title} symbol."
     elif is_runtime_symbol(symbol):
         yield "It is a GPU runtime symbol: the op expects a GPU build, or did not link the runtime."
@@ -84,18 +84,18 @@ def _spelling(symbol: str, framework: Framework | None) -> Iterator[str]:
 
 
 def _against_log(
-    symbol: str, exporting: Sequence[StoredHost], seen: Sighting | None, framework: Framework
+    symbol: str, exporting: Sequence[Build], seen: Sighting | None, releases: Releases
 ) -> Iterator[str]:
-    title = framework.title
+    title = releases.builds[0].framework.title
     if seen is None:
-        newest = catalog().builds_of(catalog().hosts[-1].release[1])
+        newest = releases.of_version(releases.builds[-1].version)
         if exporting and not any(host in exporting for host in newest):
             yield "Later releases dropped it, so the op was built for an older one."
         yield f"The log does not show which {title} was installed, so it cannot settle the cause."
         return
     shown = f"The log shows {seen.name} {seen.version}"
-    builds = catalog().builds_of(seen.version)
-    host = next((each for each in builds if each.release[0] == seen.name), None)
+    builds = releases.of_version(seen.version)
+    host = next((build for build in builds if build.name == seen.name), None)
     if host is None:
         yield f"{shown}, which is not catalogued, so the log cannot settle the cause."
     elif host in exporting:
@@ -104,20 +104,19 @@ def _against_log(
             f"another build of {title} was loaded; one line cannot tell which."
         )
     else:
-        yield from _difference(symbol, host, shown)
-        if siblings := [each for each in builds if each in exporting]:
-            yield f"{siblings[0].record.info}, another build of that release, has it."
+        yield from _difference(symbol, host, releases, shown)
+        if siblings := [build for build in builds if build in exporting]:
+            yield f"{siblings[0]}, another build of that release, has it."
         yield "The loader names only the first missing symbol, so there may be other causes too."
 
 
-def _difference(symbol: str, host: StoredHost, shown: str) -> Iterator[str]:
-    info = host.record.info
-    modules = [host.snapshot.module(library.module) for library in host.record.libraries]
-    match = nearest(symbol, *_core.similar_exports(modules, [symbol])[0])
-    if info.abseil and abseil_namespace([symbol]) not in (None, info.abseil):
-        yield f"{shown}, which has abseil {info.abseil}."
+def _difference(symbol: str, build: Build, releases: Releases, shown: str) -> Iterator[str]:
+    abseil = build.host.abseil
+    match = nearest(symbol, *_core.similar_exports(releases.modules(build), [symbol])[0])
+    if abseil and abseil_namespace([symbol]) not in (None, abseil):
+        yield f"{shown}, which has abseil {abseil}."
     elif match:
-        yield f"{shown}, which has it in another form ({match.differences[0]})."
+        yield f"{shown}, which has it in another form ({match.differences[0].value})."
     else:
         yield f"{shown}, which has nothing like it."
     if match:

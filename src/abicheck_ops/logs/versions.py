@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from abicheck_ops.hosts.frameworks import FRAMEWORKS
+from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.inputs.distributions import normalise
 
 _VERSION = r"(\d{1,4}\.\d{1,4}\.\d{1,4}(?:\.post\d|\.dev\d{1,10}|rc\d{1,2}|\+\w{1,20})?)(?!\.?\w)"
@@ -36,21 +36,23 @@ class Sighting(NamedTuple):
     strength: int  # pip's word on what it installed beats a version that something printed
 
 
-def find_versions(text: str) -> Iterator[Sighting]:
+def find_versions(text: str, frameworks: Sequence[Framework]) -> Iterator[Sighting]:
     for listing in _INSTALLED.findall(text)[-_MOST_PER_PIECE:]:
         for name, version in _IN_LIST.findall(listing):
-            yield from _sighting(name, version, 3)
+            yield from _sighting(name, version, 3, frameworks)
     for name, version in _SATISFIED.findall(text):
-        yield from _sighting(name, version, 2)
+        yield from _sighting(name, version, 2, frameworks)
     for pattern in _STATED:
         for _, match in zip(range(_MOST_PER_PIECE), pattern.finditer(text)):
             line = text[max(match.start() - 60, 0) : match.start()].rpartition("\n")[2]
             if not _ONLY_WANTED.search(line):
-                yield from _sighting(match[1], match[3], 1)
+                yield from _sighting(match[1], match[3], 1, frameworks)
 
 
-def _sighting(name: str, version: str, strength: int) -> Iterator[Sighting]:
+def _sighting(
+    name: str, version: str, strength: int, frameworks: Sequence[Framework]
+) -> Iterator[Sighting]:
     name = normalise(name)
-    for framework in FRAMEWORKS.values():
+    for framework in frameworks:
         if framework.distributions.fullmatch(name):
             yield Sighting(framework.key, name, version, strength)

@@ -1,1 +1,1 @@
-"""Frozen results in, text out."""
+"""Puts findings and advice into words, and those into each output format."""

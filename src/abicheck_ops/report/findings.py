@@ -4,42 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from abicheck_ops.demangle import demangle
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import Style
-from abicheck_ops.result import MOST_FILES, Difference, Finding, Fix
+from abicheck_ops.report.worded import WordedFinding, WordedFix
+from abicheck_ops.report.wording.parts import MOST_FILES, Difference
+from abicheck_ops.symbols.demangle import demangle
 
 _LONGEST_NAME = 400
 
 
-def finding_lines(finding: Finding, style: Style) -> Iterator[str]:
-    layout = finding._layout
+def finding_lines(worded: WordedFinding, style: Style) -> Iterator[str]:
+    finding, wording = worded.public, worded.wording
     label = style.paint(finding.severity, f"{finding.severity}[{finding.code}]")
     ignored = " (ignored)" if finding.ignored else ""
-    yield f"{label}: {style.paint('bold', plain(layout.headline))}{ignored}"
+    yield f"{label}: {style.paint('bold', plain(wording.headline))}{ignored}"
     if finding.ignored and not style.verbose:
         return
     shown = (
-        len(layout.files) if style.verbose or len(layout.files) == MOST_FILES + 1 else MOST_FILES
+        len(wording.files) if style.verbose or len(wording.files) == MOST_FILES + 1 else MOST_FILES
     )
-    yield from (f"  {plain(line)}" for line in layout.files[:shown])
-    if layout.files[shown:]:
-        yield f"  and {len(layout.files) - shown} more (-v lists all)"
+    yield from (f"  {plain(line)}" for line in wording.files[:shown])
+    if wording.files[shown:]:
+        yield f"  and {len(wording.files) - shown} more (-v lists all)"
     if finding.severity == "note" and not style.verbose:
         return
-    yield from (f"  {plain(sentence)}" for sentence in layout.explanation)
-    differences = layout.differences if style.verbose else layout.differences[:1]
+    yield from (f"  {plain(sentence)}" for sentence in wording.explanation)
+    differences = wording.differences if style.verbose else wording.differences[:1]
     for difference in differences:
         yield from _difference_lines(difference, style)
-    if len(differences) < len(layout.differences):
-        yield f"    and {len(layout.differences) - len(differences)} more (-v lists all)"
-    yield from (f"  {style.paint('bold', 'note:')} {plain(note)}" for note in layout.notes)
-    yield from fix_lines(finding.fixes, style)
+    if len(differences) < len(wording.differences):
+        yield f"    and {len(wording.differences) - len(differences)} more (-v lists all)"
+    yield from (f"  {style.paint('bold', 'note:')} {plain(note)}" for note in wording.notes)
+    yield from fix_lines(worded.fixes, style)
 
 
-def fix_lines(fixes: Iterable[Fix], style: Style) -> Iterator[str]:
+def fix_lines(fixes: Iterable[WordedFix], style: Style) -> Iterator[str]:
     for place, fix in enumerate(fixes):
-        first, *rest = fix._lines or (fix.text,)
+        first, *rest = fix.lines
         yield f"  {style.paint('bold', 'help:')} {'or ' if place else ''}{plain(first)}"
         yield from (f"    {plain(line)}" for line in filter(None, (*rest, fix.command)))
 

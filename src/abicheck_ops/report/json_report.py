@@ -8,10 +8,9 @@ from typing import Any
 
 
 def render_json(value: object) -> str:
-    """Any of the result's dataclasses, without its private fields."""
-    return json.dumps(value, default=_public_fields) + "\n"
+    """Any of the public results."""
+    return json.dumps(value, default=_fields) + "\n"
 
 
-def _public_fields(value: Any) -> dict[str, object]:
-    names = (each.name for each in fields(value))
-    return {name: getattr(value, name) for name in names if not name.startswith("_")}
+def _fields(value: Any) -> dict[str, object]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}

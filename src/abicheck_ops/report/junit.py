@@ -8,10 +8,11 @@ from xml.etree import ElementTree
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.findings import finding_lines
 from abicheck_ops.report.style import Style
-from abicheck_ops.result import Check, FailOn, Finding, Report, fails_gate
+from abicheck_ops.report.worded import WordedCheck, WordedFinding, WordedReport
+from abicheck_ops.result import FailOn, fails_gate
 
 
-def render_junit(report: Report, fail_on: FailOn) -> str:
+def render_junit(report: WordedReport, fail_on: FailOn) -> str:
     root = ElementTree.Element("testsuites", name="abicheck")
     for check in report.checks:
         name = plain(f"{check.input} against {check.host}" if check.host else check.input)
@@ -33,13 +34,15 @@ def render_junit(report: Report, fail_on: FailOn) -> str:
     return document.decode() + "\n"
 
 
-def _cases(check: Check) -> dict[str, list[Finding]]:
-    names = {library.path: str(library.package or library.path) for library in check.libraries}
-    cases: dict[str, list[Finding]] = {name: [] for name in names.values()}
-    for finding in check.findings:
+def _cases(check: WordedCheck) -> dict[str, list[WordedFinding]]:
+    libraries = (library.public for library in check.libraries)
+    names = {library.path: str(library.package or library.path) for library in libraries}
+    cases: dict[str, list[WordedFinding]] = {name: [] for name in names.values()}
+    for worded in check.findings:
+        finding = worded.public
         about = [names[path] for path in finding.libraries] or [str(finding.package or check.input)]
         for name in dict.fromkeys(about):
-            cases.setdefault(name, []).append(finding)
+            cases.setdefault(name, []).append(worded)
     return cases or {"no op library": []}
 
 
@@ -47,13 +50,15 @@ def _add_case(
     suite: ElementTree.Element,
     suite_name: str,
     package: str,
-    findings: Sequence[Finding],
+    findings: Sequence[WordedFinding],
     fail_on: FailOn,
 ) -> None:
     case = ElementTree.SubElement(suite, "testcase", classname=suite_name, name=plain(package))
     text = "\n\n".join("\n".join(finding_lines(finding, Style())) for finding in findings)
-    if failing := [finding for finding in findings if fails_gate(finding, fail_on)]:
-        headline = plain(failing[0]._layout.headline)
-        ElementTree.SubElement(case, "failure", type=failing[0].code, message=headline).text = text
+    if failing := [finding for finding in findings if fails_gate(finding.public, fail_on)]:
+        headline = plain(failing[0].wording.headline)
+        ElementTree.SubElement(
+            case, "failure", type=failing[0].public.code, message=headline
+        ).text = text
     elif text:
         ElementTree.SubElement(case, "system-out").text = text

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from abicheck_ops.report.escape import fenced, markdown
-from abicheck_ops.report.matrix import Section, result_rows, sections, summary
+from abicheck_ops.report.matrix import Section, sections, summary
 from abicheck_ops.report.style import Style
 from abicheck_ops.report.text import merged_lines
-from abicheck_ops.result import Report
+from abicheck_ops.report.worded import WordedReport
 
 _MARKS = {
     "error": "\N{CROSS MARK}",
@@ -17,12 +17,12 @@ _MARKS = {
 }
 
 
-def render_markdown(report: Report, style: Style) -> str:
+def render_markdown(report: WordedReport, style: Style) -> str:
     parts = sections(report)
     lines = ["## abicheck", "", markdown(summary(report, parts)), ""]
     if report.errors:
         lines += ["### Not checked", ""]
-        lines += [f"- {markdown(f'{each.path}: {each.message}')}" for each in report.errors]
+        lines += [f"- {markdown(f'{error.path}: {error.message}')}" for error in report.errors]
         lines.append("")
     for section in parts:
         lines += _section(section, Style(verbose=style.verbose))
@@ -31,7 +31,7 @@ def render_markdown(report: Report, style: Style) -> str:
 
 def _section(section: Section, style: Style) -> Iterator[str]:
     yield from (f"### {markdown(section.input)}", "")
-    if rows := section.rows or list(result_rows(section.checks)):
+    if rows := section.rows:
         yield from ("| Package | Host | Result |", "|---|---|---|")
         for row in rows:
             result = f"{_MARKS[row.severity]} `{row.result}`"

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from abicheck_ops.phrases import count, release_ranges, series
-from abicheck_ops.result import SEVERITIES, Check, Finding, Report, Severity
+from abicheck_ops.report.worded import WordedCheck, WordedFinding, WordedReport
+from abicheck_ops.result import SEVERITIES, Severity
 
 
 class Row(NamedTuple):
@@ -19,28 +20,34 @@ class Row(NamedTuple):
 class Merged(NamedTuple):
     """One finding that stands for its like on other hosts."""
 
-    finding: Finding
-    also_on: str
+    finding: WordedFinding
+    also_on: str = ""
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is an error or a warning that is not ignored."""
+        return self.finding.public.severity != "note" and not self.finding.public.ignored
 
 
 class Section(NamedTuple):
     input: str
-    checks: list[Check]
-    rows: list[Row]  # empty where each framework has one host
+    checks: list[WordedCheck]
+    is_matrix: bool  # whether some framework has several hosts
+    rows: list[Row]
     findings: list[Merged]
 
 
-def sections(report: Report) -> list[Section]:
-    inputs: dict[str, list[Check]] = {}
+def sections(report: WordedReport) -> list[Section]:
+    inputs: dict[str, list[WordedCheck]] = {}
     for check in report.checks:
         inputs.setdefault(check.input, []).append(check)
-    return [_section(label, checks) for label, checks in inputs.items()]
+    return [_section(label, checks, report) for label, checks in inputs.items()]
 
 
-def summary(report: Report, parts: Sequence[Section]) -> str:
-    findings = [merged.finding for section in parts for merged in section.findings]
+def summary(report: WordedReport, parts: Sequence[Section]) -> str:
+    findings = [merged.finding.public for section in parts for merged in section.findings]
     counted = [finding.severity for finding in findings if not finding.ignored]
-    tallies = [count(counted.count(each), each) for each in SEVERITIES if each in counted]
+    tallies = [count(counted.count(kind), kind) for kind in SEVERITIES if kind in counted]
     if len(counted) < len(findings):
         tallies.append(f"{len(findings) - len(counted)} ignored")
     if report.errors:
@@ -48,8 +55,8 @@ def summary(report: Report, parts: Sequence[Section]) -> str:
     elif "error" not in counted and "warning" not in counted:
         tallies.insert(0, "no errors")
 
-    judged = [check for check in report.checks if all(f.code != "no-host" for f in check.findings)]
-    libraries = {each.path: each._is_op for check in judged for each in check.libraries}
+    judged = [check for check in report.checks if not check.lacks_host]
+    libraries = {library.path: is_op for check in judged for library, is_op, _ in check.libraries}
     ops = sum(libraries.values())
     hosts = list(dict.fromkeys(str(check.host) for check in judged if check.host))
     against = count(len(hosts), "host") if len(hosts) > 2 else series(hosts)
@@ -64,66 +71,53 @@ def summary(report: Report, parts: Sequence[Section]) -> str:
     return "; ".join(filter(None, (", ".join(tallies), checked)))
 
 
-def _section(label: str, checks: list[Check]) -> Section:
+def _section(label: str, checks: list[WordedCheck], report: WordedReport) -> Section:
     hosts = [check.host for check in checks if check.host]
-    if len({host.framework for host in hosts}) == len(hosts):
-        return Section(label, checks, [], [Merged(f, "") for c in checks for f in c.findings])
-    return Section(label, checks, list(result_rows(checks)), list(_merged(checks)))
+    is_matrix = len({host.framework for host in hosts}) < len(hosts)
+    separate = (Merged(finding) for check in checks for finding in check.findings)
+    findings = list(_merged(checks, report) if is_matrix else separate)
+    return Section(label, checks, is_matrix, list(_rows(checks, report)), findings)
 
 
-def _describe(chosen: Sequence[Check]) -> list[str]:
-    """Their hosts. Neighbours in the catalog become ranges."""
-    releases = {
-        (c.host.name, c.host.version) for c in chosen if c.host and c.host.source == "catalog"
-    }
-    others = [
-        f"{c.host} ({c.host.source})" for c in chosen if c.host and c.host.source != "catalog"
-    ]
-    if not releases:
-        return others
-    from abicheck_ops.hosts.catalog import catalog
-
-    return release_ranges(releases, [host.release for host in catalog().hosts]) + others
+def _hosts_of(checks: Sequence[WordedCheck], report: WordedReport) -> list[str]:
+    """Neighbours in the catalog become ranges."""
+    hosts = [check.host for check in checks if check.host]
+    releases = {(host.name, host.version) for host in hosts if host.source == "catalog"}
+    others = [f"{host} ({host.source})" for host in hosts if host.source != "catalog"]
+    return release_ranges(releases, report.catalogued) + others
 
 
-def _subject(finding: Finding, check: Check) -> str:
-    return str(finding.package or next(iter(finding.libraries), check.input))
-
-
-def result_rows(checks: list[Check]) -> Iterator[Row]:
-    results: dict[str, dict[tuple[Severity | None, str], list[Check]]] = {}
+def _rows(checks: list[WordedCheck], report: WordedReport) -> Iterator[Row]:
+    results: dict[str, dict[tuple[Severity | None, str], list[WordedCheck]]] = {}
     for check in checks:
         packages = {
-            each.path: str(each.package or each.path)
-            for each in check.libraries
-            if each._is_op or each.verdict != "loads"
+            library.path: str(library.package or library.path)
+            for library, is_op, _ in check.libraries
+            if is_op or library.verdict != "loads"
         }
-        for package in dict.fromkeys(packages.values()):
-            labels = [
-                (finding.severity, f"{finding.severity}[{finding.code}]")
-                for finding in check.findings
-                if finding.severity != "note" and not finding.ignored
-                if any(packages.get(path) == package for path in finding.libraries)
-            ]
-            result = (
-                (labels[0][0], ", ".join(text for _, text in labels)) if labels else (None, "ok")
-            )
+        labels: dict[str, list[tuple[Severity, str]]] = {name: [] for name in packages.values()}
+        for finding in (worded.public for worded in check.findings if Merged(worded).counts):
+            for package in {packages[path] for path in finding.libraries if path in packages}:
+                labels[package].append((finding.severity, f"{finding.severity}[{finding.code}]"))
+        for package, found in labels.items():
+            result = (found[0][0], ", ".join(text for _, text in found)) if found else (None, "ok")
             results.setdefault(package, {}).setdefault(result, []).append(check)
     for package, groups in results.items():
         for (severity, text), group in groups.items():
-            for hosts in _describe(group):
+            for hosts in _hosts_of(group, report):
                 yield Row(package, hosts, severity, text)
 
 
-def _merged(checks: list[Check]) -> Iterator[Merged]:
-    groups: dict[tuple[int, str, str, bool], list[tuple[Finding, Check]]] = {}
+def _merged(checks: list[WordedCheck], report: WordedReport) -> Iterator[Merged]:
+    groups: dict[tuple[int, str, str, bool], list[tuple[WordedFinding, WordedCheck]]] = {}
     for check in checks:
-        for finding in check.findings:
-            rank = SEVERITIES.index(finding.severity)
-            key = (rank, _subject(finding, check), finding.code, finding.ignored)
-            groups.setdefault(key, []).append((finding, check))
+        for worded in check.findings:
+            finding = worded.public
+            about = str(finding.package or next(iter(finding.libraries), check.input))
+            key = (SEVERITIES.index(finding.severity), about, finding.code, finding.ignored)
+            groups.setdefault(key, []).append((worded, check))
     for _, group in sorted(groups.items(), key=lambda item: item[0][0]):
-        finding, shown = group[-1]
+        last, shown = group[-1]
         others = [check for _, check in group if check is not shown]
-        yield from (Merged(each, "") for each, check in group[:-1] if check is shown)
-        yield Merged(finding, "; ".join(_describe(others)))
+        yield from (Merged(worded) for worded, check in group[:-1] if check is shown)
+        yield Merged(last, "; ".join(_hosts_of(others, report)))

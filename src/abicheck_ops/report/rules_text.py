@@ -8,20 +8,20 @@ from abicheck_ops.rules import RULES, Rule
 
 
 def render_rule_list() -> str:
-    width = max(map(len, RULES))
-    lines = [f"{rule.code:{width}}  {rule.summary}" for rule in RULES.values()]
+    width = max(len(code.value) for code in RULES)
+    lines = [f"{rule.code.value:{width}}  {rule.summary}" for rule in RULES.values()]
     return "\n".join([*lines, "", "`abicheck rules CODE` says more about one.", ""])
 
 
 def render_rule(rule: Rule) -> str:
-    paragraphs = (f"{rule.code}: {rule.summary}", rule.meaning, f"Fix: {rule.fix}")
+    paragraphs = (f"{rule.code.value}: {rule.summary}", rule.meaning, f"Fix: {rule.fix}")
     return (
-        "\n\n".join(textwrap.fill(each, 80, break_on_hyphens=False) for each in paragraphs) + "\n"
+        "\n\n".join(textwrap.fill(text, 80, break_on_hyphens=False) for text in paragraphs) + "\n"
     )
 
 
 def render_rules_markdown() -> str:
     return "\n".join(
-        f"### `{rule.code}`\n\n**{rule.summary}.** {rule.meaning}\n\nFix: {rule.fix}\n"
+        f"### `{rule.code.value}`\n\n**{rule.summary}.** {rule.meaning}\n\nFix: {rule.fix}\n"
         for rule in RULES.values()
     )

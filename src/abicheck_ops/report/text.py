@@ -8,12 +8,12 @@ from abicheck_ops.report.escape import plain
 from abicheck_ops.report.findings import finding_lines
 from abicheck_ops.report.matrix import Merged, Row, Section, sections, summary
 from abicheck_ops.report.style import Style
-from abicheck_ops.result import Check, Report
+from abicheck_ops.report.worded import WordedCheck, WordedReport
 
 _VERDICT_ROLES = {"loads": "ok", "fails": "error", "unknown": "warning"}
 
 
-def render_text(report: Report, style: Style) -> str:
+def render_text(report: WordedReport, style: Style) -> str:
     parts = sections(report)
     blocks = [block for section in parts for block in _blocks(section, style, len(parts) > 1)]
     if blocks or not style.quiet:
@@ -30,14 +30,14 @@ def merged_lines(merged: Merged, style: Style) -> list[str]:
 
 def _blocks(section: Section, style: Style, is_one_of_several: bool) -> list[list[str]]:
     blocks = []
-    if section.rows and not style.quiet:
+    if section.is_matrix and section.rows and not style.quiet:
         blocks.append(list(_matrix(section.rows, style)))
     if style.verbose:
         blocks += [list(_verdicts(check, style)) for check in section.checks if check.libraries]
     blocks += [
         merged_lines(merged, style)
         for merged in section.findings
-        if not (style.quiet and (merged.finding.severity == "note" or merged.finding.ignored))
+        if not (style.quiet and not merged.counts)
     ]
     if is_one_of_several and (blocks or not style.quiet):
         heading = style.paint("bold", f"== {plain(section.input)}")
@@ -55,13 +55,13 @@ def _matrix(rows: list[Row], style: Style) -> Iterator[str]:
         previous = package
 
 
-def _verdicts(check: Check, style: Style) -> Iterator[str]:
+def _verdicts(check: WordedCheck, style: Style) -> Iterator[str]:
     if host := check.host:
         abi = {True: "new string ABI", False: "old string ABI", None: None}[host.cxx11_abi]
         abseil = host.abseil and f"abseil {host.abseil}"
         facts = (host.source, host.accelerator, f"C++{host.cxx_standard}", abi, abseil)
         yield plain(f"host: {host} ({', '.join(filter(None, facts))})")
-    for library in check.libraries:
+    for library, _, lookups in check.libraries:
         verdict = style.paint(_VERDICT_ROLES[library.verdict], f"{library.verdict:7}")
         yield f"{verdict} {plain(library.path)}"
-        yield from (f"          {plain(line)}" for line in library._lookups)
+        yield from (f"          {plain(line)}" for line in lookups)

@@ -1,0 +1,1 @@
+"""Says what to do about the findings, as data. The words are in report/."""

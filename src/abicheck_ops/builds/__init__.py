@@ -1,0 +1,1 @@
+"""Builds of a framework, whether installed, in a wheel or in a snapshot."""

@@ -1,0 +1,96 @@
+"""The Build: one build of a framework. Users know it as the host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple, Protocol
+
+from abicheck_ops import _core
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.frameworks.plain_python import PLAIN_PYTHON
+from abicheck_ops.inputs.environment import Environment
+from abicheck_ops.loader.outcome import Outcome
+from abicheck_ops.loader.process import Process
+from abicheck_ops.loader.search import Loaded
+from abicheck_ops.result import Host, Package
+from abicheck_ops.root.root import Root
+
+Source = Literal["installed", "wheel", "snapshot", "catalog"]
+
+
+class Imported(NamedTuple):
+    """A Python process, as modelled just after it has imported a build."""
+
+    process: Process
+    libraries: Sequence[Loaded] = ()  # those that the import loaded
+    failures: Sequence[Outcome] = ()  # the steps of the import that fail
+
+
+class Contents(Protocol):
+    """A build's libraries, which are either files or entries of a snapshot."""
+
+    def load(self, root: Root) -> Imported: ...
+
+    def describe(self) -> Host: ...
+
+
+class Build:
+    """Installed, in a wheel, in a snapshot or catalogued, a build has this one type."""
+
+    def __init__(
+        self,
+        framework: Framework,
+        package: Package,
+        architecture: int,
+        contents: Contents,
+        source: Source,
+        origin: str = "pip",
+        environment: Environment | None = None,
+        folder: str = "",
+        claimants: Sequence[Package] = (),
+    ) -> None:
+        self.framework = framework
+        self.package = package
+        self.name, self.version = self.release = package.name, package.version
+        self.architecture = architecture
+        self.source = source
+        self.origin = origin  # `pip`, `conda`, or `source` if no installer recorded it
+        # The rest is empty for a build whose files are not at hand.
+        self.environment = environment
+        self.folder = folder
+        self.claimants = claimants  # every distribution whose RECORD lists its files
+        self._contents = contents
+        self._imports: dict[Root, Imported] = {}
+
+    def __str__(self) -> str:
+        return str(self.package)
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}=={self.version}"
+
+    @property
+    def has_framework(self) -> bool:
+        return self.framework is not PLAIN_PYTHON
+
+    @property
+    def python(self) -> str | None:
+        """The version of the Python that it is installed in."""
+        return self.environment.python if self.environment else None
+
+    @cached_property
+    def host(self) -> Host:
+        """Its facts and its compiler flags, as the report gives them."""
+        return self._contents.describe()
+
+    def imported(self, root: Root) -> Imported:
+        """The process that imports it in `root`. An installed build stays in its own Root."""
+        if root not in self._imports:
+            self._imports[root] = self._contents.load(root)
+        return self._imports[root]
+
+    def own_modules(self, imported: Imported) -> list[_core.Module]:
+        """The framework's own libraries, without the third-party ones that it loads."""
+        is_own = self.framework.is_own_library
+        return [library.module for library in imported.libraries if is_own(library.name)]

@@ -1,0 +1,184 @@
+"""Reads and writes snapshot files, of which the catalog is one. See docs/snapshots.md."""
+
+from __future__ import annotations
+
+import io
+import json
+import threading
+import zipfile
+from collections.abc import Collection, Sequence
+from itertools import chain
+from typing import Any, Literal, TypeVar
+
+from abicheck_ops import _core
+from abicheck_ops.builds.stored import BuildRecord, StoredLibrary, stored_build
+from abicheck_ops.errors import InputError
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.result import Host
+from abicheck_ops.root.archives import ZIP_ERRORS, open_zip
+from abicheck_ops.root.atomic import write_atomically
+from abicheck_ops.root.root import Root
+
+FORMAT = 1
+_MANIFEST, _INDEX = "abicheck-snapshot.json", "index"
+_LARGEST_MEMBER = 32 << 20
+_MOST_UNPACKED = 1 << 30
+_T = TypeVar("_T")
+
+
+class _Members:
+    """The store calls `block` from its own threads, for as long as it lives."""
+
+    def __init__(self, root: Root, path: str) -> None:
+        self._path = path
+        self._archive = open_zip(root, path, "snapshot")
+        self._lock = threading.Lock()
+        self.names = self._archive.namelist()
+        sizes = [member.file_size for member in self._archive.infolist()]
+        if max(sizes, default=0) > _LARGEST_MEMBER or sum(sizes) > _MOST_UNPACKED:
+            raise InputError(path, "it unpacks to more than any snapshot does")
+
+    def read(self, name: str) -> bytes:
+        try:
+            with self._lock:
+                member = self._archive.open(name)
+            try:
+                return member.read(_LARGEST_MEMBER)
+            finally:
+                with self._lock:
+                    member.close()
+        except (KeyError, *ZIP_ERRORS) as error:
+            raise InputError(self._path, f"the snapshot is damaged: {error}") from error
+
+    def block(self, number: int) -> bytes:
+        return self.read(f"names/{number}")
+
+
+class Snapshot:
+    def __init__(
+        self,
+        root: Root,
+        path: str,
+        frameworks: Sequence[Framework],
+        source: Literal["snapshot", "catalog"] = "snapshot",
+    ) -> None:
+        self.path = path
+        members = _Members(root, path)
+        by_key = {framework.key: framework for framework in frameworks}
+        if _MANIFEST not in members.names:
+            raise InputError(path, "it is neither an abicheck snapshot nor named like a wheel")
+        self._modules: dict[int, _core.Module] = {}
+        try:
+            manifest = json.loads(members.read(_MANIFEST))
+            if (version := _typed(manifest["format"], int)) > FORMAT:
+                raise InputError(
+                    path,
+                    f"it is a snapshot of format {version}, from a newer abicheck; "
+                    f"upgrade this one, which reads up to format {FORMAT}",
+                )
+            self.store = _core.Store(members.read(_INDEX), members.block)
+            records = [
+                _parse_host(host, by_key, source) for host in _typed(manifest["hosts"], list)
+            ]
+            if version < 1 or not records:
+                raise ValueError("its manifest describes no host")
+            if source == "snapshot":  # Damage must not wait for the lookup that meets it.
+                self.store.verify()
+                for library in chain.from_iterable(record.libraries for record in records):
+                    self.module(library.module)
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(path, f"the snapshot is damaged: {cause}") from error
+        self.records = records
+        self.builds = [
+            stored_build(by_key[record.host.framework], record, self.module) for record in records
+        ]
+
+    def module(self, number: int) -> _core.Module:
+        if number not in self._modules:
+            self._modules[number] = _core.StoredModule(self.store, number)
+        return self._modules[number]
+
+
+def write_snapshot(path: str, writer: _core.StoreWriter, records: Sequence[BuildRecord]) -> int:
+    """Writes builds whose module numbers are the writer's, and returns the file's size.
+
+    Equal builds give equal bytes.
+    """
+    order = [library.module for record in records for library in record.libraries]
+    numbers = {old: new for new, old in enumerate(order)}
+    index, blocks = writer.finish(order)
+    manifest = {"format": FORMAT, "hosts": [_format_host(record, numbers) for record in records]}
+    members = {
+        _MANIFEST: json.dumps(manifest, indent=1).encode(),
+        _INDEX: index,
+        **{f"names/{number}": block for number, block in enumerate(blocks)},
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, contents in members.items():
+            archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED, 9)
+    write_atomically(path, buffer.getvalue())
+    return buffer.tell()
+
+
+def _format_host(record: BuildRecord, numbers: dict[int, int]) -> dict[str, object]:
+    info = record.host
+    return {
+        "framework": info.framework,
+        "name": info.name,
+        "version": info.version,
+        "abseil": info.abseil,
+        "cxx11_abi": info.cxx11_abi,
+        "cxx_standard": info.cxx_standard,
+        "accelerator": info.accelerator,
+        "compile_flags": [flag for flag in info.compile_flags if not flag.startswith("-I")],
+        "link_flags": [flag for flag in info.link_flags if not flag.startswith("-L")],
+        "origin": record.origin,
+        "machine": record.architecture,
+        "libraries": [
+            library._replace(module=numbers[library.module])._asdict()
+            for library in record.libraries
+        ],
+    }
+
+
+def _parse_host(
+    host: Any, known: Collection[str], source: Literal["snapshot", "catalog"]
+) -> BuildRecord:
+    if host["framework"] not in known:
+        raise ValueError(f"it is of {host['framework']!r}, which this abicheck does not know")
+    info = Host(
+        host["framework"],
+        _typed(host["name"], str),
+        _typed(host["version"], str),
+        source,
+        None if host["abseil"] is None else _typed(host["abseil"], str),
+        None if host["cxx11_abi"] is None else _typed(host["cxx11_abi"], bool),
+        _typed(host["cxx_standard"], int),
+        _typed(host["accelerator"], str),
+        _strings(host["compile_flags"]),
+        _strings(host["link_flags"]),
+    )
+    libraries = tuple(
+        StoredLibrary(
+            _typed(library["module"], int),
+            _typed(library["path"], str),
+            _strings(library["names"]),
+            _typed(library["role"], str),
+        )
+        for library in _typed(host["libraries"], list)
+    )
+    if not libraries:
+        raise ValueError("a host in its manifest has no libraries")
+    return BuildRecord(info, _typed(host["origin"], str), _typed(host["machine"], int), libraries)
+
+
+def _typed(value: object, kind: type[_T]) -> _T:
+    if not isinstance(value, kind):
+        raise TypeError(f"its manifest has a {type(value).__name__} for a {kind.__name__}")
+    return value
+
+
+def _strings(values: object) -> tuple[str, ...]:
+    return tuple(_typed(value, str) for value in _typed(values, list))

@@ -1,0 +1,1 @@
+"""The published releases that abicheck knows without a download."""

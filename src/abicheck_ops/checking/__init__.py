@@ -1,1 +1,0 @@
-"""Runs the stages in order: inputs, hosts, loader, diagnose."""

@@ -1,0 +1,64 @@
+"""Findings for files that the loader refuses, or may refuse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from abicheck_ops import _core
+from abicheck_ops.codes import Code
+from abicheck_ops.diagnose.finding import Finding, error_or_note, finding_about
+from abicheck_ops.loader.process import Refused
+from abicheck_ops.result import Severity
+from abicheck_ops.trials.trial import Load, Trial
+
+_Kind = _core.RefusalKind
+_REFUSAL_CODES = {
+    _Kind.OTHER_CLASS: Code.WRONG_PLATFORM,
+    _Kind.OTHER_SYSTEM: Code.WRONG_PLATFORM,
+    _Kind.UNLOADABLE: Code.UNLOADABLE,
+}
+
+
+class RefusedFile(NamedTuple):
+    load: Load
+    refused: Refused
+    is_dependency: bool  # whether the file is one that the library needs, and not itself
+
+
+class RefusedFiles(NamedTuple):
+    trial: Trial
+    code: Code
+    files: Sequence[RefusedFile]
+
+
+class Doubts(NamedTuple):
+    """Libraries that may not load, for reasons that files cannot settle."""
+
+    trial: Trial
+    loads: Sequence[Load]
+
+
+def refusal_findings(trial: Trial) -> Iterator[Finding]:
+    groups: dict[tuple[Code, bool], list[RefusedFile]] = {}
+    for load in trial.loads:
+        path = load.library.file.path
+        for refused in load.outcome.refused:
+            code = _REFUSAL_CODES.get(refused.refusal.kind, Code.DAMAGED)
+            is_dependency = refused.path not in (path, trial.package.root.real_path(path))
+            file = RefusedFile(load, refused, is_dependency)
+            groups.setdefault((code, load.breaks_package), []).append(file)
+    for (code, is_error), files in groups.items():
+        loads, evidence = (file.load for file in files), RefusedFiles(trial, code, files)
+        yield finding_about(trial, loads, code, error_or_note(is_error), evidence)
+
+
+def doubt_findings(trial: Trial) -> Iterator[Finding]:
+    groups: dict[Severity, list[Load]] = {}
+    for load in trial.loads:
+        if load.outcome.doubts and not load.fails:
+            matters = load.library.op_of or load.library.file.named
+            is_warning = matters or load.outcome.verdict == "unknown"
+            groups.setdefault("warning" if is_warning else "note", []).append(load)
+    for severity, loads in groups.items():
+        yield finding_about(trial, loads, Code.UNLOADABLE, severity, Doubts(trial, loads))

@@ -1,0 +1,74 @@
+"""One finding for all of a package's missing symbols, under their root cause."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from abicheck_ops.codes import Code
+from abicheck_ops.diagnose.causes import Cause, Causes
+from abicheck_ops.diagnose.finding import Finding, error_or_note, finding_about
+from abicheck_ops.diagnose.root_cause import RootCause, find_root_cause, missing_gpu_libraries
+from abicheck_ops.packages.toolchain import Toolchain
+from abicheck_ops.symbols.abseil import abseil_namespace
+from abicheck_ops.symbols.spelling import string_abi
+from abicheck_ops.trials.trial import Load, Trial
+
+_HAVE_OWN_FINDINGS = (Code.MISSING_LIBRARY, Code.SYMBOL_VERSION)
+
+
+class Lacking(NamedTuple):
+    load: Load
+    symbols: Mapping[str, Cause]
+    gpu_libraries: Sequence[str]
+
+
+class Provenance(NamedTuple):
+    """How an op was built, as far as its file says."""
+
+    toolchain: Toolchain = Toolchain()
+    string_abi: str | None = None
+    abseil: str | None = None
+
+
+class MissingSymbols(NamedTuple):
+    trial: Trial
+    libraries: Sequence[Lacking]  # the most important first
+    root: RootCause
+    provenance: Provenance  # read only for an error
+
+
+def symbol_finding(trial: Trial, causes: Sequence[Causes]) -> Finding | None:
+    lacking = []
+    for load, pairs in zip(trial.loads, causes):
+        symbols = {
+            symbol.name: cause for symbol, cause in pairs if cause.code not in _HAVE_OWN_FINDINGS
+        }
+        if (gpu_libraries := missing_gpu_libraries(load, trial)) or symbols:
+            lacking.append(Lacking(load, symbols, gpu_libraries))
+    if not lacking:
+        return None
+    # Leftovers that nobody loads are listed last, and do not get to decide the cause.
+    lacking.sort(key=_importance, reverse=True)
+    deciding = [library for library in lacking if _importance(library) == _importance(lacking[0])]
+    loads = [library.load for library in deciding]
+    symbols = {name: cause for library in deciding for name, cause in library.symbols.items()}
+    root = find_root_cause(trial, loads, symbols)
+    is_error = loads[0].breaks_package
+    provenance = _provenance(trial, loads) if is_error else Provenance()
+    evidence = MissingSymbols(trial, lacking, root, provenance)
+    failing = (library.load for library in lacking)
+    return finding_about(trial, failing, root.code, error_or_note(is_error), evidence)
+
+
+def _importance(lacking: Lacking) -> tuple[bool, bool]:
+    return lacking.load.breaks_package, lacking.load.library.links_framework
+
+
+def _provenance(trial: Trial, loads: Sequence[Load]) -> Provenance:
+    sample = max((load.library for load in loads), key=lambda library: len(library.imports))
+    return Provenance(
+        trial.package.toolchain(sample.file.path),
+        next(filter(None, map(string_abi, sample.imports)), None),
+        abseil_namespace(sample.imports),
+    )

@@ -1,0 +1,1 @@
+"""How each framework is found, imported and built against."""

@@ -1,0 +1,89 @@
+"""The Framework: how one framework is found, imported and built against."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from abicheck_ops import _core
+from abicheck_ops.root.root import Root
+
+
+class Startup(NamedTuple):
+    """A library that importing the framework opens."""
+
+    path: str
+    is_global: bool = False
+    required: bool = True
+
+
+class Framework(ABC):
+    """Each method's `folder` is the framework's own, such as site-packages/torch."""
+
+    key: str  # as in JSON
+    title: str  # as in prose
+    module: str  # what Python imports
+    folders: tuple[str, ...]  # where in site-packages it lives, most specific first
+    namespaces: tuple[str, ...]  # its C++ namespaces, its own name first
+    bundled_namespaces: tuple[str, ...] = ()  # namespaces that it exports but does not own
+    c_prefixes: tuple[str, ...]  # of its stable C API
+    libraries: re.Pattern[str]  # the names of its shared libraries
+    core_library: re.Pattern[str]  # the one that every op links
+    distributions: re.Pattern[str]  # the normalised names that it is published under
+    version_label: re.Pattern[str]  # how a local version, such as `1.0+tf2.15`, names it
+    plugin_folder: str | None = None  # a folder in site-packages whose libraries it loads
+    resolves_symlinks = False  # whether it resolves the path of an op before `dlopen`
+
+    @cached_property
+    def own_symbols(self) -> _core.NameFilter:
+        return _core.NameFilter(self.namespaces, self.c_prefixes)
+
+    def is_own_library(self, name: str) -> bool:
+        return bool(self.libraries.fullmatch(name))
+
+    def is_core_library(self, name: str) -> bool:
+        return bool(self.core_library.fullmatch(name))
+
+    def should_export(self, symbol: str) -> bool:
+        """Whether a symbol is its own, abseil's or protobuf's, or takes one of their types."""
+        mangled_namespaces = (f"{len(name)}{name}" for name in self.namespaces[:1])
+        return (
+            symbol in self.own_symbols
+            or symbol.startswith("Absl")
+            or _core.outer_namespace(symbol) in self.bundled_namespaces
+            or any(name in symbol for name in (*mangled_namespaces, "4absl", "6google8protobuf"))
+        )
+
+    @abstractmethod
+    def startup(self, root: Root, folder: str, sites: Sequence[str]) -> list[Startup]:
+        """What its import opens, in order. Empty if the folder does not hold the framework."""
+
+    def spare_folders(self, root: Root, folder: str, sites: Sequence[str]) -> list[str]:
+        """Where its Python code finds libraries that the loader would not."""
+        return []
+
+    @abstractmethod
+    def version(self, root: Root, folder: str) -> str | None:
+        """Its version, as its own files state it."""
+
+    @abstractmethod
+    def accelerator(self, root: Root, folder: str) -> str:
+        """`cpu`, `cuda` or `rocm`."""
+
+    def cxx_standard(self, root: Root, folder: str) -> int | None:
+        """The C++ standard, if its files state it. Otherwise its symbols decide."""
+        return None
+
+    @abstractmethod
+    def include_folders(self, root: Root, folder: str) -> list[str]: ...
+
+    @abstractmethod
+    def defines(self) -> list[str]:
+        """Macros that change the layout of its classes."""
+
+    @abstractmethod
+    def link_names(self, core: str, accelerator: str) -> list[str]:
+        """`-l` options, given the file name of its core library."""

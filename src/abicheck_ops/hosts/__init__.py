@@ -1,1 +1,0 @@
-"""Frameworks as hosts: installed, in a wheel, in a snapshot or in the catalog."""

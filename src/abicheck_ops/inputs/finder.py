@@ -1,0 +1,166 @@
+"""Works out a Root's Python environments from its files, as `site` would, but runs nothing."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cache, cached_property, partial
+
+from abicheck_ops import _core
+from abicheck_ops.errors import InputError
+from abicheck_ops.inputs.distributions import Site
+from abicheck_ops.inputs.environment import Environment, PathEntry
+from abicheck_ops.inputs.path_files import entries_of_site
+from abicheck_ops.root.root import Root
+
+_SITE_IN_PREFIX = re.compile(r"(.*)/lib(?:64)?/(python[\d.]+t?)/(site|dist)-packages")
+
+
+class EnvironmentFinder:
+    """Its environments share their metadata, so that each site folder is read once."""
+
+    def __init__(self, root: Root) -> None:
+        self.root = root
+        self.empty = Environment(root, cache(partial(Site, root)))
+
+    def at(self, folder: str) -> Environment:
+        """The environment that an absolute folder is, or lies in."""
+        if self.sites_of(folder):
+            return self.of_prefix(folder)
+        if site := self.site_around(folder):
+            return self._of_site(site)
+        return self.empty._replace(path=(PathEntry(self._import_folder_of(folder)),))
+
+    def of_wheel(self, site: str) -> Environment:
+        return self.empty._replace(path=(PathEntry(site),), is_wheel=True)
+
+    @cached_property
+    def active(self) -> Environment:
+        """`$VIRTUAL_ENV`, else `$CONDA_PREFIX`, else that of `python3`; with `$PYTHONPATH`."""
+        return self.with_python_path(self._active_prefix())
+
+    def of_interpreter(self, executable: str) -> Environment:
+        prefix = os.path.dirname(os.path.dirname(os.path.abspath(executable)))
+        if self.root.is_file(os.path.join(prefix, "pyvenv.cfg")):
+            return self.of_prefix(prefix)
+        real = self.root.real_path(executable)
+        versioned = re.match(r"python\d\.\d+t?", os.path.basename(real))
+        prefix = os.path.dirname(os.path.dirname(real))
+        return self.of_prefix(prefix, versioned[0] if versioned else None)
+
+    def with_python_path(self, environment: Environment) -> Environment:
+        folders = filter(self.root.is_folder, self.root.variables.get("PYTHONPATH", "").split(":"))
+        entries = [
+            PathEntry(folder, is_site=folder.endswith("-packages"))
+            for folder in map(os.path.abspath, folders)
+        ]
+        return environment._replace(path=(*entries, *environment.path))
+
+    def of_prefix(self, prefix: str, python: str | None = None) -> Environment:
+        """`python` is the name of its folder under lib/, such as `python3.11`."""
+        root, variables = self.root, self.root.variables
+        sites = self.sites_of(prefix, python)
+        if python is None and sites:
+            python = max((site.split("/")[-2] for site in sites), key=len)
+        python = python or "python3"
+        programs = (os.path.join(prefix, "bin", name) for name in (python, "python3", "python"))
+        interpreter = next(filter(root.is_file, programs), None)
+
+        venv = self._venv_settings(prefix)
+        sees_outside = not venv or venv.get("include-system-site-packages", "").lower() == "true"
+        user, base = [], []
+        if sees_outside and interpreter and not variables.get("PYTHONNOUSERSITE"):
+            default = os.path.join(variables.get("HOME", "/"), ".local")
+            user = self.sites_of(variables.get("PYTHONUSERBASE") or default, python)
+        if sees_outside and "home" in venv:
+            base = self.sites_of(os.path.dirname(venv["home"]), python)
+
+        entries = tuple(
+            entry._replace(inherited=site not in sites)
+            for site in ([*sites, *user, *base] if venv else [*user, *sites])
+            for entry in entries_of_site(root, site)
+        )
+        version = re.search(r"\d\.\d+", python)
+        return self.empty._replace(
+            path=entries,
+            prefix=prefix,
+            interpreter=interpreter,
+            python=version[0] if version else None,
+        )
+
+    def sites_of(self, prefix: str, python: str | None = None) -> list[str]:
+        """The site folders of a prefix: those of one Python (`python3.11`), or of any."""
+        sites: dict[str, str] = {}
+        for lib in ("local/lib", "lib", "lib64"):
+            folder = os.path.join(prefix, lib)
+            # conda links python3.1 to python3.11, so the longer name goes first.
+            for name in sorted(self.root.list_folder(folder), key=len, reverse=True):
+                if name.startswith("python") and (python is None or name in (python, "python3")):
+                    for leaf in ("site-packages", "dist-packages"):
+                        if self.root.is_folder(site := os.path.join(folder, name, leaf)):
+                            sites.setdefault(self.root.real_path(site), site)
+        return list(sites.values())
+
+    def site_around(self, folder: str) -> str | None:
+        """The nearest folder, at or above this one, that packages are installed in."""
+        while True:
+            if os.path.basename(folder) in ("site-packages", "dist-packages"):
+                return folder
+            names = self.root.list_folder(folder)
+            if "__init__.py" not in names and any(name.endswith(".dist-info") for name in names):
+                # Packages vendor others, metadata and all, so a real site folder above wins.
+                outer = re.match(r".*/(site|dist)-packages(?=/)", folder)
+                return outer[0] if outer else folder
+            if folder == "/":
+                return None
+            folder = os.path.dirname(folder)
+
+    def _of_site(self, site: str) -> Environment:
+        """The environment that a site-packages or `--target` folder belongs to."""
+        if match := _SITE_IN_PREFIX.fullmatch(site):
+            prefix, python, kind = match.groups()
+            if kind == "dist":  # Debian's /usr/local belongs to the Python in /usr.
+                prefix = prefix.removesuffix("/local")
+            environment = self.of_prefix(prefix or "/", None if python == "python3" else python)
+            real = self.root.real_path(site)
+            entries = tuple(
+                entry._replace(folder=site) if self.root.real_path(entry.folder) == real else entry
+                for entry in environment.path
+            )
+            if any(entry.folder == site for entry in entries):
+                return environment._replace(path=entries)
+        return self.empty._replace(path=tuple(entries_of_site(self.root, site)))
+
+    def _import_folder_of(self, folder: str) -> str:
+        """Where a folder with no metadata around it would be imported from."""
+        packages = []
+        ancestor = folder
+        while ancestor != "/":
+            if self.root.is_file(os.path.join(ancestor, "__init__.py")):
+                packages.append(ancestor)
+            elif packages:
+                break
+            ancestor = os.path.dirname(ancestor)
+        return os.path.dirname(packages[-1]) if packages else folder
+
+    def _venv_settings(self, prefix: str) -> dict[str, str]:
+        text = self.root.read_text(f"{prefix}/pyvenv.cfg")
+        lines = (line.partition("=") for line in text.splitlines())
+        return {key.strip().lower(): value.strip() for key, equals, value in lines if equals}
+
+    def _active_prefix(self) -> Environment:
+        root = self.root
+        for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+            if prefix := root.variables.get(name):
+                if not self.sites_of(prefix):
+                    raise InputError(prefix, f"${name} names it, but it has no site-packages")
+                return self.of_prefix(os.path.abspath(prefix))
+        for folder in root.variables.get("PATH", os.defpath).split(":"):
+            program = os.path.join(folder, "python3")
+            if root.is_file(program) and root.allows(program, os.X_OK):
+                if isinstance(root.open_library(program), _core.Refusal):  # A pyenv or asdf shim.
+                    from abicheck_ops.root.interpreters import ask_interpreter  # 4 ms
+
+                    program = ask_interpreter(program).executable
+                return self.of_interpreter(program)
+        raise InputError("python3", "no environment is active and none is on PATH; name a folder")

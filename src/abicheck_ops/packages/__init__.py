@@ -1,0 +1,1 @@
+"""Op packages: their libraries, and what they claim to be built for."""

@@ -1,0 +1,89 @@
+"""Which releases of a framework a package says that it is for. A claim is never a verdict."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from abicheck_ops.packages.requirements import Declared
+
+
+class Platform(NamedTuple):
+    """What the markers in a package's requirements are evaluated for."""
+
+    architecture: str = ""
+    python: str | None = None  # such as "3.11", if it is known
+
+
+class BuiltFor(NamedTuple):
+    """A package's own record of the release that it was built against."""
+
+    minor: str  # such as "2.14"
+    file: str | None = None  # that holds the record; None if its version number does
+
+
+class Claim:
+    def __init__(
+        self, requirements: Sequence[str], platform: Platform, built_for: BuiltFor | None = None
+    ) -> None:
+        self._requirements = requirements  # the Requires-Dist lines that name the framework
+        self._platform = platform
+        self.built_for = built_for
+
+    @cached_property
+    def declared(self) -> tuple[Declared, ...]:
+        if not self._requirements:
+            return ()
+        # packaging's parser of requirements and markers takes 10 ms to import.
+        from abicheck_ops.packages.requirements import read_declared
+
+        return read_declared(self._requirements, *self._platform)
+
+    def admits(self, version: str) -> bool:
+        """Whether the package may have been built for this version's minor release."""
+        if self.built_for:
+            return minor_of(version) in (None, self.built_for.minor)
+        return self.declares(version)
+
+    def declares(self, version: str) -> bool:
+        """Whether its requirements accept some patch of this version's minor release."""
+        minor = minor_of(version)
+        # If every line accepts the version, it does not matter which lines' markers hold.
+        if minor is None or all(_accepts(line, version) for line in self._requirements):
+            return True
+        return not self.declared or any(
+            declared.versions.contains(f"{minor}.{patch}", prereleases=True)
+            for declared in self.declared
+            for patch in range(10)
+        )
+
+    def allows(self, version: str) -> bool:
+        """Whether an installer would accept this very release."""
+        ranges = [declared.versions for declared in self.declared]
+        return not ranges or any(span.contains(version, prereleases=True) for span in ranges)
+
+
+NO_CLAIM = Claim((), Platform())
+
+
+def minor_of(version: str) -> str | None:
+    match = re.match(r"\d{1,6}\.\d{1,6}", version)
+    return match[0] if match else None
+
+
+def name_and_range(requirement: str) -> tuple[str, str]:
+    match = re.match(r"\s*([\w.-]*)\s*(?:\[.*?\])?\s*\(?([^;)]*)", requirement)
+    assert match  # Every part is optional.
+    return match[1], match[2]
+
+
+def _accepts(requirement: str, version: str) -> bool:
+    from packaging.specifiers import SpecifierSet  # 5 ms, for packages that declare a framework.
+
+    try:
+        return SpecifierSet(name_and_range(requirement)[1]).contains(version, prereleases=True)
+    except ValueError:
+        return False

@@ -1,0 +1,146 @@
+"""The OpPackage: one release of a distribution, with its libraries and what it claims."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, partial
+from typing import Protocol
+
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.inputs.distributions import Distribution, normalise
+from abicheck_ops.packages.claim import BuiltFor, Claim, Platform, minor_of, name_and_range
+from abicheck_ops.packages.known import Convention, KnownPackage
+from abicheck_ops.packages.library import PackageLibrary
+from abicheck_ops.packages.toolchain import read_toolchain
+from abicheck_ops.result import Package
+from abicheck_ops.root.root import Root
+
+
+class PackageFacts(Protocol):
+    """What the catalog knows of op packages."""
+
+    @property
+    def conventions(self) -> Sequence[Convention]: ...
+
+    def known_package(self, name: str) -> KnownPackage: ...
+
+
+class OpPackage:
+    """Libraries that no distribution lists are grouped by their top-level folder."""
+
+    def __init__(
+        self,
+        root: Root,
+        libraries: Sequence[PackageLibrary],
+        distribution: Distribution | None,
+        site: str,
+        top: str,
+        platform: Platform,
+        facts: PackageFacts,
+    ) -> None:
+        self.root = root
+        self.libraries = libraries  # those that get a verdict
+        self.distribution = distribution
+        self.site = site  # the folder that it is imported from
+        self.top = top  # its top-level folder or file there
+        self.toolchain = cache(partial(read_toolchain, root))  # for the path of a library
+        self._platform = platform
+        self._facts = facts
+        self._claims: dict[Framework, Claim] = {}
+
+    def __str__(self) -> str:
+        return str(self.release or self.top)
+
+    @property
+    def release(self) -> Package | None:
+        return self.distribution.package if self.distribution else None
+
+    @cached_property
+    def framework(self) -> Framework | None:
+        """The framework that its last op library extends."""
+        return next((library.op_of for library in reversed(self.libraries) if library.op_of), None)
+
+    @property
+    def known(self) -> KnownPackage:
+        return self._facts.known_package(self.release.name) if self.release else KnownPackage()
+
+    def short_path(self, path: str) -> str:
+        """The path from the site folder, if it lies in that folder."""
+        return os.path.normpath(path).removeprefix(f"{self.site}/")
+
+    # Its files
+
+    @cached_property
+    def shipped_libraries(self) -> dict[str, str]:
+        """The path of each library in its RECORD, by file name."""
+        if not self.distribution:
+            return {}
+        site = self.distribution.site
+        return {os.path.basename(path): f"{site}/{path}" for path in self.distribution.libraries}
+
+    def ships_framework_for(self, library: PackageLibrary) -> bool:
+        """Whether it has a private copy of every framework library that this one needs."""
+        if library.op_of is None:
+            return False
+        needed = set(filter(library.op_of.is_own_library, library.needed))
+        return bool(needed) and needed <= self.shipped_libraries.keys()
+
+    def is_as_installed(self, library: PackageLibrary) -> bool:
+        """Whether an installer recorded this library, with the size that it has now."""
+        if not self.distribution or not self.distribution.installer:
+            return False
+        return self.distribution.is_unchanged(library.file.inside)
+
+    def mentions(self, word: str) -> bool:
+        """Whether its Python files hold this word."""
+        whole = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
+        return any(word in code and whole.search(code) for code in self._python_code)
+
+    @cached_property
+    def _python_code(self) -> list[str]:
+        if self.distribution and self.distribution.libraries:
+            site = self.distribution.site
+            paths = [f"{site}/{path}" for path in self.distribution.recorded(".py")]
+        else:
+            paths = self.root.files_under(os.path.join(self.site, self.top))
+        return [self.root.read_text(path) for path in paths if path.endswith(".py")]
+
+    # What it claims
+
+    def claim(self, framework: Framework) -> Claim:
+        if framework not in self._claims:
+            lines = [
+                line
+                for line in (self.distribution.requirements if self.distribution else [])
+                if framework.distributions.fullmatch(normalise(name_and_range(line)[0]))
+            ]
+            records = self._build_records(framework, Claim(lines, self._platform))
+            self._claims[framework] = Claim(lines, self._platform, next(records, None))
+        return self._claims[framework]
+
+    def _build_records(self, framework: Framework, required: Claim) -> Iterator[BuiltFor]:
+        """Each record of the release that it was built against, the most direct first."""
+        for convention in self._facts.conventions:
+            if convention.file and (key := convention.keys.get(framework.key)):
+                yield from self._recorded_in(f"{self.top}/{convention.file}", key)
+        if self.release is None:
+            return
+        public, _, local = self.release.version.partition("+")
+        if label := framework.version_label.search(local):
+            yield BuiltFor(f"{label[1]}.{label[2]}")
+        patterns = filter(None, (convention.version for convention in self._facts.conventions))
+        # A version may match a pattern by chance, so a requirement outranks it.
+        matches = any(re.fullmatch(form, public) for form in patterns) and not required.declared
+        if (matches or self.known.shares_version) and (minor := minor_of(public)):
+            yield BuiltFor(minor)
+
+    def _recorded_in(self, file: str, key: str) -> Iterator[BuiltFor]:
+        try:
+            minor = minor_of(json.loads(self.root.read_text(os.path.join(self.site, file)))[key])
+        except (ValueError, TypeError, LookupError, RecursionError):
+            return  # Most packages have no such file, and others use the name for something else.
+        if minor:
+            yield BuiltFor(minor, file)

@@ -1,0 +1,90 @@
+"""Reads the requirements that a package has on a framework.
+
+Some packages declare no framework, some declare it only in extras, and some keep
+a stale extra beside the true requirement.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from abicheck_ops.inputs.distributions import normalise
+
+# What a package's developers install says nothing of what its binaries were built for.
+_DEVELOPMENT_EXTRA = re.compile(r"dev(el(op(ment)?)?)?|test(s|ing)?|docs?|lint")
+
+
+class Declared(NamedTuple):
+    name: str
+    versions: SpecifierSet
+
+    def __str__(self) -> str:
+        return f"{self.name}{','.join(sorted(map(str, self.versions), reverse=True))}"
+
+
+def read_declared(
+    lines: Sequence[str], architecture: str, python: str | None
+) -> tuple[Declared, ...]:
+    """The unconditional requirement, and each extra whose range overlaps it."""
+    unconditional: list[Declared] = []
+    extras: list[Declared] = []
+    requirements = list(filter(None, map(_parse, lines)))
+    for markers in _marker_values(architecture, python):
+        required: dict[str, SpecifierSet] = {}
+        for requirement in requirements:
+            name, versions = normalise(requirement.name), requirement.specifier
+            extra = _enabling_extra(requirement, markers)
+            if extra:
+                extras.append(Declared(name, versions))
+            elif extra is not None:  # An installer must meet all such lines at once.
+                required[name] = required.get(name, versions) & versions
+        unconditional += map(Declared._make, required.items())
+    if unconditional:
+        extras = [
+            extra
+            for extra in extras
+            if any(_overlap(extra.versions, other.versions) for other in unconditional)
+        ]
+    return tuple(dict.fromkeys(unconditional + extras))
+
+
+def _overlap(first: SpecifierSet, second: SpecifierSet) -> bool:
+    return not (first & second).is_unsatisfiable()
+
+
+def _parse(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except (ValueError, RecursionError):
+        return None  # pip ignores a requirement that it cannot parse, or refuses the package.
+
+
+def _enabling_extra(requirement: Requirement, markers: dict[str, str]) -> str | None:
+    """The extra under which a requirement applies: "" if it needs none, None if it never does."""
+    try:
+        marker = requirement.marker
+        named = re.findall(r'extra == "([^"]+)"', str(marker))
+        for extra in ("", *(name for name in named if not _DEVELOPMENT_EXTRA.fullmatch(name))):
+            if marker is None or marker.evaluate({**markers, "extra": extra}):
+                return extra
+    except (ValueError, KeyError, RecursionError):
+        pass  # A marker that cannot be evaluated does not hold.
+    return None
+
+
+def _marker_values(architecture: str, python: str | None) -> Iterator[dict[str, str]]:
+    """Linux on this processor, under each Python that the package may be for."""
+    for version in [python] if python else [f"3.{minor}" for minor in range(6, 16)]:
+        yield {
+            "os_name": "posix",
+            "sys_platform": "linux",
+            "platform_system": "Linux",
+            "platform_machine": architecture,
+            "python_version": version,
+            "python_full_version": f"{version}.0",
+        }

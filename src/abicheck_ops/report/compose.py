@@ -1,0 +1,125 @@
+"""Puts a checkup and its advice into words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from abicheck_ops import result
+from abicheck_ops.advice.remedy import Advice
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.diagnose.causes import Causes
+from abicheck_ops.diagnose.checkup import Checkup
+from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.diagnose.ignore import Ignore
+from abicheck_ops.errors import InputError
+from abicheck_ops.loader.process import LoadPlan
+from abicheck_ops.loader.search import Loaded
+from abicheck_ops.report.worded import (
+    WordedCheck,
+    WordedFinding,
+    WordedFix,
+    WordedLibrary,
+    WordedReport,
+)
+from abicheck_ops.report.wording.remedies import outlook_note, remedy_lines
+from abicheck_ops.report.wording.table import word
+from abicheck_ops.trials.trial import Load, Trial
+
+
+def compose_report(
+    checks: Sequence[WordedCheck], errors: Sequence[InputError], catalog: Catalog
+) -> WordedReport:
+    distinct = dict.fromkeys(result.Error(error.path, error.message) for error in errors)
+    uses_catalog = any(check.host and check.host.source == "catalog" for check in checks)
+    catalogued = [build.release for build in catalog.builds] if uses_catalog else []
+    return WordedReport(list(distinct), checks, catalogued)
+
+
+def compose_check(
+    checkup: Checkup, advice: Mapping[Finding, Advice], ignores: Sequence[Ignore], catalog: Catalog
+) -> WordedCheck:
+    libraries = [
+        _library(trial, load, load_causes)
+        for trial, causes in checkup.trials
+        for load, load_causes in zip(trial.loads, causes)
+    ]
+    libraries += (
+        WordedLibrary(
+            result.Library(library.file.shown, package.release, "unknown"), bool(library.op_of)
+        )
+        for package, untried in checkup.untried.items()
+        for library in untried
+    )
+    if checkup.host or checkup.trials:
+        libraries.sort(key=lambda library: library.public.path)
+    findings = [
+        _finding(finding, advice[finding], any(one.matches(finding) for one in ignores), catalog)
+        for finding in checkup.findings
+    ]
+    return WordedCheck(checkup.label, checkup.host, libraries, findings)
+
+
+def _finding(finding: Finding, advice: Advice, ignored: bool, catalog: Catalog) -> WordedFinding:
+    wording = word(finding)
+    if advice.outlook:
+        wording = wording._replace(notes=[*wording.notes, outlook_note(advice.outlook, catalog)])
+    fixes = [WordedFix(remedy_lines(remedy), remedy.command) for remedy in advice.remedies]
+    public = result.Finding(
+        finding.code.value,
+        finding.severity,
+        ignored,
+        wording.message,
+        finding.package,
+        tuple(library.file.shown for library in finding.libraries),
+        tuple(fix.public for fix in fixes),
+    )
+    return WordedFinding(public, wording, fixes)
+
+
+def _library(trial: Trial, load: Load, causes: Causes) -> WordedLibrary:
+    file, outcome = load.library.file, load.outcome
+    shown = {library: _shown(library, load, trial) for library in outcome.plan.added}
+    symbols = (
+        result.MissingSymbol(symbol.name, shown[symbol.needed_by], cause.code.value, cause.host_has)
+        for symbol, cause in causes
+    )
+    versions = (
+        result.MissingVersion(need.library, need.version) for need in outcome.unmet_versions
+    )
+    has_error = load.breaks_package or load.mismatches
+    builds = trial.survey.loads_with.get(file.path) if trial.survey and has_error else None
+    public = result.Library(
+        file.shown,
+        trial.package.release,
+        load.real.verdict if load.real and outcome.verdict == "unknown" else outcome.verdict,
+        tuple(need.name for need in outcome.plan.not_found),
+        tuple(dict.fromkeys(versions)),
+        tuple(symbols),
+        None if builds is None else tuple(build.pin for build in builds),
+    )
+    return WordedLibrary(public, load.library.op_of is not None, list(_lookups(outcome.plan)))
+
+
+def _shown(library: Loaded, load: Load, trial: Trial) -> str:
+    """A library's path, in the same terms as the path of the one being checked."""
+    file = load.library.file
+    if library is load.outcome.plan.scope[0]:
+        return file.shown
+    path = trial.package.short_path(library.path)
+    if path.startswith("/") or not file.shown.endswith(file.inside):
+        return library.path
+    return file.shown.removesuffix(file.inside) + path
+
+
+def _lookups(plan: LoadPlan) -> Iterator[str]:
+    """How each needed library was found, or everywhere that the loader looked."""
+    direct = plan.scope[0].needs if plan.scope else []
+    for library in dict.fromkeys((*direct, *plan.added[1:])):
+        how = library.how if library in plan.added else "already loaded"
+        yield f"{library.name} => {library.path} ({how})"
+    for name, _, search in plan.not_found:
+        yield f"{name} => not found"
+        for how, folders in search.looked:
+            yield f"  looked in {how}{': ' if folders else ''}{', '.join(folders)}"
+        for path, refusal in search.passed_over:
+            yield f"  passed over {path}: {refusal.reason}"

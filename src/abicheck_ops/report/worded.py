@@ -1,0 +1,60 @@
+"""A report in words: the public results, and beside them what the text formats also need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from abicheck_ops import result
+from abicheck_ops.report.wording.parts import Wording
+
+SCHEMA_VERSION = 1
+
+
+class WordedFix(NamedTuple):
+    lines: Sequence[str]
+    command: str | None = None
+
+    @property
+    def public(self) -> result.Fix:
+        return result.Fix(" ".join(self.lines), self.command)
+
+
+class WordedFinding(NamedTuple):
+    public: result.Finding
+    wording: Wording
+    fixes: Sequence[WordedFix]
+
+
+class WordedLibrary(NamedTuple):
+    public: result.Library
+    is_op: bool
+    lookups: Sequence[str] = ()  # how each library that it needs was found
+
+
+class WordedCheck(NamedTuple):
+    input: str
+    host: result.Host | None
+    libraries: Sequence[WordedLibrary]
+    findings: Sequence[WordedFinding]
+
+    @property
+    def public(self) -> result.Check:
+        libraries = tuple(library.public for library in self.libraries)
+        findings = tuple(finding.public for finding in self.findings)
+        return result.Check(self.input, self.host, libraries, findings)
+
+    @property
+    def lacks_host(self) -> bool:
+        return any(finding.public.code == "no-host" for finding in self.findings)
+
+
+class WordedReport(NamedTuple):
+    errors: Sequence[result.Error]
+    checks: Sequence[WordedCheck]
+    catalogued: Sequence[tuple[str, str]] = ()  # all releases in order, if any host is one
+
+    @property
+    def public(self) -> result.Report:
+        checks = tuple(check.public for check in self.checks)
+        return result.Report(SCHEMA_VERSION, tuple(self.errors), checks)

@@ -1,0 +1,1 @@
+"""The sentences for each kind of evidence and for each remedy."""

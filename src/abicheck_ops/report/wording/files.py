@@ -1,0 +1,59 @@
+"""Words for files that the loader refuses or may refuse, and for real loads that surprise."""
+
+from __future__ import annotations
+
+import os
+
+from abicheck_ops import _core
+from abicheck_ops.diagnose.checkup import NoElf
+from abicheck_ops.diagnose.files import Doubts, RefusedFile, RefusedFiles
+from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.diagnose.real_loads import Surprises
+from abicheck_ops.loader.outcome import STATIC_TLS_RESERVE, Doubt, StaticTls
+from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.report.wording.parts import Wording, cannot_load, file_lines
+
+_BROKEN_LINK = (_core.RefusalKind.ABSENT, _core.RefusalKind.SYMLINK_LOOP)
+_SURPRISES = {  # by the verdict that was expected
+    "fails": "loaded for real, although abicheck said it would not",
+    "loads": "failed to load for real, although abicheck said it would",
+    "unknown": "failed to load for real",
+    None: "crashed or hung when it was loaded for real",
+}
+
+
+def refused_files(finding: Finding, evidence: RefusedFiles) -> Wording:
+    package = evidence.trial.package
+    lines = file_lines((file.load, _refusal(file, package)) for file in evidence.files)
+    return Wording(cannot_load(finding, evidence.trial), list(dict.fromkeys(lines)))
+
+
+def _refusal(file: RefusedFile, package: OpPackage) -> str:
+    path, refusal = file.refused
+    reason = refusal.reason
+    if refusal.kind in _BROKEN_LINK:
+        reason = f"it is a symlink that leads to no file ({reason})"
+    return f"it needs {package.short_path(path)}, and {reason}" if file.is_dependency else reason
+
+
+def doubts(finding: Finding, evidence: Doubts) -> Wording:
+    reasons = ((load, _doubt(doubt)) for load in evidence.loads for doubt in load.outcome.doubts)
+    return Wording(f"{evidence.trial.package} may not load", file_lines(reasons))
+
+
+def _doubt(doubt: Doubt) -> str:
+    if isinstance(doubt, StaticTls):
+        return (
+            f"it needs {doubt.size:,} bytes of static TLS, and glibc keeps only about "
+            f"{STATIC_TLS_RESERVE:,} for all the libraries that a process opens"
+        )
+    return f"{doubt.library} asks for an executable stack, which glibc 2.41 and later refuse"
+
+
+def surprises(finding: Finding, evidence: Surprises) -> Wording:
+    lines = file_lines((load, real.message or "it loaded") for load, real in evidence.loads)
+    return Wording(f"{evidence.trial.package} {_SURPRISES[evidence.expected]}", lines)
+
+
+def no_elf(finding: Finding, evidence: NoElf) -> Wording:
+    return Wording(f"{os.path.basename(evidence.wheel.label)} holds no ELF library")

@@ -1,0 +1,98 @@
+"""Words for advice."""
+
+from __future__ import annotations
+
+from abicheck_ops.advice.remedy import Action, Fit, Outlook, Remedy
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.phrases import series
+
+_USUAL_FLAGS = "the flags that `abicheck flags` prints"
+_NAME_HOST = "name one with --against: its folder, its wheel, a snapshot"
+_MATCHING = "install the {package} that was built for {framework} {minor}"
+
+# The names in braces are the remedy's details. A terminal breaks the line at each "\n".
+REMEDIES = {
+    Action.FETCH_AGAIN: "fetch or build the file again",
+    Action.FETCH_FROM_LFS: "fetch the real file, then build the package again",
+    Action.REINSTALL: "reinstall {package}, or build its wheel again",
+    Action.REINSTALL_WITH_CONDA: "reinstall the conda package that provides {package}",
+    Action.GET_FOR_THIS_PLATFORM: "install or build it for this platform",
+    Action.INSTALL_MATCHING_RELEASE: _MATCHING,
+    Action.INSTALL_MATCHING_VARIANT: _MATCHING + ", version {version}: {variants}",
+    Action.CHOOSE_VARIANT: "{variants}",
+    Action.GET_BUILD_WITHOUT_GPU: "install or make a build of it that does not need {gpu}",
+    Action.TAKE_FROM_SAME_SOURCE: "take {package} from the same source as {framework}",
+    Action.TAKE_FROM_CONDA: "take {package} from the same source as {framework} (conda)",
+    Action.UNINSTALL_IF_UNUSED: "uninstall it, if you do not use it ({reason})",
+    Action.REBUILD: "rebuild it against this {framework}'s headers, with " + _USUAL_FLAGS,
+    Action.REBUILD_WITH_FLAGS: (
+        "rebuild it against this {framework}'s headers, with\n{compile_flags}\n{link_flags}"
+    ),
+    Action.REBUILD_WITH_OWN_COMMAND: "rebuild {package} against this {framework}",
+    Action.REBUILD_WITH_CLANG_18: f"rebuild it with Clang 18 or later, and {_USUAL_FLAGS}",
+    Action.REBUILD_WITH_GCC: (
+        f"rebuild it with GCC, or with Clang and -fclang-abi-compat=17, and {_USUAL_FLAGS}"
+    ),
+    Action.REBUILD_ON_TARGET: "rebuild it with the toolchain of the machine that it will run on",
+    Action.REBUILD_AS_SHARED: "build it again as an ordinary shared library, with -shared -fPIC",
+    Action.REBUILD_WITH_DYNAMIC_TLS: (
+        "rebuild it with -ftls-model=global-dynamic, or load it through LD_PRELOAD"
+    ),
+    Action.LINK_WITHOUT_EXECSTACK: "link it with -Wl,-z,noexecstack",
+    Action.LINK_MISSING_LIBRARY: "link the library that defines the missing symbols, or rebuild it",
+    Action.SHIP_LIBRARY: (
+        "if the package is yours, ship the library in it, with a RUNPATH from $ORIGIN"
+    ),
+    Action.USE_RELEASE: "use {build}",
+    Action.USE_RELEASE_WITH_OTHER_PYTHON: (
+        "use {build} with Python {pythons}; it has no wheel for {python}"
+    ),
+    Action.INSTALL_DECLARED_FRAMEWORK: "install the {framework} that its metadata asks for",
+    Action.INSTALL_GPU_BUILD: "install the {gpu} build of this {framework}",
+    Action.INSTALL_FRAMEWORK: "install {framework} beside it",
+    Action.KEEP_ONE_FRAMEWORK: "uninstall them all, then install the one that you want",
+    Action.REINSTALL_FRAMEWORK: "reinstall {name}",
+    Action.NAME_HOST: _NAME_HOST,
+    Action.NAME_HOST_OR_RELEASE: f"{_NAME_HOST} or a release such as tensorflow==2.19.0",
+    Action.SUPPLY_LIBRARIES: (
+        "install {libraries}, or put the folder that has it on LD_LIBRARY_PATH"
+    ),
+    Action.UPDATE_LIBRARIES: (
+        "update that copy of {libraries}, or put a newer one first on its path"
+    ),
+    Action.SUPPLY_FRAMEWORK_NEEDS: (
+        "install what it needs, or set LD_LIBRARY_PATH as the job will have it"
+    ),
+    Action.UPDATE_FRAMEWORK_NEEDS: (
+        "update that library, or put a newer one first on LD_LIBRARY_PATH"
+    ),
+}
+_OUTLOOKS = {
+    Fit.ITS_RELEASE_IS_NOT_CATALOGUED: (
+        "the {title} release that it is for is not in the catalog, so it could not be tried"
+    ),
+    Fit.LOADS_NOWHERE: (
+        "it loads into none of the catalogued {title} releases, so no {title} pin will help"
+    ),
+    Fit.LOADS_BUT_FITS_NONE: (
+        "it loads into {releases}, but its virtual tables or its metadata disagree with those, "
+        "so no pin is advised"
+    ),
+    Fit.FITS_PUBLISHED_WHEELS: (
+        "it fits the published wheels of {releases}, and this is another build"
+    ),
+    Fit.FITS: "it fits {releases}",
+}
+
+
+def remedy_lines(remedy: Remedy) -> list[str]:
+    details = {
+        name: value if isinstance(value, str) else series(value)
+        for name, value in remedy.details.items()
+    }
+    return [line.format(**details) for line in REMEDIES[remedy.action].split("\n")]
+
+
+def outlook_note(outlook: Outlook, catalog: Catalog) -> str:
+    releases = catalog.describe(outlook.builds)
+    return _OUTLOOKS[outlook.fit].format(title=outlook.framework.title, releases=releases)

@@ -1,0 +1,39 @@
+"""Finds the words for a finding, by the type of its evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from abicheck_ops.diagnose.checkup import NoElf
+from abicheck_ops.diagnose.crashes import OtherRelease, VtableMismatches
+from abicheck_ops.diagnose.files import Doubts, RefusedFiles
+from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.diagnose.hosts import Clash, FailedImport, NoHost, Unjudged
+from abicheck_ops.diagnose.libraries import LoadedFirst, MissingLibraries
+from abicheck_ops.diagnose.real_loads import Surprises
+from abicheck_ops.diagnose.symbols import MissingSymbols
+from abicheck_ops.diagnose.versions import MissingVersions
+from abicheck_ops.report.wording import crashes, files, hosts, libraries, symbols
+from abicheck_ops.report.wording.parts import Wording
+
+_WORDING: dict[type, Callable[[Finding, Any], Wording]] = {
+    MissingSymbols: symbols.missing_symbols,
+    MissingLibraries: libraries.missing_libraries,
+    LoadedFirst: libraries.loaded_first,
+    MissingVersions: libraries.missing_versions,
+    RefusedFiles: files.refused_files,
+    Doubts: files.doubts,
+    Surprises: files.surprises,
+    NoElf: files.no_elf,
+    VtableMismatches: crashes.vtable_mismatches,
+    OtherRelease: crashes.other_release,
+    NoHost: hosts.no_host,
+    Clash: hosts.clash,
+    FailedImport: hosts.failed_import,
+    Unjudged: hosts.unjudged,
+}
+
+
+def word(finding: Finding) -> Wording:
+    return _WORDING[type(finding.evidence)](finding, finding.evidence)

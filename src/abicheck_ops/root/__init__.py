@@ -1,0 +1,1 @@
+"""The only code that reads inspected files and variables."""

@@ -1,0 +1,161 @@
+"""The Root: a file system, with the loader configuration and the variables that go with it.
+
+Every read of an inspected file goes through a Root, so the rest of the program
+never assumes that a path is on this machine. Paths are as the inspected Python
+would see them. A Root that is mounted elsewhere overrides `locate` and `real_path`.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Mapping, Sequence
+from typing import BinaryIO, Union
+
+from abicheck_ops import _core
+from abicheck_ops.root.ld_config import LoaderConfig
+from abicheck_ops.root.manylinux import is_runtime
+
+Opened = Union[_core.ElfModule, _core.Refusal]
+LARGEST_TEXT = 64 << 20
+
+
+class Root:
+    def __init__(self, variables: Mapping[str, str] = os.environ) -> None:
+        self.variables = variables
+        self.loader = LoaderConfig(self)
+        self._elf_files = _core.ElfFiles()
+        self._opened: dict[str, Opened] = {}
+
+    # Paths
+
+    def locate(self, path: str) -> str:
+        """The path that this process must use to reach the file."""
+        return path
+
+    def real_path(self, path: str) -> str:
+        """The path with its symlinks resolved."""
+        return os.path.realpath(path)
+
+    def absolute(self, path: str) -> str:
+        """Like abspath, but `..` after a symlink is followed on disk, as the kernel does."""
+        head, dots, tail = f"/{path}/".rpartition("/../")
+        if not dots:
+            return os.path.abspath(path)
+        return os.path.normpath(os.path.join(self.real_path((head + dots)[1:]), tail))
+
+    def status(self, path: str) -> os.stat_result:
+        return os.stat(self.locate(path))
+
+    def exists(self, path: str) -> bool:
+        """A symlink exists even if it leads nowhere."""
+        return os.path.lexists(self.locate(path))
+
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(self.locate(path))
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(self.locate(path))
+
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(self.locate(path))
+
+    def allows(self, path: str, mode: int) -> bool:
+        """`mode` is `os.X_OK` or one of its like."""
+        return os.access(self.locate(path), mode)
+
+    def size(self, path: str) -> int | None:
+        """None unless the path leads to a regular file."""
+        try:
+            status = self.status(path)
+        except (OSError, ValueError):
+            return None
+        return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+    # Folders
+
+    def list_folder(self, path: str) -> list[str]:
+        """The sorted names in a folder, or none if it cannot be listed."""
+        try:
+            return sorted(os.listdir(self.locate(path)))
+        except (OSError, ValueError):
+            return []
+
+    def files_under(self, folder: str) -> list[str]:
+        located = self.locate(folder)
+        return [
+            os.path.join(folder + parent[len(located) :], name)
+            for parent, _, names in os.walk(located)
+            for name in names
+        ]
+
+    def find_libraries(self, folder: str, skipped: Sequence[str]) -> _core.Walk:
+        """The libraries and wheels under a folder, but not in those whose paths end so."""
+        return _core.walk(self.locate(folder), skipped)
+
+    # Files
+
+    def open(self, path: str) -> BinaryIO:
+        return open(self.locate(path), "rb")
+
+    def read_text(self, path: str) -> str:
+        """Reads a small file that only gives hints, such as metadata or Python source.
+
+        A file that is absent, unreadable, a FIFO or absurdly large reads as empty,
+        so that the libraries beside it are still checked.
+        """
+        size = self.size(path)
+        if size is None or size > LARGEST_TEXT:
+            return ""
+        try:
+            with self.open(path) as file:
+                return file.read().decode("utf-8-sig", "surrogateescape")
+        except OSError:
+            return ""
+
+    def open_library(self, path: str) -> Opened:
+        if path not in self._opened:
+            self._opened[path] = self._elf_files.open(self.locate(path))
+        return self._opened[path]
+
+    def open_libraries(self, paths: Sequence[str]) -> list[Opened]:
+        """Opens many at once, on several threads."""
+        return self._elf_files.open_all([self.locate(path) for path in paths])
+
+    # What the dynamic loader sees
+
+    @property
+    def library_path(self) -> list[str]:
+        value = self.variables.get("LD_LIBRARY_PATH")
+        return re.split("[:;]", value) if value else []
+
+    @property
+    def preloads(self) -> list[str]:
+        return self.variables.get("LD_PRELOAD", "").replace(":", " ").split()
+
+    def glibc_for(self, architecture: int) -> tuple[int, int] | None:
+        """The glibc that will load a library for this processor, if that is known."""
+        return self.loader.glibc if architecture == self.loader.architecture else None
+
+    def search_folders(self, entry: str) -> Sequence[str]:
+        """The folders that the loader tries for one entry of a search path."""
+        return self.loader.with_subfolders(entry)
+
+    def may_supply(self, soname: str) -> bool:
+        """Whether ld.so.cache and the default folders may supply this library."""
+        return True
+
+    def promises(self, soname: str, architecture: int) -> bool:
+        """Whether the library counts as present even though no file is found.
+
+        That holds for the C runtime where this Root has none for the processor.
+        """
+        has_runtime = (self.glibc_for(architecture) or (0, 0)) > (0, 0)
+        return not has_runtime and is_runtime(soname)
+
+
+def relative_to(path: str, folder: str) -> str | None:
+    """The rest of `path`, if it lies inside `folder`."""
+    prefix = folder.rstrip("/") + "/"
+    return path[len(prefix) :] if path.startswith(prefix) else None

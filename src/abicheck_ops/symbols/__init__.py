@@ -1,0 +1,1 @@
+"""What the name of a symbol or library says."""

@@ -1,0 +1,51 @@
+"""Recognises GPU libraries and symbols by name."""
+
+from __future__ import annotations
+
+import re
+
+from abicheck_ops.loader.outcome import Outcome, Unresolved
+
+_DRIVER_LIBRARY = re.compile(r"lib(cuda\.so|nvidia-|nvcuvid\.so|nvoptix\.so)")
+_DRIVER_SYMBOL = re.compile(r"cu[A-Z]|nvml|cuvid|NvEnc")
+_RUNTIME_SYMBOL = re.compile(r"(__)?(cuda|hip)[A-Z]")
+_GPU_LIBRARY = re.compile(r"lib(cu|nv|nccl|amdhip|hip|roc|rccl)|lib\w+_(cuda|hip)")
+_ROCM = re.compile(r"^(__)?hip[A-Z]|3hip|^lib(amdhip|hip|roc|rccl|\w+_hip)")
+_GPU_SYMBOL = re.compile(r"9GpuDevice|4cuda|3hip|15stream_executor3gpu|CUDA|_cuda")
+
+
+def is_driver_library(name: str) -> bool:
+    """These come with the GPU, at run time, so no image or CI runner has them."""
+    return bool(_DRIVER_LIBRARY.match(name))
+
+
+def lacks_only_the_driver(outcome: Outcome) -> bool:
+    absent = [need.name for need in outcome.plan.not_found]
+    return (
+        bool(absent)
+        and not outcome.refused
+        and not outcome.unmet_versions
+        and all(map(is_driver_library, absent))
+        and all(map(_is_driver_symbol, outcome.unresolved))
+    )
+
+
+def _is_driver_symbol(symbol: Unresolved) -> bool:
+    versioned = symbol.version is not None and is_driver_library(symbol.version.library)
+    return versioned or bool(_DRIVER_SYMBOL.match(symbol.name))
+
+
+def is_runtime_symbol(name: str) -> bool:
+    return bool(_RUNTIME_SYMBOL.match(name))
+
+
+def is_gpu_library(name: str) -> bool:
+    return bool(_GPU_LIBRARY.match(name)) and not name.startswith(("libcurl", "libcups"))
+
+
+def is_gpu_symbol(name: str) -> bool:
+    return is_runtime_symbol(name) or bool(_GPU_SYMBOL.search(name))
+
+
+def platform_wanted(names: list[str]) -> str:
+    return "ROCm" if any(map(_ROCM.search, names)) else "CUDA"

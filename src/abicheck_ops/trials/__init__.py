@@ -1,0 +1,1 @@
+"""Tries each op package on each build that applies to it."""

@@ -1,0 +1,132 @@
+"""Turns the HOST of `--against` into builds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from abicheck_ops.builds.build import Build
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.errors import InputError
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.inputs.distributions import normalise
+from abicheck_ops.phrases import series, suggest
+from abicheck_ops.trials.session import Session
+
+if TYPE_CHECKING:
+    from abicheck_ops.packages.requirements import Declared
+
+DECLARED = "declared"
+
+
+class NamedBuilds(NamedTuple):
+    """What all the `--against` options of a run came to."""
+
+    builds: Sequence[Build]
+    declared: bool  # whether one of them was `declared`
+    errors: Sequence[InputError]
+
+    @property
+    def were_asked_for(self) -> bool:
+        return bool(self.builds or self.declared or self.errors)
+
+
+def named_builds(options: Sequence[str], session: Session) -> NamedBuilds:
+    builds: list[Build] = []
+    errors = []
+    for typed in dict.fromkeys(options):
+        try:
+            builds += [] if typed == DECLARED else _builds_named(typed, session)
+        except InputError as error:
+            errors.append(error)
+    return NamedBuilds(builds, DECLARED in options, errors)
+
+
+def one_build(typed: str | None, session: Session) -> Build:
+    """For commands that are about a single build. None means the active environment's."""
+    if typed is None:
+        environment = session.environments.active
+        typed = environment.prefix or "the active environment"
+        builds = _at_least_one(session.builds.in_environment(environment), typed, session)
+    elif typed == DECLARED:
+        raise InputError(typed, "only `check` has a package to ask; name a release or a folder")
+    else:
+        builds = _builds_named(typed, session)
+    if len({build.framework for build in builds}) > 1:
+        folders = series((build.folder or typed for build in builds), last="or")
+        raise InputError(typed, f"it holds several frameworks; name one as the host: {folders}")
+    if len(builds) > 1:
+        raise InputError(typed, f"it matches {len(builds)} releases; name just one, with ==")
+    return builds[0]
+
+
+def catalogued_builds(
+    requirements: Sequence[Declared], framework: Framework, catalog: Catalog
+) -> list[Build]:
+    """The catalogued builds that meet any of these requirements."""
+    return [
+        build
+        for build in (catalog.releases(framework).builds if catalog.covers(framework) else ())
+        if any(name == build.name and build.version in span for name, span in requirements)
+    ]
+
+
+def not_catalogued(what: str, framework: Framework, catalog: Catalog) -> str:
+    why = f"there is no catalog of {framework.title} yet"
+    if catalog.covers(framework):
+        held = catalog.describe(catalog.releases(framework).builds)
+        why = f"the catalog holds {held} for x86-64"
+    return (
+        f"{what} is not catalogued: {why}. Give --against its wheel or folder, "
+        "or a file from `abicheck snapshot`"
+    )
+
+
+def _builds_named(typed: str, session: Session) -> Sequence[Build]:
+    root = session.root
+    if root.is_folder(typed):
+        folder = root.absolute(typed)
+        builds = session.builds.in_environment(session.environments.at(folder))
+        in_that_folder = [build for build in builds if build.folder == folder]
+        return _at_least_one(in_that_folder or builds, typed, session)
+    if root.exists(typed) and typed.endswith(".whl"):
+        environment = session.inputs.read_wheel(typed).environment
+        return _at_least_one(session.builds.in_environment(environment), typed, session)
+    if root.exists(typed):
+        from abicheck_ops.builds.snapshot import Snapshot  # With zipfile, 5 ms.
+
+        return Snapshot(root, typed, session.frameworks).builds
+    return _releases(typed, session)
+
+
+def _at_least_one(builds: Sequence[Build], typed: str, session: Session) -> Sequence[Build]:
+    if not builds:
+        titles = series((framework.title for framework in session.frameworks), last="or")
+        raise InputError(typed, f"it holds no {titles}")
+    return builds
+
+
+def _releases(typed: str, session: Session) -> Sequence[Build]:
+    # packaging's parser of requirements takes 10 ms to import.
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    from abicheck_ops.packages.requirements import Declared
+
+    catalog = session.catalog
+    forms = "a release is written as tensorflow==2.15.0, and a range as 'tensorflow>=2.13'"
+    try:
+        requirement = Requirement(typed.strip())
+    except InvalidRequirement as error:
+        hint = "" if "/" in typed else f", and it is not a release: {forms}"
+        raise InputError(typed, f"no such file or folder{hint}") from error
+    name = normalise(requirement.name)
+    for framework in session.frameworks:
+        if framework.distributions.fullmatch(name):
+            builds = catalogued_builds([Declared(name, requirement.specifier)], framework, catalog)
+            if not builds:
+                raise InputError(typed, not_catalogued("that release", framework, catalog))
+            return builds
+    names = {DECLARED, *(build.name for build in catalog.builds)}
+    hint = f"; {forms}" if re.search(r"\d", name) else suggest(name, names)
+    raise InputError(typed, f"no such file, folder or framework release{hint}")

@@ -1,0 +1,48 @@
+"""What lasts for one run: the Root, the frameworks and catalog in use, and temporary files."""
+
+from __future__ import annotations
+
+import signal
+from contextlib import ExitStack
+from typing import Any
+
+from abicheck_ops.builds.installed import InstalledBuilds
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.inputs.finder import EnvironmentFinder
+from abicheck_ops.inputs.paths import InputReader
+from abicheck_ops.progress import Progress, no_progress
+from abicheck_ops.root.root import Root
+
+
+class Session(ExitStack):
+    """Typed paths are looked up in `root`. Leaving the session deletes its temporary files."""
+
+    def __init__(
+        self,
+        root: Root,
+        frameworks: tuple[Framework, ...],
+        catalog: Catalog | None = None,
+        progress: Progress = no_progress,
+    ) -> None:
+        super().__init__()
+        self.root = root
+        self.frameworks = frameworks
+        self.catalog = catalog or Catalog(frameworks)
+        self.progress = progress
+        self.environments = EnvironmentFinder(root)
+        self.inputs = InputReader(self.environments, self, progress)
+        self.builds = InstalledBuilds(frameworks)
+
+    def __exit__(self, *details: Any) -> None:
+        """A second Ctrl-C waits until the temporary files are gone."""
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+        try:
+            super().__exit__(*details)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    @property
+    def header_folders(self) -> list[str]:
+        """These hold no op, and half of an environment's folders, so a search skips them."""
+        return [f"{name}/include" for framework in self.frameworks for name in framework.folders]

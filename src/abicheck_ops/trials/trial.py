@@ -1,0 +1,95 @@
+"""The Trial: one package on one build, with a verdict and any hazards for each library."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from abicheck_ops import _core
+from abicheck_ops.builds.build import Build, Imported
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.loader.outcome import Outcome
+from abicheck_ops.packages.claim import NO_CLAIM, Claim
+from abicheck_ops.packages.library import PackageLibrary
+from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.result import Verdict
+
+
+class RealLoad(NamedTuple):
+    """What the real loader did with one library, under `--verify`."""
+
+    verdict: Verdict
+    message: str
+    crashed: bool = False
+
+
+class Load(NamedTuple):
+    """What happens when one library is opened after the framework's import."""
+
+    library: PackageLibrary
+    outcome: Outcome
+    mismatches: Sequence[_core.VtableMismatch] = ()  # it loads, but these can crash it
+    breaks_package: bool = False  # whether it fails in a way that the package's users will meet
+    real: RealLoad | None = None
+
+    @property
+    def fails(self) -> bool:
+        return self.outcome.verdict == "fails"
+
+
+class Survey(NamedTuple):
+    """How a package fares on every catalogued build of its framework."""
+
+    loads_with: Mapping[str, Sequence[Build]]  # by the path of each op library
+    loading: Sequence[Build]  # those on which no failure breaks the package
+    fitting: Sequence[Build]  # of those, where its virtual tables and its metadata agree too
+    catalogued: Sequence[Build]
+
+
+class Trial(NamedTuple):
+    package: OpPackage
+    build: Build
+    imported: Imported
+    loads: Sequence[Load]
+    survey: Survey | None = None  # made only if another release could help
+
+    @property
+    def framework(self) -> Framework:
+        return self.build.framework
+
+    @property
+    def has_ops(self) -> bool:
+        return any(load.library.op_of for load in self.loads)
+
+    @property
+    def is_broken(self) -> bool:
+        return any(load.breaks_package for load in self.loads)
+
+    @property
+    def claim(self) -> Claim:
+        return self.package.claim(self.framework) if self.has_ops else NO_CLAIM
+
+    @property
+    def is_for_another_release(self) -> bool:
+        """Whether the package says that it was built for another minor release."""
+        return not self.claim.admits(self.build.version)
+
+    @property
+    def loading_across_releases(self) -> list[Load]:
+        """The libraries that load, and use C++ classes of a release that they were not built for.
+
+        An op that uses only the framework's stable C API is safe on any release.
+        """
+        return [
+            load
+            for load in (self.loads if self.is_for_another_release else ())
+            if not load.fails and any(name.startswith("_Z") for name in load.library.imports)
+        ]
+
+    @property
+    def another_release_may_help(self) -> bool:
+        return bool(self.loading_across_releases) or any(
+            load.mismatches or (load.breaks_package and not load.outcome.refused)
+            for load in self.loads
+            if load.library.op_of
+        )

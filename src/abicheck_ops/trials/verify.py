@@ -1,0 +1,96 @@
+"""`--verify`: asks the real loader, in a child process of the host's own Python.
+
+This is the only code that runs anything of what is inspected.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from abicheck_ops.errors import InputError
+from abicheck_ops.loader.process import LOADED_FIRST
+from abicheck_ops.trials.loading import opened_as
+from abicheck_ops.trials.trial import Load, RealLoad, Trial
+
+_IMPORT_TIMEOUTS = 4  # A framework takes far longer to import than any op does to load.
+
+
+def verify(
+    trials: list[Trial], label: str, timeout: float, errors: list[InputError]
+) -> list[Trial]:
+    """Adds a real load to each library of one build's trials, or else an error to `errors`."""
+    try:
+        return _with_real_loads(trials, label, timeout)
+    except InputError as error:
+        errors.append(error)
+        return trials
+
+
+def _with_real_loads(trials: Sequence[Trial], label: str, timeout: float) -> list[Trial]:
+    build = trials[0].build
+    environment, module = build.environment, build.framework.module
+    if environment is None or environment.interpreter is None:
+        what = f"{build} is not installed with a Python" if module else "it has no Python"
+        raise InputError(label, f"--verify cannot load anything: {what} of its own")
+    libraries = [_load_order(load, trial) for trial in trials for load in trial.loads]
+    job: dict[str, object] = {
+        "module": module,
+        "path": environment.folders,
+        "timeout": timeout,
+        "libraries": libraries,
+    }
+    results, output = _run_child(environment.interpreter, job, timeout, len(libraries))
+    if len(results) < len(libraries):
+        cause = output.strip().rpartition("\n")[2][:300] or "it crashed or ran out of time"
+        raise InputError(label, f"--verify could not import {module or 'ctypes'}: {cause}")
+    real = iter(results)
+    return [
+        trial._replace(loads=[load._replace(real=next(real)) for load in trial.loads])
+        for trial in trials
+    ]
+
+
+def _load_order(load: Load, trial: Trial) -> list[str]:
+    """What its package is taken to load first, deepest first, and then the library."""
+    first = [library.path for library in load.outcome.plan.added[1:] if library.how == LOADED_FIRST]
+    return [*reversed(first), opened_as(load.library, trial.package.root)]
+
+
+def _run_child(
+    python: str, job: dict[str, object], timeout: float, libraries: int
+) -> tuple[list[RealLoad], str]:
+    with tempfile.TemporaryDirectory(prefix="abicheck-") as scratch:
+        folder = Path(scratch)
+        (folder / "job").write_text(json.dumps(job), encoding="ascii")
+        (folder / "results").touch()
+        # Python puts a script's folder on the import path, so it gets one of its own.
+        script = shutil.copy(Path(__file__).with_name("verify_child.py"), folder)
+        with (folder / "output").open("wb") as output:
+            try:
+                child = subprocess.Popen(
+                    [python, "-B", script, scratch, str(timeout * _IMPORT_TIMEOUTS)],
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise InputError(python, f"--verify cannot run it: {error.strerror}") from error
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait((timeout + 1) * (libraries + _IMPORT_TIMEOUTS))
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+        lines = (folder / "results").read_text(encoding="ascii").splitlines()
+        text = (folder / "output").read_text(encoding="utf-8", errors="replace")
+    return [RealLoad(*json.loads(line)) for line in lines], text

@@ -1,0 +1,177 @@
+"""The pip hook, driven through a real pip."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from abicheck_ops.hook.installation import package_folders
+from support import downloads
+from support.command import abicheck
+from support.tiny_host import TinyHost
+from support.wheels import make_wheel
+
+pytestmark = pytest.mark.download
+OLD_PIP = "pip==21.0.1" if sys.version_info < (3, 12) else "pip==23.1.2"
+REPORT = "error[abseil-lts]: bad 1.0 cannot load into tensorflow 2.99.0"
+
+
+class Target:
+    """A venv with pip, and with no abicheck."""
+
+    def __init__(self, lab, pip):
+        venv.create("env", symlinks=True)
+        self.python = str(lab.root / "env/bin/python")
+        self.site = next((lab.root / "env/lib").glob("*/site-packages"))
+        shutil.unpack_archive(
+            downloads.wheel(pip, "{}.{}".format(*sys.version_info)), self.site, "zip"
+        )
+        self.hook_file = self.site / "abicheck_ops_hook.pth"
+        host = TinyHost(lab, site="build")
+        host.op(at="good/op.so")
+        host.op("TinyShape({})", "-DLTS=lts_20210324", at="bad/op.so")
+        self.build = host.site
+        self.framework = make_wheel(host.site, "tensorflow", "2.99.0", tag="py3-none-any")
+        self.good, self.bad = (
+            make_wheel(host.site, n, tag="py3-none-any") for n in ("good", "bad")
+        )
+
+    def hook(self, *arguments):
+        result = abicheck("hook", *arguments, "--python", self.python)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def pip(self, action, *arguments, program=("-m", "pip"), **variables):
+        """Its exit status, and what it printed."""
+        options = {"install": ["--no-index"], "uninstall": ["-y"]}.get(action, [])
+        result = subprocess.run(
+            [self.python, *program, action, *options, *map(str, arguments)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            env={**os.environ, "PIP_DISABLE_PIP_VERSION_CHECK": "1", **variables},
+            check=False,
+        )
+        assert "Traceback" not in result.stdout
+        return result.returncode, result.stdout
+
+    def is_silent(self, *arguments, status=0, **variables):
+        found, output = self.pip(*arguments, **variables)
+        return found == status and "abicheck" not in output
+
+
+@pytest.fixture(params=[OLD_PIP, "pip"])
+def target(lab, request):
+    return Target(lab, request.param)
+
+
+@pytest.fixture
+def newest(lab):
+    return Target(lab, "pip")
+
+
+def test_it_reports_after_each_change_and_only_then(target):
+    target.hook("install")
+    assert target.is_silent("install", target.framework, target.good)
+    status, output = target.pip("install", target.bad)
+    assert (status, output.count(REPORT)) == (0, 1)
+    assert output.index("Successfully installed") < output.index(REPORT)
+
+    assert target.is_silent("install", target.bad)  # Already there.
+    assert target.is_silent("install", "--help")
+    assert target.is_silent("install", "no-such-package", status=1)
+    assert target.is_silent("install", "--target", "elsewhere", target.good)
+    assert target.is_silent("list")
+    assert target.is_silent("install", "--force-reinstall", target.bad, ABICHECK_HOOK="0")
+
+    assert REPORT in target.pip("install", "--force-reinstall", target.bad)[1]
+    assert REPORT in target.pip("uninstall", "good")[1]
+    assert target.is_silent("uninstall", "bad")
+
+
+def test_strict_fails_an_install_but_never_an_uninstall_or_a_missing_host(target):
+    target.hook("install", "--strict")
+    status, output = target.pip("install", target.bad, target.good)
+    assert (status, "no-host" in output) == (0, True)
+    assert target.pip("install", target.framework)[0] == 1
+    status, output = target.pip("uninstall", "good")
+    assert (status, REPORT in output) == (0, True)
+
+
+def test_a_dry_run_and_the_pip_script(lab, newest):
+    newest.hook("install", "--strict")
+    script = lab.write(
+        "env/bin/pip", "import sys\nfrom pip._internal.cli.main import main\nsys.exit(main())"
+    )
+    assert newest.pip("install", newest.framework, newest.bad, program=[script])[0] == 1
+    assert newest.is_silent("install", "--dry-run", newest.good)
+
+
+@pytest.mark.parametrize("gone", ["its Python", "the package"])
+def test_pip_outlives_abicheck(target, gone):
+    target.hook("install", "--strict")
+    text = target.hook_file.read_text()
+    settings = json.loads(text.splitlines()[1].partition(": ")[2])
+    path = settings["python"] if gone == "its Python" else os.path.dirname(settings["package"])
+    target.hook_file.write_text(text.replace(path, "/gone"))
+    status, output = target.pip("install", target.framework, target.bad)
+    assert (status, "abicheck is gone" in output) == (0, True)
+    assert "is gone" in target.hook("status")
+
+
+def test_it_runs_no_code_of_what_was_just_installed(lab, target):
+    tripwire = f"import os; open({str(lab.root / 'ran')!r}, 'w')"
+    names = ("evil.pth", "sitecustomize.py", "msvcrt.py", "packaging.py", "bad/__init__.py")
+    wheel = make_wheel(
+        target.build, "bad", tag="py3-none-any", extra=dict.fromkeys(names, tripwire)
+    )
+    target.hook("install")
+    assert REPORT in target.pip("install", "--no-compile", target.framework, wheel)[1]
+    assert not os.path.exists("ran")
+
+
+def test_install_replaces_and_uninstall_leaves_nothing(newest):
+    before = set(Path("env").rglob("*"))
+    assert "not installed" in newest.hook("status")
+    assert "(strict)" in newest.hook("install", "--strict")
+    newest.hook("install")
+    assert "(strict)" not in newest.hook("status")
+    subprocess.run([newest.python, "-B", "-c", "pass", "install"], check=True)
+    newest.hook("uninstall")
+    assert set(Path("env").rglob("*")) == before
+
+
+def test_a_hook_of_format_1_still_works_after_an_upgrade_in_place(newest):
+    """The fixture is what the first release wrote, less its paths. Never regenerate it.
+
+    The hook lets its check import only the packages that the first release needed.
+    """
+    text = (Path(__file__).parents[1] / "fixtures/format1.pth.in").read_text()
+    places = {"PYTHON": sys.executable, "HOOK": str(newest.hook_file), **package_folders()}
+    for name, path in places.items():
+        text = text.replace(f"@{name}@", path)
+    newest.hook_file.write_text(text)
+    assert "hook installed (strict)" in newest.hook("status")
+    # With a requirement, the check also takes the paths that import `packaging`.
+    bad = make_wheel(newest.build, "bad", tag="py3-none-any", requires=["tensorflow<2.20"])
+    status, output = newest.pip("install", "--no-deps", newest.framework, bad)
+    assert (status, REPORT in output) == (1, True)
+    assert "its metadata asks for tensorflow<2.20" in output
+    assert newest.hook_file.read_text() == text
+
+
+def test_a_target_that_is_read_only_or_not_python(newest):
+    newest.site.chmod(0o555)
+    for python, words in (
+        (newest.python, "read-only"),
+        ("/bin/true", "not a working Python"),
+        ("nope", "cannot be run"),
+    ):
+        result = abicheck("hook", "install", "--python", python)
+        assert (result.returncode, words in result.stderr) == (2, True)
+    newest.site.chmod(0o755)

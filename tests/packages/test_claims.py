@@ -1,0 +1,41 @@
+"""Which release a package says that it is for."""
+
+import pytest
+
+from support.lab import codes
+
+
+@pytest.mark.parametrize(
+    ("version", "requires", "warned"),
+    [
+        ("1.0", [], False),
+        ("1.0", ["tensorflow>=2.13"], False),
+        ("1.0", ["tensorflow==2.99.1"], False),
+        ("1.0", ["tensorflow (<2.14,>=2.13.0)"], True),
+        ("1.0", ["tensorflow-cpu~=2.13.0; extra == 'cpu'"], True),
+        ("1.0", ["tensorflow~=2.13.0; extra == 'test'"], False),
+        ("1.0", ["tensorflow~=2.13.0; platform_system == 'Darwin'"], False),
+        ("1.0", ["tensorflow~=2.13.0", "tensorflow-cpu~=2.99.0; extra == 'stale'"], True),
+        ("1.0", ["tensorflow~=2.99.0", "tensorflow-cpu~=2.13.0; extra == 'stale'"], False),
+        ("1.0", ["tensorflow-hub<1", "tensorflow ???"], False),
+        ("2.14.0.1.20.0", [], True),
+        ("2.99.0.1.20.0", [], False),
+        ("1.0+tf2.13", [], True),
+        ("2.14.0", [], False),
+        ("1.0.0.2024.1.1", [], False),
+        ("2.14.0.1.20.0", ["tensorflow==2.99.0"], False),
+        ("1.0", ["tensorflow>=2.13", "tensorflow<2.15"], True),
+    ],
+)
+def test_other_release(host, version, requires, warned):
+    host.op()
+    host.own(version=version, requires=requires)
+    report = host.check()
+    assert codes(report, "warning") == (["other-release"] if warned else [])
+    assert report.exit_status() == 0
+
+
+def test_an_op_that_uses_only_the_c_api_is_exempt(host):
+    host.op("TF_TinyStatus()", source='extern "C" void TF_TinyStatus();')
+    host.own(requires=["tensorflow~=2.13.0"])
+    assert not host.check().findings

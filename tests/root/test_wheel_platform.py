@@ -1,0 +1,61 @@
+"""A wheel sees what its tag promises, and the wheels beside it."""
+
+import shutil
+import subprocess
+
+import pytest
+
+import abicheck_ops
+from support.lab import codes, verdicts
+from support.wheels import make_wheel
+
+
+@pytest.mark.parametrize(
+    ("tag", "verdict"),
+    [
+        ("py3-none-manylinux2014_x86_64", "loads"),
+        ("cp39-cp39-manylinux2014_x86_64", "loads"),
+        ("cp310-cp310-manylinux2014_x86_64", "fails"),
+        ("cp39-cp39-manylinux2014_aarch64", "fails"),
+    ],
+)
+def test_compatible_wheels_supply_each_other(host, tag, verdict):
+    host.op(needs=[host.lab.library(host.site / "base/libbase.so")], runpath="$ORIGIN/../base")
+    make_wheel(host.site, "myop", tag="cp39-cp39-manylinux2014_x86_64")
+    make_wheel(host.site, "base", tag=tag)
+    shutil.rmtree(host.site / "base")
+    assert verdicts(abicheck_ops.check("dist", against=host.site)) == [verdict]
+
+
+@pytest.mark.parametrize(("platform", "verdict"), [("linux", "loads"), ("manylinux2014", "fails")])
+def test_a_manylinux_wheel_sees_only_what_its_tag_promises(host, monkeypatch, platform, verdict):
+    host.op(needs=[host.lab.library("runner/libextra.so")])
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(host.lab.root / "runner"))
+    wheel = make_wheel(host.site, "myop", tag=f"py3-none-{platform}_x86_64")
+    assert verdicts(abicheck_ops.check(wheel, against=host.site)) == [verdict]
+
+
+def test_a_promised_library_is_present_whatever_this_machine_has(host):
+    promised = host.lab.library("elsewhere/libXrender.so.1", "void XRenderComposite() {}")
+    host.op("XRenderComposite()", source='extern "C" void XRenderComposite();', needs=[promised])
+    assert verdicts(abicheck_ops.check(make_wheel(host.site, "myop"), against=host.site)) == [
+        "loads"
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-gcc"), reason="needs a cross compiler")
+def test_wheels_for_another_architecture(lab):
+    def cross(name, source, *flags):
+        command = ["aarch64-linux-gnu-gcc", "-shared", "-fPIC", "-xc", "-", "-xnone", *flags]
+        subprocess.run([*command, "-o", lab.write(name)], input=source, text=True, check=True)
+
+    core = "site/tensorflow/libtensorflow_framework.so.2"
+    cross(core, "void TF_Here() {}", "-Wl,-soname,libtensorflow_framework.so.2")
+    for name in ("Here", "Gone"):
+        source = f"#include <stdio.h>\nvoid TF_{name}(); void f() {{ puts(0); TF_{name}(); }}"
+        cross(f"site/myop/{name}.so", source, "-Wl,--no-as-needed", core)
+    tag = "py3-none-manylinux2014_aarch64"
+    wheel, framework = (make_wheel(lab.root / "site", n, tag=tag) for n in ("myop", "tensorflow"))
+    gone, here = abicheck_ops.check(wheel, against=framework).checks[0].libraries
+    assert ([s.name for s in gone.missing_symbols], here.verdict) == (["TF_Gone"], "loads")
+    assert codes(abicheck_ops.check(wheel, against="tensorflow==2.15.0")) == ["wrong-platform"]

@@ -1,0 +1,95 @@
+"""Which failures break a package."""
+
+import pytest
+
+import abicheck_ops
+from support import elf_edit
+from support.lab import codes
+
+
+def test_a_failing_variant_is_a_note_while_another_library_loads(host, gone):
+    host.op(at="myop/ffmpeg.so", needs=[gone("libavformat.so.58")])
+    assert codes(host.check()) == ["missing-library"]
+    host.op()
+    report = host.check()
+    assert (codes(report), codes(report, "note")) == ([], ["missing-library"])
+
+
+def test_lacking_a_host_symbol_is_an_error_even_so(host):
+    host.op()
+    host.op("TinyInternal()", at="myop/second.so")
+    assert codes(host.check()) == ["not-linked"]
+
+
+def test_an_unlinked_leftover_is_a_note_unless_python_names_it(host):
+    host.op()
+    host.op(at="myop/libleftover.so", link=False)
+    assert codes(host.check(), "note") == ["not-linked"]
+    host.lab.write(host.site / "myop/__init__.py", 'load("libleftover.so")')
+    assert codes(host.check(), "error") == ["not-linked"]
+
+
+def test_a_failing_file_named_as_path_is_an_error(host, gone):
+    host.op()
+    variant = host.op(at="myop/ffmpeg.so", needs=[gone("libavformat.so.58")])
+    assert codes(abicheck_ops.check(variant)) == ["missing-library"]
+
+
+def test_a_missing_libc_version_is_an_error(host):
+    host.op()
+    future = host.lab.versioned("future/libm.so.6", "int f() {}", "GLIBC_9.9 { f; };", "-nostdlib")
+    host.op("f()", source='extern "C" int f();', at="myop/new.so", needs=[future])
+    assert codes(host.check()) == ["symbol-version"]
+
+
+def test_the_gpu_driver_is_only_ever_a_note(host, gone):
+    driver = gone("libnvidia-tiny.so.1", "void cuInit() {}")
+    op = host.op("cuInit()", source='extern "C" void cuInit();', needs=[driver])
+    assert host.verdict(op) == "fails"
+    for report in (host.check(), abicheck_ops.check(op)):
+        assert (codes(report), codes(report, "note")) == ([], ["missing-library"])
+
+
+def test_a_bad_plugin_is_an_error(host, gone):
+    host.op(at="tensorflow-plugins/good.so")
+    bad = host.lab.library(host.site / "tensorflow-plugins/bad.so", needs=[gone("libgone.so")])
+    (finding,) = abicheck_ops.check(host.site).findings
+    assert (finding.severity, finding.libraries) == ("error", (str(bad),))
+
+
+def test_a_library_in_record_is_taken_as_loaded_first(host):
+    op = host.op(needs=[host.lab.library(host.site / "myop/lib/libhelper.so")])
+    assert host.verdict(op) == "fails"
+    host.own()
+    report = abicheck_ops.check(host.site)
+    assert report.checks[0].libraries[0].verdict == "loads"
+    assert (codes(report), codes(report, "note")) == ([], ["missing-library"])
+
+
+def test_all_raises_no_alarm_over_ordinary_packages(host, gone):
+    host.lab.library(host.site / "science/optional.so", needs=[gone("libtbb.so.12")])
+    host.lab.library(host.site / "science/late.so", "void blas(); void *p = blas;")
+    host.lab.write(host.site / "science/libscript.so", "INPUT(libscript.so.1)" + " " * 64)
+    elf_edit.set_machine(host.lab.library(host.site / "science/helper_s390.so"), 22)
+    host.own("science")
+    report = host.check(all=True)
+    assert codes(report) == []
+    assert len(codes(report, "note")) == 4
+
+
+def test_an_op_for_another_processor(host):
+    elf_edit.set_machine(host.op(), 22)
+    assert codes(host.check()) == ["wrong-platform"]
+
+
+@pytest.mark.parametrize("contents", ["", "a stub, for the tests"])
+def test_a_placeholder_in_an_ordinary_package_is_a_note(host, contents):
+    stub = host.lab.write(host.site / "science/data/stub.so", contents)
+    host.own("science")
+    report = host.check()
+    assert (codes(report), codes(report, "note")) == ([], ["damaged"])
+    stub.write_text("overwritten since")
+    assert codes(host.check()) == ["damaged"]
+    host.lab.write(host.site / "science/__init__.py", "tf.load_op_library(path)")
+    host.own("science")
+    assert codes(host.check()) == ["damaged"]
