@@ -22,6 +22,7 @@ endif()
 
 find_package(Threads REQUIRED)
 add_library(core STATIC
+  csrc/elf/constants.cpp
   csrc/elf/elf_module.cpp
   csrc/elf/image.cpp
   csrc/elf/linkage.cpp

@@ -20,7 +20,17 @@ MODULES = {
 # A layer may import only itself and those before it.
 LAYERS = [
     *("_core", "version", "errors", "phrases", "progress", "codes", "rules"),
-    *("root", "result", "loader", "symbols", "inputs", "frameworks", "builds", "packages"),
+    *(
+        "root",
+        "result",
+        "loader",
+        "symbols",
+        "inputs",
+        "python",
+        "frameworks",
+        "builds",
+        "packages",
+    ),
     *("catalog", "trials", "diagnose", "advice", "logs", "report", "settings", "check"),
     *("hook", "cli", "__init__", "__main__"),
 ]
@@ -36,9 +46,8 @@ FILE_ACCESS = re.compile(
 # What else may touch files or variables, since what it touches is not being inspected.
 OWN_FILES = {
     "builds/snapshot.py": {"zipfile.ZipFile"},  # writes one in memory
-    "cli/console.py": {"open", "os.environ"},  # the report, and $TERM
     "cli/main.py": {"os.environ"},  # keeps $PYTHONPATH from shadowing our own imports
-    "report/style.py": {"os.environ"},  # $NO_COLOR
+    "report/style.py": {"os.environ"},  # $NO_COLOR and $TERM
     "hook/installation.py": {"Path"},  # our own source
 }
 RUN_ELSEWHERE = {"hook/arm.py", "trials/verify.py", "trials/verify_child.py"}

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "elf/constants.h"
 #include "elf/relocations.h"
 
 namespace abicheck {
@@ -86,7 +87,10 @@ Reference ElfModule::reference_to(uint32_t index, bool static_tls) const {
 
 const ElfModule::Relocated& ElfModule::relocated() const {
   return relocated_.get([&] {
-    enum : uint8_t { kUsed = 1, kStaticTls = 2 };
+    enum : uint8_t { kUsed = 1, kStaticTls = 2, kAtOnce = 4 };
+    bool binds_now = image_.value(DT_BIND_NOW) ||
+                     image_.value(DT_FLAGS).value_or(0) & DF_BIND_NOW ||
+                     image_.value(DT_FLAGS_1).value_or(0) & DF_1_NOW;
     Relocated result;
     std::vector<uint8_t> uses;
     auto note = [&](const Elf64_Rela& relocation, RelocationKind kind) {
@@ -99,8 +103,9 @@ const ElfModule::Relocated& ElfModule::relocated() const {
         uses.resize(index + 1);
       }
       uses[index] |= kind == RelocationKind::kStaticTls ? kUsed | kStaticTls : kUsed;
+      if (binds_now || kind != RelocationKind::kCall) uses[index] |= kAtOnce;
     };
-    reread(address_, [&](const File& file) { for_each_relocation(file, image_, note); });
+    reread(address_, [&](const File& file) { for_each_relocation(file, image_, note, true); });
 
     TextBudget budget = symbols_.budget();
     for (uint32_t index = 0; index < uses.size(); ++index) {
@@ -109,6 +114,7 @@ const ElfModule::Relocated& ElfModule::relocated() const {
       bool static_tls = uses[index] & kStaticTls;
       if (symbol.st_shndx == SHN_UNDEF && !binds_locally(symbol)) {
         budget.spend(result.undefined.emplace_back(reference_to(index, static_tls)).name);
+        result.undefined.back().deferrable = !(uses[index] & kAtOnce);
         continue;
       }
       result.own_static_tls |= static_tls;
@@ -163,6 +169,10 @@ std::string ElfModule::class_name(const DerivedTable& table) const {
   if (!table.typeinfo_symbol.empty()) return table.typeinfo_symbol;
   return reread(address_,
                 [&](const File& file) { return read_class_name(file, image_, table.name_at); });
+}
+
+std::vector<bool> ElfModule::holds(const std::vector<std::string>& texts) const {
+  return reread(address_, [&](const File& file) { return find_constants(file, image_, texts); });
 }
 
 ElfFiles::Opened ElfFiles::open(const std::string& path) {

@@ -43,6 +43,9 @@ class ElfModule final : public Module {
   void name_private_functions(LocalNames& names) const;
   std::string class_name(const DerivedTable& table) const;
 
+  // For each text, whether it is among the library's constants.
+  std::vector<bool> holds(const std::vector<std::string>& texts) const;
+
  private:
   Reference reference_to(uint32_t index, bool static_tls) const;
   std::optional<Elf64_Sym> find(const Reference& reference) const;

@@ -9,6 +9,7 @@ constexpr unsigned kGnuAbiVersions = 4;  // glibc's LIBC_ABI_MAX
 constexpr uint64_t kSmallestPage = 4096;
 constexpr size_t kMostSegments = 1024;
 constexpr size_t kMostDynamicEntries = 1 << 14;
+constexpr uint64_t kUsualDynamicSize = 128 * sizeof(Elf64_Dyn);  // Small enough to need no mapping.
 
 Refusal describe_non_elf(std::string_view start) {
   if (start.empty()) return {Kind::kNotElf, "it is an empty file"};
@@ -61,8 +62,11 @@ ElfImage::ElfImage(const File& file) {
 }
 
 void ElfImage::read_segments(const File& file) {
-  if (header_.e_phentsize != sizeof(Elf64_Phdr) || header_.e_phnum > kMostSegments) {
+  if (header_.e_phentsize != sizeof(Elf64_Phdr)) {
     refuse(Kind::kDamaged, "its program headers are invalid");
+  }
+  if (header_.e_phnum > kMostSegments) {
+    refuse(Kind::kDamaged, "it has over 1,024 segments, which is abicheck's limit");
   }
   Region table =
       file.read(header_.e_phoff, header_.e_phnum * sizeof(Elf64_Phdr), "program header table");
@@ -85,11 +89,18 @@ void ElfImage::read_dynamic(const File& file) {
     refuse(Kind::kUnloadable,
            "it has no dynamic section, like a debug-only file or a static executable");
   }
-  Region table = read(file, dynamic->p_vaddr, dynamic->p_filesz, "dynamic section");
-  for (size_t i = 0; i < table->size() / sizeof(Elf64_Dyn); ++i) {
+  // glibc ignores the size in the header and reads on to DT_NULL, so we do too.
+  const Elf64_Phdr* segment = segment_at(dynamic->p_vaddr);
+  uint64_t rest = segment ? segment->p_filesz - (dynamic->p_vaddr - segment->p_vaddr) : 0;
+  uint64_t size = std::min<uint64_t>(rest, (kMostDynamicEntries + 1) * sizeof(Elf64_Dyn));
+  Region table = read(file, dynamic->p_vaddr, std::min(size, kUsualDynamicSize), "dynamic section");
+  for (size_t i = 0; i < size / sizeof(Elf64_Dyn); ++i) {
+    if (i * sizeof(Elf64_Dyn) == table->size()) {
+      table = read(file, dynamic->p_vaddr, size, "dynamic section");
+    }
     auto entry = table->item<Elf64_Dyn>(i);
     if (entry.d_tag == DT_NULL) break;
-    if (i == kMostDynamicEntries) table->fail("does not end");
+    if (i == kMostDynamicEntries) table->fail("has over 16,384 entries, which is abicheck's limit");
     dynamic_.push_back(entry);
   }
 }

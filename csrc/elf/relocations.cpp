@@ -11,10 +11,10 @@ Kind x86_64_kind(uint32_t type) {
     case R_X86_64_RELATIVE64: return Kind::kRelative;
     case R_X86_64_64: return Kind::kPointer;
     case R_X86_64_TPOFF64: return Kind::kStaticTls;
+    case R_X86_64_JUMP_SLOT: return Kind::kCall;
     case R_X86_64_PC32:
     case R_X86_64_COPY:
     case R_X86_64_GLOB_DAT:
-    case R_X86_64_JUMP_SLOT:
     case R_X86_64_32:
     case R_X86_64_DTPMOD64:
     case R_X86_64_DTPOFF64:
@@ -31,10 +31,10 @@ Kind aarch64_kind(uint32_t type) {
     case R_AARCH64_RELATIVE: return Kind::kRelative;
     case R_AARCH64_ABS64: return Kind::kPointer;
     case kAarch64StaticTls: return Kind::kStaticTls;
+    case R_AARCH64_JUMP_SLOT: return Kind::kCall;
     case R_AARCH64_ABS32:
     case R_AARCH64_COPY:
     case R_AARCH64_GLOB_DAT:
-    case R_AARCH64_JUMP_SLOT:
     case kAarch64TlsModule:
     case kAarch64TlsOffset:
     case R_AARCH64_TLSDESC:

@@ -74,14 +74,16 @@ void SymbolTable::walk_gnu_chain(uint32_t hash, Accept accept) const {
     auto entry = hashes_->item<uint32_t>(index - first_hashed_, chains_at_);
     if (((entry ^ hash) >> 1 == 0 && accept(index)) || entry & 1) return;
   }
-  hashes_->fail("has a chain that does not end");
+  hashes_->fail("has a chain of over 65,536 symbols, which is abicheck's limit");
 }
 
 template <typename Accept>
 void SymbolTable::walk_sysv_chain(std::string_view name, Accept accept) const {
   auto index = hashes_->item<uint32_t>(sysv_hash(name) % bucket_count_, buckets_at_);
   for (uint64_t steps = 0; index != STN_UNDEF && !accept(index); ++steps) {
-    if (steps == kLongestChain) hashes_->fail("has a chain that loops");
+    if (steps == kLongestChain) {
+      hashes_->fail("has a chain that loops, or passes abicheck's limit of 65,536 symbols");
+    }
     index = hashes_->item<uint32_t>(index, chains_at_);
   }
 }

@@ -61,6 +61,12 @@ class Lazy {
     return value_;
   }
 
+  // No other thread may be using the value.
+  void reset() {
+    ready_ = false;
+    T released = std::move(value_);
+  }
+
  private:
   mutable std::mutex mutex_;
   mutable std::atomic<bool> ready_{false};

@@ -40,14 +40,16 @@ void classify(DIR* directory, const dirent& entry, const std::string& folder, Li
       fstatat(dirfd(directory), entry.d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
     type = IFTODT(status.st_mode);
   }
+  bool is_followed = type == DT_LNK && fstatat(dirfd(directory), entry.d_name, &status, 0) == 0;
+  // A link that we may not follow could lead to a package, unless it is named like a file.
+  bool is_barred = type == DT_LNK && !is_followed && errno == EACCES && name.find('.') == name.npos;
   if (type == DT_DIR) {
     listing.folders.push_back(folder + entry.d_name + '/');
-  } else if (type == DT_LNK && fstatat(dirfd(directory), entry.d_name, &status, 0) == 0 &&
-             S_ISDIR(status.st_mode)) {
+  } else if (is_barred || (is_followed && S_ISDIR(status.st_mode))) {
     listing.linked_folders.push_back(folder + entry.d_name + '/');
   } else if (is_library_name(name)) {
     listing.found.libraries.push_back(folder + entry.d_name);
-  } else if (ends_with(name, ".whl")) {
+  } else if (ends_with(name, ".whl") && !starts_with(name, "._")) {
     listing.found.wheels.push_back(folder + entry.d_name);
   }
 }

@@ -104,7 +104,7 @@ void bind_modules(nb::module_& m) {
       },
       kReleaseGil);
 
-  nb::class_<ElfModule, Module>(m, "ElfModule");
+  nb::class_<ElfModule, Module>(m, "ElfModule").def("holds", &ElfModule::holds, kReleaseGil);
   nb::class_<StoredModule, Module>(m, "StoredModule")
       .def(nb::init<std::shared_ptr<const Store>, uint32_t>());
   nb::class_<StandinModule, Module>(m, "StandinModule").def(nb::init<std::string, Names, Names>());
@@ -149,14 +149,17 @@ void bind_files(nb::module_& m) {
 void bind_resolution(nb::module_& m) {
   nb::class_<Binding>(m, "Binding")
       .def_ro("missing", &Binding::missing)
+      .def_ro("lazy_would_load", &Binding::lazy_would_load)
       .def_ro("unversioned", &Binding::unversioned)
       .def_ro("static_tls", &Binding::static_tls)
       .def_ro("unknown_relocations", &Binding::unknown_relocations)
       .def_ro("damage", &Binding::damage);
   m.def(
       "bind_all",
-      [](const std::vector<std::pair<Modules, std::vector<const ElfModule*>>>& loads) {
-        return parallel_map(loads, [](auto& load) { return bind({load.first, load.second}); });
+      [](const std::vector<std::pair<Modules, std::vector<const ElfModule*>>>& loads,
+         bool checks_own_symbols) {
+        return parallel_map(
+            loads, [&](auto& load) { return bind({load.first, load.second, checks_own_symbols}); });
       },
       kReleaseGil);
 
@@ -227,6 +230,7 @@ void bind_stores(nb::module_& m) {
              });
            })
       .def("verify", &Store::verify, kReleaseGil)
+      .def("forget", &Store::forget)
       .def(
           "exporters",
           [](const Store& self, const Names& names) {

@@ -9,7 +9,7 @@ class Binder {
 
   Binding run() {
     try {
-      for (size_t library = 0; library < question_.fresh.size(); ++library) relocate(library);
+      for (size_t library = 0; library < question_.added.size(); ++library) relocate(library);
       for (const Module* module : question_.scope) (reading_ = module)->require_intact();
     } catch (const Damaged& damage) {
       const auto& scope = question_.scope;
@@ -22,16 +22,19 @@ class Binder {
 
  private:
   void relocate(size_t library) {
-    const ElfModule* module = question_.fresh[library];
+    const ElfModule* module = question_.added[library];
     reading_ = module;
     const ElfModule::Relocated& relocated = module->relocated();
-    const std::vector<Reference>& unreachable = module->unreachable_definitions();
     if (relocated.unknown_type) {
       result_.unknown_relocations.emplace_back(library, relocated.unknown_type);
     }
     if (relocated.own_static_tls) charge_static_tls(module);
     for (const Reference& reference : relocated.undefined) resolve(library, reference);
-    for (const Reference& reference : unreachable) resolve(library, reference);
+    if (!question_.checks_own_symbols) return;
+    reading_ = module;
+    for (const Reference& reference : module->unreachable_definitions()) {
+      resolve(library, reference);
+    }
   }
 
   void resolve(size_t library, const Reference& reference) {
@@ -48,15 +51,17 @@ class Binder {
       }
       return;
     }
-    if (!reference.weak) result_.missing.push_back(import());
+    if (reference.weak) return;
+    result_.missing.push_back(import());
+    result_.lazy_would_load &= reference.deferrable;
   }
 
   void charge_static_tls(const Module* definer) {
-    const auto& fresh = question_.fresh;
+    const auto& added = question_.added;
     auto index =
-        static_cast<size_t>(std::find(fresh.begin(), fresh.end(), definer) - fresh.begin());
+        static_cast<size_t>(std::find(added.begin(), added.end(), definer) - added.begin());
     auto& charged = result_.static_tls;
-    if (index < fresh.size() && std::find(charged.begin(), charged.end(), index) == charged.end()) {
+    if (index < added.size() && std::find(charged.begin(), charged.end(), index) == charged.end()) {
       charged.push_back(index);
     }
   }

@@ -58,6 +58,7 @@ struct Reference {
   const VersionNeed* version = nullptr;
   bool weak = false;
   bool static_tls = false;
+  bool deferrable = false;  // Only called through the PLT, so RTLD_LAZY does not look it up.
 };
 
 // An entry of the version table: an index into version_names, and the hidden bit.

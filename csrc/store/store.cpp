@@ -52,6 +52,12 @@ void Store::verify() const {
   parallel_for(blocks_.size(), [&](size_t number) { block(number); });
 }
 
+void Store::forget() {
+  for (Lazy<Block>& block : blocks_) block.reset();
+  for (Lazy<SimilarityIndex>& index : similarity_indexes_) index.reset();
+  memory_ = 0;
+}
+
 bool Store::scan_block(const Block& block, size_t landmark, const Visit& visit) const {
   const Landmark& start = block.landmarks[landmark];
   if (!visit(start.name, start.set)) return false;

@@ -25,6 +25,9 @@ class Store {
   // Fetches and checks every block now.
   void verify() const;
 
+  // Frees the blocks and indexes, which are made again when next needed.
+  void forget();
+
   // The modules that export a name.
   const HolderSet& holders(const Reference& reference) const;
 

@@ -114,6 +114,16 @@ struct Pairing {
   }
 };
 
+// A table of unknown length may have been read on into an array of function pointers, such as
+// protobuf's ClassData. So past the host's table, an imported function is no evidence.
+Slots trusted_slots(const ElfModule& library, const DerivedTable& table, size_t host_size) {
+  Slots slots = table.slots;
+  for (size_t i = host_size; i < slots.size() && !table.has_exact_length; ++i) {
+    if (!library.defines(Reference(slots[i]))) slots[i].clear();
+  }
+  return slots;
+}
+
 // Compares again with private methods named, which shows the first that moved.
 std::vector<VtableMismatch> describe(const ElfModule& library, const std::vector<Pairing>& wrong) {
   LocalNames names;
@@ -144,7 +154,8 @@ std::vector<VtableMismatch> find_vtable_mismatches(const VtableQuestion& questio
       if (fresh) entry->second = host_table(question, base);
       if (!entry->second) continue;
       Pairing pairing{&table, &base, &*entry->second};
-      if (pairing.compare(table.slots)) wrong.push_back(pairing);
+      Slots slots = trusted_slots(*question.library, table, pairing.host->size());
+      if (pairing.compare(slots)) wrong.push_back(pairing);
       break;
     }
     if (wrong.size() == kMostMismatches) break;

@@ -91,6 +91,7 @@ class DerivedTableReader {
     find_classes();
     std::vector<DerivedTable> tables;
     if (classes_.empty()) return tables;
+    find_exported_tables();
     for (size_t i = 0; i < pointers_.size(); ++i) {
       const Pointer& pointer = pointers_[i];
       // A table's typeinfo follows an offset, and most pointers follow another pointer.
@@ -100,7 +101,7 @@ class DerivedTableReader {
       if (found == classes_.end()) continue;
       std::optional<uint64_t> to_top = words_.at(pointer.at - kWord);
       if (!to_top || is_base_entry(pointer.at)) continue;
-      DerivedTable table{copy(targets_.name(pointer)), found->second.name_at, {}, {}, {}};
+      DerivedTable table{copy(targets_.name(pointer)), found->second.name_at, {}, {}, false, {}};
       size_t visits = 0;
       collect_bases(found->second, 0 - *to_top, table.bases, visits);
       if (!table.bases.empty()) read_slots(pointer.at + kWord, table);
@@ -145,6 +146,14 @@ class DerivedTableReader {
     std::sort(base_entries_.begin(), base_entries_.end());
   }
 
+  void find_exported_tables() {
+    symbols_.for_each_definition([&](uint32_t index, std::string_view name) {
+      Elf64_Sym symbol = symbols_.symbol(index);
+      if (starts_with(name, "_ZTV"))
+        exported_tables_[symbol.st_value] = symbol.st_value + symbol.st_size;
+    });
+  }
+
   // The low bit of `offset_flags` marks a virtual base, whose place is not fixed.
   void add_base(Class& derived, uint64_t entry, uint64_t offset_flags) {
     base_entries_.push_back(entry);
@@ -167,13 +176,24 @@ class DerivedTableReader {
     }
   }
 
-  // A table states no length. It ends at the first word that is neither code
-  // nor null; GCC leaves the two destructor slots of an abstract class null.
+  // The end of the exported virtual table that holds this address, if one does.
+  std::optional<uint64_t> end_of_symbol(uint64_t address) const {
+    auto after = exported_tables_.upper_bound(address);
+    if (after == exported_tables_.begin() || std::prev(after)->second < address)
+      return std::nullopt;
+    return std::prev(after)->second;
+  }
+
+  // An exported table's symbol gives its length. Any other ends at the first word that is
+  // neither code nor null; GCC leaves the two destructor slots of an abstract class null.
   void read_slots(uint64_t address, DerivedTable& table) {
     Slots& slots = table.slots;
     size_t filled = 0;
     bool abstract = false;
-    for (; slots.size() < kMostSlots && slots.size() - filled < 3; address += kWord) {
+    uint64_t end = end_of_symbol(address).value_or(UINT64_MAX);
+    table.has_exact_length = end != UINT64_MAX;
+    for (; address < end && slots.size() < kMostSlots && slots.size() - filled < 3;
+         address += kWord) {
       const Pointer* pointer = targets_.at(address);
       if (pointer ? !targets_.is_code(*pointer) : words_.at(address) != 0u) break;
       if (pointer && !pointer->symbol) table.unnamed.emplace_back(slots.size(), pointer->addend);
@@ -191,6 +211,7 @@ class DerivedTableReader {
   TextBudget budget_;
   std::unordered_map<uint64_t, Class> classes_;  // by the address of the typeinfo
   std::vector<uint64_t> base_entries_;
+  std::map<uint64_t, uint64_t> exported_tables_;  // the end of each, by its start
 };
 
 }  // namespace

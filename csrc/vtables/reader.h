@@ -37,6 +37,7 @@ struct DerivedTable {
   uint64_t name_at;              // else its name is read from here
   std::vector<BaseClass> bases;  // those whose table this one extends, nearest first
   Slots slots;
+  bool has_exact_length = false;  // else the last slots may belong to the next object
   std::vector<std::pair<size_t, uint64_t>> unnamed;  // slots that hold a private function's address
 };
 

@@ -7,14 +7,22 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from abicheck_ops.advice.advise import advise
-from abicheck_ops.diagnose.checkup import Checkup, diagnose, without_elf, without_host
+from abicheck_ops.diagnose import coverage
+from abicheck_ops.diagnose.checkup import (
+    Checkup,
+    can_import,
+    diagnose,
+    diagnose_build,
+    without_builds,
+)
 from abicheck_ops.diagnose.ignore import Ignore
-from abicheck_ops.errors import InputError
+from abicheck_ops.errors import InputError, collecting
 from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.inputs.input import Input
+from abicheck_ops.inputs.neighbours import Neighbours
 from abicheck_ops.packages.discovery import discover, holds_no_elf
 from abicheck_ops.report.compose import compose_check, compose_report
-from abicheck_ops.report.worded import WordedReport
+from abicheck_ops.report.worded import WordedCheck, WordedReport
 from abicheck_ops.trials.against import NamedBuilds, named_builds
 from abicheck_ops.trials.pairing import Pairing
 from abicheck_ops.trials.runner import TrialRunner
@@ -29,6 +37,7 @@ class Options(NamedTuple):
     ignore: Sequence[Ignore] = ()
     require_ops: bool = False
     verify_timeout: float | None = None  # None means no `--verify`
+    lookups: bool = False  # whether to say how each needed library was found, for `-v`
 
 
 def run(paths: Sequence[str | Environment], options: Options, session: Session) -> WordedReport:
@@ -37,54 +46,75 @@ def run(paths: Sequence[str | Environment], options: Options, session: Session) 
     errors = list(named.errors)
     skipped = [] if options.every_library else session.header_folders
     inputs = session.inputs.read_all(paths, options.every_library, skipped, errors)
+    neighbours, catalog = Neighbours(inputs), session.catalog
 
-    checks = []
+    checks: list[tuple[Input, WordedCheck]] = []
     for source in inputs:
-        for checkup in _check_input(source, inputs, named, options, session, errors):
-            advice = advise(checkup, session.catalog)
-            checks.append(compose_check(checkup, advice, options.ignore, session.catalog))
-
-    has_ops = any(library.is_op for check in checks for library in check.libraries)
-    if options.require_ops and inputs and not has_ops:
-        labels = ", ".join(source.label for source in inputs)
-        errors.append(InputError(labels, "no op library was found, and --require-ops is set"))
-    return compose_report(checks, errors, session.catalog)
+        with collecting(errors, source.label):
+            for checkup in _check_input(source, neighbours, named, options, session, errors):
+                advice = advise(checkup, catalog)
+                worded = compose_check(
+                    source, checkup, advice, options.ignore, catalog, options.lookups
+                )
+                checks.append((source, worded))
+    errors += _shortfalls(checks, options)
+    return compose_report([check for _, check in checks], errors, catalog)
 
 
 def _check_input(
     source: Input,
-    inputs: Sequence[Input],
+    neighbours: Neighbours,
     named: NamedBuilds,
     options: Options,
     session: Session,
     errors: list[InputError],
 ) -> Iterator[Checkup]:
-    """A checkup for each build that applies to the input."""
+    """A checkup for each build that applies to the input, and for the ops that have none."""
     label, catalog = source.label, session.catalog
     if source.wheel and holds_no_elf(source):
-        yield without_elf(source)
+        yield Checkup([coverage.no_elf_finding(source)])
         return
     installed = session.builds.in_environment(source.environment)
     found = discover(source, installed, session.frameworks, catalog, options.every_library)
-    beside = [other for other in inputs if source.installs_beside(other)]
-    pairing = Pairing(source, found.packages, named, beside, session)
+    if source.wheel and source.wheel.is_for_musl and found.packages:
+        ops = {package: list(package.libraries) for package in found.packages}
+        yield Checkup([coverage.not_judged_finding(coverage.ForMusl(source), ops)], ops)
+        return
+    pairing = Pairing(source, found.packages, named, neighbours, session)
     errors += [*found.unreadable, *pairing.errors]
+    yield from without_builds(source, pairing, errors)
 
-    for framework, ops in pairing.hostless.items():
-        yield without_host(label, framework, ops, pairing.searched_nearby)
-        if pairing.searched_nearby:
-            cause = f"it holds op libraries, but no {framework.title} was found for them"
-            errors.append(InputError(label, cause))
-
-    runner = TrialRunner(source, beside, catalog)
+    runner = TrialRunner(source, neighbours, session)
+    notes = list(coverage.coverage_notes(source, found.shadowed, pairing, catalog))
     for done, (build, selection) in enumerate(pairing.work.items()):
         session.progress(f"checking {os.path.basename(label)}", done, len(pairing.work))
-        try:
+        with collecting(errors, label):
+            about_build = diagnose_build(build, runner.imported(build), selection)
             trials = runner.run(selection, build)
-            if trials and options.verify_timeout is not None:
-                from abicheck_ops.trials.verify import verify  # With subprocess, 10 ms.
+            if (
+                options.verify_timeout
+                and trials
+                and can_import(about_build, runner.imported(build))
+            ):
+                from abicheck_ops.trials.verify import verify  # With subprocess, 6 ms.
 
-                trials = verify(trials, label, options.verify_timeout, errors)
-            yield diagnose(label, build, runner.imported(build), selection, trials, catalog)
-        except InputError as error:
-            errors.append(error)
+                with collecting(errors, label):
+                    trials = verify(trials, label, options.verify_timeout)
+            checkup = diagnose(build, about_build, selection, trials, catalog)
+            yield checkup._replace(findings=[*checkup.findings, *notes])
+            notes = []
+        build.release_memory()
+
+
+def _shortfalls(
+    checks: Sequence[tuple[Input, WordedCheck]], options: Options
+) -> Iterator[InputError]:
+    """The errors of a run that found no op library, or could judge none in some PATH."""
+    judged = {source.typed for source, check in checks if check.is_judged and check.libraries}
+    for source, check in checks:
+        if not check.is_judged and source.typed not in judged and check.has_code("not-judged"):
+            yield InputError(source.typed, "none of its op libraries could be judged")
+    has_ops = any(library.is_op for _, check in checks for library in check.libraries)
+    if options.require_ops and checks and not has_ops:
+        labels = ", ".join(dict.fromkeys(source.label for source, _ in checks))
+        yield InputError(labels, "no op library was found, and --require-ops is set")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class UsageError(ValueError):
     """An option or setting is wrong, so nothing was checked."""
@@ -14,3 +17,14 @@ class InputError(Exception):
         self.path = path
         self.message = cause if isinstance(cause, str) else cause.strerror or str(cause)
         super().__init__(f"{path}: {self.message}")
+
+
+@contextmanager
+def collecting(errors: list[InputError], path: str) -> Iterator[None]:
+    """Adds a failure to `errors`, so that the run goes on. `path` is blamed if the system fails."""
+    try:
+        yield
+    except InputError as error:
+        errors.append(error)
+    except OSError as error:
+        errors.append(InputError(path, f"it could not be checked: {error.strerror or error}"))

@@ -99,6 +99,8 @@ class Check:
     host: Host | None
     libraries: tuple[Library, ...]
     findings: tuple[Finding, ...]
+    host_location: str | None = None
+    searched: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ _TABLE = (
         "A needed symbol version is not there",
         "The op needs a version such as `GLIBCXX_3.4.32`, and the copy of the library that "
         "wins does not define it. A copy that the framework has already loaded beats a newer "
-        "one on the op's RUNPATH.",
+        "one on the op's RUNPATH. A manylinux wheel may need only what its tag allows.",
         "Update the copy that the finding names, or build the op with an older toolchain.",
     ),
     Rule(
@@ -113,7 +113,7 @@ _TABLE = (
         Code.DAMAGED,
         "Truncated, corrupt or not ELF",
         "The file is not a whole shared library. Interrupted downloads, full disks and Git LFS "
-        "pointers cause this.",
+        "pointers cause this. A library that RECORD lists and that has been deleted counts too.",
         "Reinstall the package, or fetch or build the file again.",
     ),
     Rule(
@@ -121,7 +121,7 @@ _TABLE = (
         "The loader refuses it for another reason",
         "It is an executable, an object file or debug-only, is marked `nodlopen`, or breaks "
         "another rule of the loader. It is a warning where files cannot settle the matter: "
-        "large static TLS, an executable stack, or a host that cannot be imported.",
+        "large static TLS, or an executable stack.",
         "The finding names the link option to change. `--verify` settles a warning.",
     ),
     Rule(
@@ -137,8 +137,34 @@ _TABLE = (
         "Loads, but was built for another minor release",
         "A warning. Its requirements, extras, build metadata or version number name another "
         "minor release. Class layouts change between those without any symbol changing, so it "
-        "may crash or compute wrong results. Ops that use only the stable C API are exempt.",
+        "may crash or compute wrong results. Ops that use only the stable C API are exempt. "
+        "It is an error if the import picks a library by the release, and has none for this one.",
         _MATCH,
+    ),
+    Rule(
+        Code.BROKEN_FRAMEWORK,
+        "Importing the framework itself will fail",
+        "A library that its import loads is missing or damaged, or lacks a symbol, or one of its "
+        "plugins cannot load. The finding names the library, the copy that won, and the "
+        "distribution or variable that put it there. If the framework's own libraries fail, its "
+        "ops are left unjudged.",
+        "Install the release that the framework's metadata asks for, take the other copy off "
+        "`LD_LIBRARY_PATH`, or mend or remove the plugin.",
+    ),
+    Rule(
+        Code.NUMPY_ABI,
+        "Compiled for NumPy 1, and NumPy 2 is installed",
+        "NumPy 2 refuses a module that was compiled against the C API of NumPy 1. It is an error "
+        "if the import dies, and a warning if only a feature does, as with PyTorch before 2.3.",
+        "Install `numpy<2`, or a release that was built against NumPy 2.",
+    ),
+    Rule(
+        Code.WRONG_PYTHON,
+        "An extension module is there only for another Python",
+        "Its file name, or the version that pybind11 checks as it starts, is another Python's. "
+        "It is an error if the import dies, and a warning if only a feature does. It is judged "
+        "only in the package's own environment, and does not change a verdict.",
+        "Install the package again with this environment's own Python.",
     ),
     Rule(
         Code.HOST_CLASH,
@@ -151,13 +177,23 @@ _TABLE = (
     Rule(
         Code.NO_HOST,
         "Op libraries, and no framework to check them against",
-        "Nothing could be checked, so the exit status is 2.",
+        "Nothing could be checked, so the exit status is 2. It is only a note if the package has "
+        "another job, and neither requires nor imports that framework.",
         "Install the framework, or name one with `--against`.",
     ),
     Rule(
+        Code.NOT_JUDGED,
+        "A part that the files cannot settle",
+        "A warning for a musl wheel, or a wheel for a processor that the catalog lacks; the exit "
+        "status is 2 if nothing else in that PATH could be judged. A note for a range of releases "
+        "that runs past the catalog, or an import hook that abicheck cannot follow.",
+        "Name the host with `--against`, or the hidden folder as PATH.",
+    ),
+    Rule(
         Code.SKIPPED,
-        "A wheel with no ELF library",
-        "A note. The wheel is pure Python, or is for macOS or Windows.",
+        "A wheel with no ELF library, or a copy that Python does not import",
+        "A note. The wheel is pure Python, or is for macOS or Windows. Or the package is hidden by "
+        "another copy that comes earlier on the import path.",
         "Nothing, unless the build should have put an op into it. `--require-ops` fails a run "
         "that finds none.",
     ),

@@ -32,7 +32,8 @@ def test_a_framework_that_needs_ld_library_path(lab, monkeypatch):
     host = TinyHost(lab, needs=[lab.library("modules/libsnappy-module.so")])
     op = host.op()
     report = abicheck_ops.check(host.site)
-    assert codes(report) == ["missing-library", "unloadable"]
+    assert codes(report) == ["broken-framework"]
+    assert abicheck_ops.check(host.site, ignore="missing-library").exit_status() == 0
     assert only_library(report, op).verdict == "unknown"
     monkeypatch.setenv("LD_LIBRARY_PATH", str(lab.root / "modules"))
     assert host.verdict(op) == "loads"
@@ -42,7 +43,7 @@ def test_a_truncated_framework(host):
     host.op()
     elf_edit.truncate(host.core, 3000)
     report = abicheck_ops.check(host.site)
-    assert codes(report, "error") == ["damaged"]
+    assert codes(report, "error") == ["broken-framework"]
     assert "libtensorflow_framework.so.2: it is truncated" in report.findings[0].message
 
 

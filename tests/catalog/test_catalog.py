@@ -3,9 +3,10 @@
 import os
 import shutil
 
-from abicheck_ops.catalog.catalog import BUILT_IN, Catalog
+from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.check import Options, run
 from abicheck_ops.frameworks.supported import SUPPORTED
+from abicheck_ops.root.data import DATA
 from abicheck_ops.root.root import Root
 from abicheck_ops.trials.session import Session
 from support.lab import codes
@@ -14,7 +15,7 @@ from support.tiny_host import UP_TO_2_10
 
 def test_a_healthy_environment_never_opens_the_catalogued_builds(lab, host):
     """This catalog's builds are not a snapshot, so opening them would be an error."""
-    shutil.copytree(BUILT_IN, "catalog", ignore=shutil.ignore_patterns("*.abi"))
+    shutil.copytree(DATA, "catalog", ignore=shutil.ignore_patterns("*.abi"))
     lab.write("catalog/tensorflow.abi", "not a snapshot")
 
     def errors():
@@ -37,4 +38,4 @@ def test_the_catalog_is_whole_and_small():
         assert {minors[build] for build in minors if build.name == name} >= set(range(4, 22))
     assert all(build.host.cxx11_abi == (minor >= 9) for build, minor in minors.items())
     assert all(map(releases.pythons, releases.builds))
-    assert os.path.getsize(f"{BUILT_IN}/tensorflow.abi") < 15e6
+    assert os.path.getsize(f"{DATA}/tensorflow.abi") < 15e6

@@ -12,7 +12,7 @@ def test_a_file_that_vanishes_or_shrinks_after_it_is_opened(lab, change):
     path = lab.library("op.so", "int f(); void *p = f;")
     module = _core.ElfFiles().open(str(path))
     change(path)
-    (binding,) = _core.bind_all([([module], [module])])
+    (binding,) = _core.bind_all([([module], [module])], True)
     assert binding.damage is not None
 
 
@@ -22,5 +22,5 @@ def test_a_mapped_file_that_shrinks_is_no_bus_error(lab):
     op = lab.library("op.so", f"extern char {names[-1]}; void *p = &{names[-1]};")
     provider, user = _core.ElfFiles().open_all([str(big), str(op)])
     os.truncate(big, 0)
-    (binding,) = _core.bind_all([([user, provider], [user])])
+    (binding,) = _core.bind_all([([user, provider], [user])], True)
     assert binding.damage == (1, "it changed while it was being read")

@@ -75,5 +75,5 @@ def test_imports(library):
         for index in used - {0}
         if table[index]["st_shndx"] == "SHN_UNDEF" and table[index]["st_info"]["bind"] != "STB_WEAK"
     }
-    (binding,) = _core.bind_all([([], [module])])
+    (binding,) = _core.bind_all([([], [module])], True)
     assert {name for _, name, _ in binding.missing} == expected

@@ -34,6 +34,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   allowing_damage([&] {
     for (const DerivedTable& table : module->derived_tables()) module->class_name(table);
   });
+  allowing_damage([&] { module->holds({"numpy.core"}); });
   allowing_damage([&] { StoreWriter().add(*module); });
   return 0;
 }

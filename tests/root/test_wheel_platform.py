@@ -58,4 +58,5 @@ def test_wheels_for_another_architecture(lab):
     wheel, framework = (make_wheel(lab.root / "site", n, tag=tag) for n in ("myop", "tensorflow"))
     gone, here = abicheck_ops.check(wheel, against=framework).checks[0].libraries
     assert ([s.name for s in gone.missing_symbols], here.verdict) == (["TF_Gone"], "loads")
-    assert codes(abicheck_ops.check(wheel, against="tensorflow==2.15.0")) == ["wrong-platform"]
+    report = abicheck_ops.check(wheel, against="tensorflow==2.15.0")
+    assert (codes(report), report.exit_status()) == (["not-judged"], 2)

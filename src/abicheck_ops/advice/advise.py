@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from abicheck_ops.advice.framework import for_broken_import
 from abicheck_ops.advice.matching import match_package_and_host
-from abicheck_ops.advice.remedy import Action, Advice, Remedy, pip_install, pip_uninstall
+from abicheck_ops.advice.remedy import (
+    Action,
+    Advice,
+    Remedy,
+    pip_install,
+    pip_reinstall,
+    pip_uninstall,
+)
 from abicheck_ops.advice.symbols import for_missing_symbols
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.checkup import Checkup
-from abicheck_ops.diagnose.crashes import OtherRelease, VtableMismatches
+from abicheck_ops.diagnose.coverage import UncataloguedProcessor
+from abicheck_ops.diagnose.crashes import NoCopyForRelease, OtherRelease, VtableMismatches
+from abicheck_ops.diagnose.extensions import OldNumPy, WrongPython
 from abicheck_ops.diagnose.files import Doubts, RefusedFiles
 from abicheck_ops.diagnose.finding import Finding
-from abicheck_ops.diagnose.hosts import Clash, FailedImport, NoHost
+from abicheck_ops.diagnose.framework import BrokenImport
+from abicheck_ops.diagnose.hosts import Clash, NoHost
 from abicheck_ops.diagnose.libraries import MissingLibraries
 from abicheck_ops.diagnose.symbols import MissingSymbols
 from abicheck_ops.diagnose.versions import MissingVersions
-from abicheck_ops.loader.outcome import ExecutableStack, StaticTls
+from abicheck_ops.loader.outcome import BeyondOldTag, ExecutableStack, StaticTls
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.symbols.accelerators import is_driver_library
+from abicheck_ops.trials.trial import Role
 
 
 def advise(checkup: Checkup, catalog: Catalog) -> Mapping[Finding, Advice]:
-    """It is given every package that shares the build, healthy ones too."""
+    """The checkup has every package that shares the build, but each finding is advised alone."""
     return {finding: _advice_for(finding, catalog) for finding in checkup.findings}
 
 
@@ -33,21 +46,38 @@ def _advice_for(finding: Finding, catalog: Catalog) -> Advice:
     # A note needs no action, except that a doubt always says how to remove it.
     if adviser is None or (finding.severity == "note" and adviser is not _for_doubts):
         return Advice()
-    return adviser(finding.evidence, catalog)
+    advice = adviser(finding.evidence, catalog)
+    if finding.impact and finding.impact.role is Role.PLUGIN and finding.cause:
+        command = pip_uninstall(finding.package.name) if finding.package else None
+        return advice._replace(remedies=[*advice.remedies, Remedy(Action.REMOVE_PLUGIN, command)])
+    return advice
 
 
 def _for_other_host(evidence: VtableMismatches | OtherRelease, catalog: Catalog) -> Advice:
     return match_package_and_host(evidence.trial, catalog)
 
 
+def _for_no_copy(evidence: NoCopyForRelease, catalog: Catalog) -> Advice:
+    trial = evidence.trial
+    newest = evidence.releases[-1]
+    pin = f"{trial.build.name}=={newest}{'' if newest.count('.') > 1 else '.*'}"
+    command = pip_install(pin) if trial.build.origin == "pip" else None
+    use = Remedy(Action.USE_RELEASE, command, build=f"{trial.build.name} {newest}")
+    return Advice([use, Remedy(Action.REBUILD, framework=trial.framework.title)])
+
+
 def _for_missing_libraries(evidence: MissingLibraries, catalog: Catalog) -> Advice:
-    if evidence.framework_library:
+    if evidence.framework_library or evidence.other_cuda:
         return match_package_and_host(evidence.trial, catalog)
+    if evidence.project:
+        return Advice([Remedy(Action.INSTALL_PROJECT, project=evidence.project)])
     names = [need.name for need in evidence.needs if not is_driver_library(need.name)]
     return Advice([Remedy(Action.SUPPLY_LIBRARIES, libraries=names), Remedy(Action.SHIP_LIBRARY)])
 
 
 def _for_missing_versions(evidence: MissingVersions, catalog: Catalog) -> Advice:
+    if any(need.tag for need in evidence.needs):
+        return Advice([Remedy(Action.RETAG)])
     names = [need.library for need in evidence.outdated]
     if all(map(evidence.trial.framework.is_own_library, names)):
         return Advice(match_package_and_host(evidence.trial, catalog).remedies)
@@ -71,12 +101,12 @@ def _reinstall(package: OpPackage) -> Remedy:
     name, version = package.distribution.package.name, package.distribution.package.version
     if package.distribution.installer == "conda":
         return Remedy(Action.REINSTALL_WITH_CONDA, package=name)
-    command = pip_install("--force-reinstall", "--no-deps", "--no-cache-dir", f"{name}=={version}")
-    return Remedy(Action.REINSTALL, command, package=name)
+    return Remedy(Action.REINSTALL, pip_reinstall(f"{name}=={version}"), package=name)
 
 
 def _for_doubts(evidence: Doubts, catalog: Catalog) -> Advice:
     actions = {
+        BeyondOldTag: Action.RETAG,
         StaticTls: Action.REBUILD_WITH_DYNAMIC_TLS,
         ExecutableStack: Action.LINK_WITHOUT_EXECSTACK,
     }
@@ -86,24 +116,30 @@ def _for_doubts(evidence: Doubts, catalog: Catalog) -> Advice:
 
 def _for_no_host(evidence: NoHost, catalog: Catalog) -> Advice:
     framework = evidence.framework
-    install = Remedy(Action.INSTALL_FRAMEWORK, framework=framework.title)
     name = Remedy(Action.NAME_HOST_OR_RELEASE if catalog.covers(framework) else Action.NAME_HOST)
-    return Advice([install, name] if evidence.searched_nearby else [name])
+    return Advice([Remedy(Action.INSTALL_FRAMEWORK, framework=framework.title), name])
+
+
+def _for_other_processor(evidence: UncataloguedProcessor, catalog: Catalog) -> Advice:
+    return Advice([Remedy(Action.NAME_HOST)])
+
+
+def _for_old_numpy(evidence: OldNumPy, catalog: Catalog) -> Advice:
+    newer = Remedy(Action.USE_BUILD_FOR_NUMPY_2, package=evidence.name)
+    return Advice([Remedy(Action.USE_NUMPY_1, pip_install("numpy<2")), newer])
+
+
+def _for_wrong_python(evidence: WrongPython, catalog: Catalog) -> Advice:
+    release, python = evidence.release, evidence.environment.interpreter or "python"
+    pin = f"{release.name}=={release.version}" if release else None
+    command = pin and f"{shlex.quote(python)} -m {pip_reinstall(pin)}"
+    return Advice([Remedy(Action.INSTALL_FOR_THIS_PYTHON, command)])
 
 
 def _for_clash(evidence: Clash, catalog: Catalog) -> Advice:
-    names = dict.fromkeys(package.name for package in evidence.build.claimants)
+    names = dict.fromkeys(package.name for package in evidence.build.owners)
     command = f"{pip_uninstall(*names)} && {pip_install(evidence.build.pin)}"
     return Advice([Remedy(Action.KEEP_ONE_FRAMEWORK, command)])
-
-
-def _for_failed_import(evidence: FailedImport, catalog: Catalog) -> Advice:
-    first = evidence.failures[0]
-    if first.refused:
-        return Advice([Remedy(Action.REINSTALL_FRAMEWORK, name=evidence.build.name)])
-    lacks_library = bool(first.plan.not_found)
-    action = Action.SUPPLY_FRAMEWORK_NEEDS if lacks_library else Action.UPDATE_FRAMEWORK_NEEDS
-    return Advice([Remedy(action)])
 
 
 # By the type of a finding's evidence. A type that is not here has no remedy.
@@ -115,7 +151,11 @@ _ADVISERS: dict[type, Callable[[Any, Catalog], Advice]] = {
     Doubts: _for_doubts,
     VtableMismatches: _for_other_host,
     OtherRelease: _for_other_host,
+    NoCopyForRelease: _for_no_copy,
     NoHost: _for_no_host,
     Clash: _for_clash,
-    FailedImport: _for_failed_import,
+    BrokenImport: for_broken_import,
+    OldNumPy: _for_old_numpy,
+    WrongPython: _for_wrong_python,
+    UncataloguedProcessor: _for_other_processor,
 }

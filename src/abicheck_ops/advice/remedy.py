@@ -18,6 +18,7 @@ class Action(Enum):
     REINSTALL = auto()
     REINSTALL_WITH_CONDA = auto()
     GET_FOR_THIS_PLATFORM = auto()
+    INSTALL_FOR_THIS_PYTHON = auto()
     # Change the package.
     INSTALL_MATCHING_RELEASE = auto()
     INSTALL_MATCHING_VARIANT = auto()
@@ -26,6 +27,8 @@ class Action(Enum):
     TAKE_FROM_SAME_SOURCE = auto()
     TAKE_FROM_CONDA = auto()
     UNINSTALL_IF_UNUSED = auto()
+    USE_BUILD_FOR_NUMPY_2 = auto()
+    REMOVE_PLUGIN = auto()
     # Rebuild it.
     REBUILD = auto()
     REBUILD_WITH_FLAGS = auto()
@@ -38,6 +41,7 @@ class Action(Enum):
     LINK_WITHOUT_EXECSTACK = auto()
     LINK_MISSING_LIBRARY = auto()
     SHIP_LIBRARY = auto()
+    RETAG = auto()
     # Change the framework.
     USE_RELEASE = auto()
     USE_RELEASE_WITH_OTHER_PYTHON = auto()
@@ -48,7 +52,12 @@ class Action(Enum):
     REINSTALL_FRAMEWORK = auto()
     NAME_HOST = auto()
     NAME_HOST_OR_RELEASE = auto()
-    # Change the machine.
+    # Change what it depends on.
+    INSTALL_REQUIRED = auto()
+    RESTORE_REQUIRED = auto()
+    DROP_FROM_VARIABLE = auto()
+    USE_NUMPY_1 = auto()
+    INSTALL_PROJECT = auto()
     SUPPLY_LIBRARIES = auto()
     UPDATE_LIBRARIES = auto()
     SUPPLY_FRAMEWORK_NEEDS = auto()
@@ -89,6 +98,10 @@ class Advice(NamedTuple):
 
 def pip_install(*arguments: str) -> str:
     return shlex.join(("pip", "install", *arguments))
+
+
+def pip_reinstall(requirement: str) -> str:
+    return pip_install("--force-reinstall", "--no-deps", "--no-cache-dir", requirement)
 
 
 def pip_uninstall(*names: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 from abicheck_ops import _core
 from abicheck_ops.frameworks.framework import Framework
@@ -13,8 +14,10 @@ from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.process import Process
 from abicheck_ops.loader.search import Loaded
+from abicheck_ops.python.installed_files import InstalledFiles
 from abicheck_ops.result import Host, Package
 from abicheck_ops.root.root import Root
+from abicheck_ops.symbols.accelerators import cuda_version_of
 
 Source = Literal["installed", "wheel", "snapshot", "catalog"]
 
@@ -25,6 +28,7 @@ class Imported(NamedTuple):
     process: Process
     libraries: Sequence[Loaded] = ()  # those that the import loaded
     failures: Sequence[Outcome] = ()  # the steps of the import that fail
+    broken_plugins: Sequence[str] = ()  # these fail the import too, but are other packages' files
 
 
 class Contents(Protocol):
@@ -33,6 +37,8 @@ class Contents(Protocol):
     def load(self, root: Root) -> Imported: ...
 
     def describe(self) -> Host: ...
+
+    def release_memory(self) -> None: ...
 
 
 class Build:
@@ -48,7 +54,8 @@ class Build:
         origin: str = "pip",
         environment: Environment | None = None,
         folder: str = "",
-        claimants: Sequence[Package] = (),
+        owners: Sequence[Package] = (),
+        files: InstalledFiles | None = None,
     ) -> None:
         self.framework = framework
         self.package = package
@@ -59,9 +66,11 @@ class Build:
         # The rest is empty for a build whose files are not at hand.
         self.environment = environment
         self.folder = folder
-        self.claimants = claimants  # every distribution whose RECORD lists its files
+        self.location = folder  # or the wheel or snapshot that it was read from
+        self.owners = owners  # every distribution whose RECORD lists its files
+        self.files = files
         self._contents = contents
-        self._imports: dict[Root, Imported] = {}
+        self._imports: WeakKeyDictionary[Root, Imported] = WeakKeyDictionary()
 
     def __str__(self) -> str:
         return str(self.package)
@@ -89,6 +98,15 @@ class Build:
         if root not in self._imports:
             self._imports[root] = self._contents.load(root)
         return self._imports[root]
+
+    def release_memory(self) -> None:
+        """Frees what can be read again, since a run may have dozens of snapshots."""
+        self._contents.release_memory()
+
+    def cuda_version(self, imported: Imported) -> str | None:
+        """The major version of the CUDA runtime that it was built for, if it links one."""
+        needed = (name for module in self.own_modules(imported) for name in module.needed)
+        return next(filter(None, map(cuda_version_of, needed)), None)
 
     def own_modules(self, imported: Imported) -> list[_core.Module]:
         """The framework's own libraries, without the third-party ones that it loads."""

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from abicheck_ops import _core
 from abicheck_ops.builds.build import Build
 from abicheck_ops.builds.files import FrameworkFiles
-from abicheck_ops.frameworks.framework import Framework, Startup
+from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.inputs.distributions import Distribution
 from abicheck_ops.inputs.environment import Environment
+from abicheck_ops.python.installed_files import InstalledFiles
 from abicheck_ops.result import Package
 
 _LARGEST_HASHED = 256 << 20
@@ -35,49 +36,51 @@ def _find(framework: Framework, environment: Environment) -> Build | None:
     root, sites = environment.root, environment.folders
     folders = (os.path.join(site, name) for site in sites for name in framework.folders)
     for folder in filter(root.is_folder, folders):
-        if startup := framework.startup(root, folder, sites):
-            return _build(framework, environment, folder, startup)
+        if libraries := framework.main_libraries(root, folder):
+            return _build(framework, environment, folder, libraries)
     return None
 
 
 def _build(
-    framework: Framework, environment: Environment, folder: str, startup: list[Startup]
+    framework: Framework, environment: Environment, folder: str, required: list[str]
 ) -> Build:
     root = environment.root
-    required = [step.path for step in startup if step.required]
-    claimants = _claimants(framework, environment, folder, required)
-    if claimants:
-        package = claimants[0].package
-        origin = "conda" if claimants[0].installer == "conda" else "pip"
+    owners = _owners(framework, environment, folder, required)
+    if owners:
+        package = owners[0].package
+        origin = "conda" if owners[0].installer == "conda" else "pip"
     else:
         package = Package(framework.module, framework.version(root, folder) or "unknown")
         origin = "conda" if environment.is_conda else "source"
     opened = map(root.open_library, required)
     machines = (module.machine for module in opened if isinstance(module, _core.Module))
     architecture = next(machines, root.loader.architecture)
-    files = FrameworkFiles(framework, environment, folder, startup, architecture, package, origin)
+    site, top = os.path.split(folder)
+    files = InstalledFiles(environment, next(iter(owners), None), site, top)
+    contents = FrameworkFiles(framework, files, architecture, package, origin)
     return Build(
         framework,
         package,
         architecture,
-        files,
-        files.source,
+        contents,
+        contents.source,
         origin,
         environment,
         folder,
-        [distribution.package for distribution in claimants],
+        [distribution.package for distribution in owners],
+        files,
     )
 
 
-def _claimants(
+def _owners(
     framework: Framework, environment: Environment, folder: str, libraries: list[str]
 ) -> list[Distribution]:
     """The distributions that list these libraries. The one that wrote them last is first."""
     site_folder = os.path.dirname(folder)
     site = environment.site(site_folder)
     paths = [os.path.relpath(path, site_folder) for path in libraries]
-    claimants = list(dict.fromkeys(owner for path in paths for owner in site.owners(path)))
-    if not claimants:
+    owners = list(dict.fromkeys(owner for path in paths for owner in site.owners(path)))
+    if not owners:
         is_its_name = framework.distributions.fullmatch
         return [found for found in site.distributions if is_its_name(found.named.name)][:1]
 
@@ -89,7 +92,7 @@ def _claimants(
             is_cpu_name == (framework.accelerator(environment.root, folder) == "cpu"),
         )
 
-    return sorted(claimants, key=likeness, reverse=True) if claimants[1:] else claimants
+    return sorted(owners, key=likeness, reverse=True) if owners[1:] else owners
 
 
 def _matches_record(distribution: Distribution, inside: str) -> bool:

@@ -44,5 +44,8 @@ class _NoFramework(NamedTuple):
     def load(self, root: Root) -> Imported:
         return Imported(start_python(self.environment, root, self.architecture))
 
+    def release_memory(self) -> None:
+        return None
+
     def describe(self) -> Host:
         return Host("", "", "", "installed", None, None, 17, "", (), ())

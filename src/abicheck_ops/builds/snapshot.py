@@ -84,6 +84,7 @@ class Snapshot:
                 raise ValueError("its manifest describes no host")
             if source == "snapshot":  # Damage must not wait for the lookup that meets it.
                 self.store.verify()
+                self.store.forget()
                 for library in chain.from_iterable(record.libraries for record in records):
                     self.module(library.module)
         except (ValueError, TypeError, KeyError, RecursionError) as error:
@@ -91,7 +92,8 @@ class Snapshot:
             raise InputError(path, f"the snapshot is damaged: {cause}") from error
         self.records = records
         self.builds = [
-            stored_build(by_key[record.host.framework], record, self.module) for record in records
+            stored_build(by_key[record.host.framework], record, self.module, self.store.forget)
+            for record in records
         ]
 
     def module(self, number: int) -> _core.Module:

@@ -31,9 +31,12 @@ class BuildRecord(NamedTuple):
 
 
 def stored_build(
-    framework: Framework, record: BuildRecord, module: Callable[[int], _core.Module]
+    framework: Framework,
+    record: BuildRecord,
+    module: Callable[[int], _core.Module],
+    forget: Callable[[], None],
 ) -> Build:
-    host, contents = record.host, _StoredContents(record, module)
+    host, contents = record.host, _StoredContents(record, module, forget)
     package = Package(host.name, host.version)
     return Build(framework, package, record.architecture, contents, host.source, record.origin)
 
@@ -41,6 +44,11 @@ def stored_build(
 class _StoredContents(NamedTuple):
     record: BuildRecord
     module: Callable[[int], _core.Module]
+    forget: Callable[[], None]
+
+    def release_memory(self) -> None:
+        if self.record.host.source == "snapshot":  # The catalog's builds all share one store.
+            self.forget()
 
     def describe(self) -> Host:
         return self.record.host

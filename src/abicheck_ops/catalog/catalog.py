@@ -6,29 +6,25 @@ It reads each of its files on first use, so a healthy check never opens the buil
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from abicheck_ops import _core
 from abicheck_ops.builds.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.packages.known import Convention, KnownPackage
 from abicheck_ops.phrases import release_ranges
+from abicheck_ops.root.data import DATA
 from abicheck_ops.root.root import Root
 
 if TYPE_CHECKING:
     from abicheck_ops.catalog.releases import Releases
 
-# The package's build installs data/ beside the compiled core, in an editable install too.
-BUILT_IN = os.path.join(os.path.dirname(_core.__file__), "data")
-
 
 class Catalog:
     """`folder` holds `<key>.abi` and `<key>-pythons.json` for each framework that it covers."""
 
-    def __init__(self, frameworks: Sequence[Framework], folder: str = BUILT_IN) -> None:
+    def __init__(self, frameworks: Sequence[Framework], folder: str = DATA) -> None:
         self.frameworks = frameworks
         self._folder = folder
         self._files = Root({})

@@ -28,6 +28,7 @@ def execute(arguments: argparse.Namespace) -> int:
         [*settings.ignore, *map(parse_ignore, arguments.ignore)],
         arguments.require_ops,
         (arguments.verify_timeout or VERIFY_TIMEOUT) if arguments.verify else None,
+        arguments.verbose,
     )
     with on_this_machine(not arguments.quiet) as session:
         report = run(arguments.paths, options, session)

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import time
 
 from abicheck_ops.errors import InputError
 from abicheck_ops.report.escape import plain
+from abicheck_ops.report.style import is_terminal
+from abicheck_ops.root.atomic import write_report
 
 
 def emit(text: str, path: str | None = None) -> None:
     try:
-        if path is None or path == "-":
+        if path is not None and path != "-":
+            write_report(path, text.encode())
+        elif sys.stdout is None:
+            raise InputError("standard output", "cannot be written: it is closed")
+        else:
             sys.stdout.buffer.write(text.encode())
             sys.stdout.flush()
-        else:
-            with open(path, "w", encoding="utf-8") as file:
-                file.write(text)
     except BrokenPipeError:
         pass  # The reader has seen enough, as `head` does. The exit status still counts.
     except OSError as error:
@@ -27,7 +31,15 @@ def emit(text: str, path: str | None = None) -> None:
 
 
 def tell(message: str) -> None:
-    print(f"abicheck: {plain(message)}", file=sys.stderr)
+    write_to_stderr(f"abicheck: {plain(message)}\n")
+
+
+def write_to_stderr(text: str) -> None:
+    """A standard error that is closed or full must not change the exit status."""
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError):
+            sys.stderr.write(text)
+            sys.stderr.flush()
 
 
 def complain(message: str) -> None:
@@ -40,7 +52,7 @@ class ProgressBar:
     _PATIENCE, _INTERVAL, _WIDTH = 0.5, 0.1, 24
 
     def __init__(self, enabled: bool = True) -> None:
-        self._enabled = enabled and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._enabled = enabled and is_terminal(sys.stderr)
         self._due = time.monotonic() + self._PATIENCE
         self._is_shown = False
 
@@ -61,4 +73,4 @@ class ProgressBar:
         self._is_shown = True
 
     def _draw(self, line: str) -> None:
-        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+        write_to_stderr(f"\r\x1b[K{line}")

@@ -8,7 +8,7 @@ import shlex
 from abicheck_ops.cli.console import emit, tell
 from abicheck_ops.cli.session import on_this_machine
 from abicheck_ops.codes import Code
-from abicheck_ops.diagnose.hosts import import_findings
+from abicheck_ops.diagnose.framework import import_findings
 from abicheck_ops.errors import InputError
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.json_report import render_json
@@ -20,8 +20,8 @@ def execute(arguments: argparse.Namespace) -> int:
     with on_this_machine() as session:
         build = one_build(arguments.against, session)
         imported, host = build.imported(session.root), build.host
-        for finding in import_findings(build, imported, {}):
-            if not build.own_modules(imported) or finding.code is Code.DAMAGED:
+        for finding in import_findings(build, imported):
+            if not build.own_modules(imported) or finding.cause is Code.DAMAGED:
                 raise InputError(str(build), word(finding).message)
             tell(f"warning: {word(finding).message}")
     if host.source != "installed":

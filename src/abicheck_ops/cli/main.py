@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import importlib
 import os
@@ -24,6 +25,9 @@ def main(argv: Sequence[str]) -> int:
     except (InputError, UsageError) as error:
         complain(str(error))
         return 2
+    except OSError as error:
+        complain(f"{error.filename or 'the system failed'}: {error.strerror}")
+        return 2
     except MemoryError:
         complain("out of memory")
         return 2
@@ -39,12 +43,15 @@ def run() -> NoReturn:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         status = main(sys.argv[1:])
+    except SystemExit as stop:  # Python would change the status if a stream cannot be flushed.
+        status = stop.code if isinstance(stop.code, int) else 2
+        with contextlib.suppress(OSError, AttributeError):
+            sys.stdout.flush()
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
     except Exception as error:  # Python's own status for this is 1, which means "a finding".
         complain(f"internal error, so nothing was checked; please report it: {error!r}")
         status = 2
-    sys.stderr.flush()
     os._exit(status)  # Unmapping and freeing everything would take a tenth of the run.
 
 

@@ -10,7 +10,7 @@ from abicheck_ops.builds.snapshot import write_snapshot
 from abicheck_ops.builds.stored import BuildRecord
 from abicheck_ops.cli.console import tell
 from abicheck_ops.cli.session import on_this_machine
-from abicheck_ops.diagnose.hosts import import_findings
+from abicheck_ops.diagnose.framework import import_findings
 from abicheck_ops.errors import InputError
 from abicheck_ops.report.wording.table import word
 from abicheck_ops.trials.against import one_build
@@ -30,6 +30,6 @@ def capture_host(typed: str, session: Session, writer: _core.StoreWriter) -> Bui
     """Adds a HOST to the writer, unless it cannot be imported."""
     build = one_build(typed, session)
     root = capture_root(build, session.root)
-    for finding in import_findings(build, build.imported(root), {}):
+    for finding in import_findings(build, build.imported(root)):
         raise InputError(str(build), word(finding).message)
     return capture(build, root, writer, session.progress)

@@ -1,4 +1,4 @@
-"""Findings for ops that load, and then may crash."""
+"""Findings for ops that load, and are for another release all the same."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding, finding_about
+from abicheck_ops.packages.release_variants import without_this_release
+from abicheck_ops.result import Severity
 from abicheck_ops.trials.trial import Load, Trial
 
 
@@ -19,6 +21,30 @@ class OtherRelease(NamedTuple):
     trial: Trial
 
 
+class NoCopyForRelease(NamedTuple):
+    """The package ships a library for each of some releases, and the host's is not one."""
+
+    trial: Trial
+    releases: Sequence[str]
+
+
+def no_copy_findings(trial: Trial) -> Iterator[Finding]:
+    copies = without_this_release(trial.package.files.libraries, trial.build.version)
+    loads = [load for load in trial.loads if load.library.file.inside in copies]
+    if not loads or any(load.library.file.named for load in loads):
+        return
+    usage, inside = trial.package.usage, loads[0].library.file.inside
+    if module := usage.module_naming(inside):
+        # Code that lists the folder may settle for the nearest copy. Other code computes one name.
+        is_certain = not usage.mentions.lists_files(module) and any(
+            not reach.is_guarded for reach in usage.reaches(inside)
+        )
+        releases = sorted(set(copies.values()), key=lambda text: list(map(int, text.split("."))))
+        severity: Severity = "error" if is_certain else "warning"
+        evidence = NoCopyForRelease(trial, releases)
+        yield finding_about(trial, loads, Code.OTHER_RELEASE, severity, evidence)
+
+
 def crash_findings(trial: Trial, has_error: bool) -> Iterator[Finding]:
     """A package that already `has_error` is not also warned about its release."""
     if loads := [load for load in trial.loads if load.mismatches]:
@@ -26,3 +52,5 @@ def crash_findings(trial: Trial, has_error: bool) -> Iterator[Finding]:
         yield finding_about(trial, loads, Code.VTABLE_MISMATCH, "error", evidence)
     elif not has_error and (loads := trial.loading_across_releases):
         yield finding_about(trial, loads, Code.OTHER_RELEASE, "warning", OtherRelease(trial))
+    elif not has_error:
+        yield from no_copy_findings(trial)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from abicheck_ops import _core
 from abicheck_ops.codes import Code
-from abicheck_ops.diagnose.finding import Finding, error_or_note, finding_about
+from abicheck_ops.diagnose.finding import Finding, by_impact, finding_about
+from abicheck_ops.loader.outcome import BeyondOldTag
 from abicheck_ops.loader.process import Refused
 from abicheck_ops.result import Severity
 from abicheck_ops.trials.trial import Load, Trial
@@ -40,25 +41,29 @@ class Doubts(NamedTuple):
 
 
 def refusal_findings(trial: Trial) -> Iterator[Finding]:
-    groups: dict[tuple[Code, bool], list[RefusedFile]] = {}
+    by_code: dict[Code, list[RefusedFile]] = {}
     for load in trial.loads:
         path = load.library.file.path
         for refused in load.outcome.refused:
             code = _REFUSAL_CODES.get(refused.refusal.kind, Code.DAMAGED)
             is_dependency = refused.path not in (path, trial.package.root.real_path(path))
-            file = RefusedFile(load, refused, is_dependency)
-            groups.setdefault((code, load.breaks_package), []).append(file)
-    for (code, is_error), files in groups.items():
-        loads, evidence = (file.load for file in files), RefusedFiles(trial, code, files)
-        yield finding_about(trial, loads, code, error_or_note(is_error), evidence)
+            by_code.setdefault(code, []).append(RefusedFile(load, refused, is_dependency))
+    for code, refused_files in by_code.items():
+        for files in by_impact(refused_files, lambda file: file.load):
+            loads, evidence = [file.load for file in files], RefusedFiles(trial, code, files)
+            yield finding_about(trial, loads, code, loads[0].severity, evidence)
 
 
 def doubt_findings(trial: Trial) -> Iterator[Finding]:
-    groups: dict[Severity, list[Load]] = {}
+    groups: dict[tuple[Code, Severity], list[Load]] = {}
     for load in trial.loads:
         if load.outcome.doubts and not load.fails:
+            is_tag = all(isinstance(doubt, BeyondOldTag) for doubt in load.outcome.doubts)
             matters = load.library.op_of or load.library.file.named
-            is_warning = matters or load.outcome.verdict == "unknown"
-            groups.setdefault("warning" if is_warning else "note", []).append(load)
-    for severity, loads in groups.items():
-        yield finding_about(trial, loads, Code.UNLOADABLE, severity, Doubts(trial, loads))
+            severity: Severity = (
+                "warning" if matters or load.outcome.verdict == "unknown" else "note"
+            )
+            code = Code.SYMBOL_VERSION if is_tag else Code.UNLOADABLE
+            groups.setdefault((code, severity), []).append(load)
+    for (code, severity), loads in groups.items():
+        yield finding_about(trial, loads, code, severity, Doubts(trial, loads))

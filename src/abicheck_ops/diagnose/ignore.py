@@ -15,8 +15,9 @@ class Ignore(NamedTuple):
     glob: str | None
 
     def matches(self, finding: Finding) -> bool:
-        if finding.code is not self.code or self.glob is None:
-            return finding.code is self.code
+        is_its_code = self.code in (finding.code, finding.cause)
+        if not is_its_code or self.glob is None:
+            return is_its_code
         as_name = self.glob.lower().replace("_", "-").replace(".", "-")
         if finding.package and fnmatchcase(finding.package.name, as_name):
             return True

@@ -19,7 +19,8 @@ class RootCause(NamedTuple):
     gpu_libraries: Sequence[str]  # that it needs, and only a GPU build of the framework has
     codes: Sequence[Code]  # all that occur, with the root cause first
     is_other_release: bool  # by the package's own claim, or by `fitting_minors`
-    fitting_minors: Sequence[str]  # that its symbols fit, oldest first, if the host's is not one
+    # The minor releases that have all its symbols, oldest first. Empty if the host's is one.
+    fitting_minors: Sequence[str]
 
     @property
     def code(self) -> Code:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.causes import Cause, Causes
-from abicheck_ops.diagnose.finding import Finding, error_or_note, finding_about
+from abicheck_ops.diagnose.finding import Finding, finding_about, weight
 from abicheck_ops.diagnose.root_cause import RootCause, find_root_cause, missing_gpu_libraries
 from abicheck_ops.packages.toolchain import Toolchain
 from abicheck_ops.symbols.abseil import abseil_namespace
@@ -49,7 +49,7 @@ def symbol_finding(trial: Trial, causes: Sequence[Causes]) -> Finding | None:
     if not lacking:
         return None
     # Leftovers that nobody loads are listed last, and do not get to decide the cause.
-    lacking.sort(key=_importance, reverse=True)
+    lacking.sort(key=lambda library: (_importance(library), weight(library.load)))
     deciding = [library for library in lacking if _importance(library) == _importance(lacking[0])]
     loads = [library.load for library in deciding]
     symbols = {name: cause for library in deciding for name, cause in library.symbols.items()}
@@ -58,11 +58,11 @@ def symbol_finding(trial: Trial, causes: Sequence[Causes]) -> Finding | None:
     provenance = _provenance(trial, loads) if is_error else Provenance()
     evidence = MissingSymbols(trial, lacking, root, provenance)
     failing = (library.load for library in lacking)
-    return finding_about(trial, failing, root.code, error_or_note(is_error), evidence)
+    return finding_about(trial, failing, root.code, loads[0].severity, evidence)
 
 
-def _importance(lacking: Lacking) -> tuple[bool, bool]:
-    return lacking.load.breaks_package, lacking.load.library.links_framework
+def _importance(lacking: Lacking) -> tuple[int, bool]:
+    return weight(lacking.load)[0], not lacking.load.library.links_framework
 
 
 def _provenance(trial: Trial, loads: Sequence[Load]) -> Provenance:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.causes import Causes
-from abicheck_ops.diagnose.finding import Finding, error_or_note, finding_about
+from abicheck_ops.diagnose.finding import Finding, by_impact, finding_about
 from abicheck_ops.loader.search import Loaded
 from abicheck_ops.trials.trial import Load, Trial
 
@@ -19,6 +19,7 @@ class NeededVersion(NamedTuple):
     version: str
     provider: Loaded | None = None  # the copy of that library that wins, and lacks the version
     symbol: str | None = None  # or else the symbol that is there only at another version
+    tag: tuple[int, int] | None = None  # the wheel's manylinux tag, if that forbids the version
 
     @property
     def newest_provided(self) -> str | None:
@@ -51,13 +52,12 @@ def version_findings(trial: Trial, causes: Sequence[Causes]) -> Iterator[Finding
     needs = []
     for load, pairs in zip(trial.loads, causes):
         for unmet in load.outcome.unmet_versions:
-            needs.append(NeededVersion(load, unmet.library, unmet.version, unmet.provider))
+            needs.append(
+                NeededVersion(load, unmet.library, unmet.version, unmet.provider, None, unmet.tag)
+            )
         for symbol, cause in pairs:
             if cause.code is Code.SYMBOL_VERSION and cause.host_has and (wanted := symbol.version):
                 needs.append(NeededVersion(load, wanted.library, wanted.version, None, symbol.name))
-    for is_error in (True, False):
-        if group := [need for need in needs if need.load.breaks_package == is_error]:
-            loads, evidence = (need.load for need in group), MissingVersions(trial, group)
-            yield finding_about(
-                trial, loads, Code.SYMBOL_VERSION, error_or_note(is_error), evidence
-            )
+    for group in by_impact(needs, lambda need: need.load):
+        loads, evidence = [need.load for need in group], MissingVersions(trial, group)
+        yield finding_about(trial, loads, Code.SYMBOL_VERSION, loads[0].severity, evidence)

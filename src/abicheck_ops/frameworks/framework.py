@@ -4,20 +4,34 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Protocol
 
 from abicheck_ops import _core
+from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.root.root import Root
 
 
-class Startup(NamedTuple):
-    """A library that importing the framework opens."""
+class Importer(Protocol):
+    """The modelled Python process, in which a framework's adapter plays out its import."""
 
-    path: str
-    is_global: bool = False
-    required: bool = True
+    def open(self, path: str, is_global: bool = False, is_lazy: bool = False) -> None:
+        """A `dlopen` whose failure ends the import."""
+
+    def ensure(self, path: str) -> None:
+        """The same, unless a library with this file's name is loaded already."""
+
+    def attempt(self, path: str, is_global: bool = False) -> str | None:
+        """A `dlopen` whose failure is caught. Returns the library that the error would name."""
+
+    def attempt_by_name(self, soname: str, caller: re.Pattern[str]) -> None:
+        """An optional `dlopen` from a loaded library whose name matches, with its search paths."""
+
+    def open_plugin(self, path: str) -> None:
+        """A library of another package, whose failure ends the import."""
+
+    def has_loaded(self, fragment: str) -> bool:
+        """Whether the path of a loaded library holds this text."""
 
 
 class Framework(ABC):
@@ -36,6 +50,7 @@ class Framework(ABC):
     version_label: re.Pattern[str]  # how a local version, such as `1.0+tf2.15`, names it
     plugin_folder: str | None = None  # a folder in site-packages whose libraries it loads
     resolves_symlinks = False  # whether it resolves the path of an op before `dlopen`
+    imports_without_numpy = False  # whether its import survives a NumPy that it cannot use
 
     @cached_property
     def own_symbols(self) -> _core.NameFilter:
@@ -58,12 +73,12 @@ class Framework(ABC):
         )
 
     @abstractmethod
-    def startup(self, root: Root, folder: str, sites: Sequence[str]) -> list[Startup]:
-        """What its import opens, in order. Empty if the folder does not hold the framework."""
+    def main_libraries(self, root: Root, folder: str) -> list[str]:
+        """The libraries that make the folder a copy of it. Empty if it is none."""
 
-    def spare_folders(self, root: Root, folder: str, sites: Sequence[str]) -> list[str]:
-        """Where its Python code finds libraries that the loader would not."""
-        return []
+    @abstractmethod
+    def run_import(self, importer: Importer, environment: Environment, folder: str) -> None:
+        """Opens what its `__init__.py` opens, in the same order and scope."""
 
     @abstractmethod
     def version(self, root: Root, folder: str) -> str | None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
-from abicheck_ops.frameworks.framework import Framework, Startup
+from abicheck_ops.frameworks.framework import Framework, Importer
+from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.root.root import Root
 
 
@@ -20,8 +20,11 @@ class PlainPython(Framework):
     def should_export(self, symbol: str) -> bool:
         return False
 
-    def startup(self, root: Root, folder: str, sites: Sequence[str]) -> list[Startup]:
+    def main_libraries(self, root: Root, folder: str) -> list[str]:
         return []
+
+    def run_import(self, importer: Importer, environment: Environment, folder: str) -> None:
+        return None
 
     def version(self, root: Root, folder: str) -> str | None:
         return None

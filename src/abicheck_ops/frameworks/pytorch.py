@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from abicheck_ops.frameworks.framework import Framework, Startup
+from abicheck_ops.frameworks.framework import Framework, Importer
+from abicheck_ops.frameworks.pytorch_cuda import load_global_deps
+from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.root.root import Root
 
 
@@ -24,49 +24,26 @@ class PyTorch(Framework):
     )
     core_library = re.compile(r"libc10\.so")
     distributions = re.compile(r"(py)?torch(-nightly)?")
-    version_label = re.compile(r"(?:pt|torch)\.?(\d)\.?(\d{1,2})(?!\d)")
+    version_label = re.compile(r"(?:pt|torch)\.?(\d\.\d{1,2}|\d{2,4})(?!\d)")
     resolves_symlinks = True
+    imports_without_numpy = True
 
-    def startup(self, root: Root, folder: str, sites: Sequence[str]) -> list[Startup]:
-        entries = [
-            f"{folder}/{name}" for name in root.list_folder(folder) if fnmatchcase(name, "_C.*so")
-        ]
-        libraries = [f"{folder}/lib/lib{name}.so" for name in ("torch_python", "torch", "c10")]
-        libraries = list(filter(root.exists, libraries))
-        if not libraries:
-            return []
-        all_global = bool(root.variables.get("TORCH_USE_RTLD_GLOBAL"))
-        steps = []
-        if root.exists(global_deps := f"{folder}/lib/libtorch_global_deps.so"):
-            steps.append(Startup(global_deps, is_global=True))
-        if self.accelerator(root, folder) == "cuda":
-            steps += [
-                Startup(path, required=False) for path in self._cuda_preloads(root, folder, sites)
-            ]
-        return steps + [Startup(path, all_global) for path in (*entries[:1], *libraries)]
+    def main_libraries(self, root: Root, folder: str) -> list[str]:
+        paths = (f"{folder}/lib/lib{name}.so" for name in ("torch_python", "torch", "c10"))
+        return list(filter(root.exists, paths))
 
-    def _cuda_preloads(self, root: Root, folder: str, sites: Sequence[str]) -> list[str]:
-        """The libraries of NVIDIA's wheels that its `__init__.py` names."""
-        patterns = re.findall(
-            r'"(lib[\w-]+\.so\.\*\[0-9\])"', root.read_text(f"{folder}/__init__.py")
-        )
-        present = [
-            (name, f"{spare}/{name}")
-            for spare in self.spare_folders(root, folder, sites)
-            for name in root.list_folder(spare)
-        ]
-        return [
-            path
-            for pattern in dict.fromkeys(patterns)
-            for path in [path for name, path in present if fnmatchcase(name, pattern)][:1]
-        ]
-
-    def spare_folders(self, root: Root, folder: str, sites: Sequence[str]) -> list[str]:
-        return [
-            os.path.normpath(f"{site}/nvidia/{name}/lib")
-            for site in sites
-            for name in (*root.list_folder(f"{site}/nvidia"), "../cusparselt")
-        ]
+    def run_import(self, importer: Importer, environment: Environment, folder: str) -> None:
+        root = environment.root
+        is_global = bool(root.variables.get("TORCH_USE_RTLD_GLOBAL"))
+        if not is_global and root.exists(path := f"{folder}/lib/libtorch_global_deps.so"):
+            load_global_deps(importer, environment, folder, path)
+        modules = [name for name in root.list_folder(folder) if fnmatchcase(name, "_C.*so")]
+        for name in sorted(modules, key=environment.can_import, reverse=True)[:1]:
+            importer.open(f"{folder}/{name}", is_global, is_lazy=is_global)
+        for path in self.main_libraries(root, folder):
+            if is_global:
+                importer.open(path, is_global, is_lazy=True)
+            importer.ensure(path)
 
     def version(self, root: Root, folder: str) -> str | None:
         match = re.search(

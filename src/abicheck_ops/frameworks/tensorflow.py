@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Sequence
 
 from abicheck_ops import _core
-from abicheck_ops.frameworks.framework import Framework, Startup
+from abicheck_ops.frameworks.framework import Framework, Importer
+from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.root.root import Root
+
+_ENTRY = "python/_pywrap_tensorflow_internal.so"
+_PLUGIN_VARIABLE = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"
 
 
 class TensorFlow(Framework):
@@ -25,26 +29,45 @@ class TensorFlow(Framework):
     distributions = re.compile(
         r"(intel-)?(tensorflow|tf-nightly)(-(cpu|gpu|rocm|aarch64|macos|intel|cpu-aws|avx512))?"
     )
-    version_label = re.compile(r"(?:tf|tensorflow)\.?(\d)\.?(\d{1,2})")
+    version_label = re.compile(r"(?:tf|tensorflow)\.?(\d\.\d{1,2}|\d{2,4})(?!\d)")
     plugin_folder = "tensorflow-plugins"
 
-    def startup(self, root: Root, folder: str, sites: Sequence[str]) -> list[Startup]:
-        steps = []
-        if root.exists(entry := f"{folder}/python/_pywrap_tensorflow_internal.so"):
-            is_global = root.is_file(f"{folder}/python/pywrap_dlopen_global_flags.py")
-            steps.append(Startup(entry, is_global))
-        # The extension module normally brings the core library in, perhaps from elsewhere.
-        # This step loads it only if that did not happen.
-        cores = sorted(
-            filter(self.core_library.fullmatch, root.list_folder(folder)), key=_plainness
-        )
-        steps += [Startup(f"{folder}/{name}") for name in cores[:1]]
-        if not steps:
-            return []
-        for plugins in (f"{site}/{self.plugin_folder}" for site in sites):
-            names = filter(_core.is_library_name, root.list_folder(plugins))
-            steps += [Startup(f"{plugins}/{name}", required=False) for name in names]
-        return steps
+    def main_libraries(self, root: Root, folder: str) -> list[str]:
+        cores = sorted(filter(self.is_core_library, root.list_folder(folder)), key=_plainness)
+        paths = [f"{folder}/{_ENTRY}", *(f"{folder}/{name}" for name in cores[:1])]
+        return list(filter(root.exists, paths))
+
+    def run_import(self, importer: Importer, environment: Environment, folder: str) -> None:
+        root = environment.root
+        for path in self.main_libraries(root, folder):
+            if path.endswith(_ENTRY):
+                importer.open(path, root.is_file(f"{folder}/python/pywrap_dlopen_global_flags.py"))
+            else:  # The extension module has normally loaded the core, perhaps from elsewhere.
+                importer.ensure(path)
+        # A CUDA build looks for the CUDA runtime as it starts, and does without if there is none.
+        build_info = root.read_text(f"{folder}/python/platform/build_info.py")
+        if cuda := re.search(r"cuda_version\W+(\d+)", build_info):
+            soname = "libcudart.so.11.0" if cuda[1] == "11" else f"libcudart.so.{cuda[1]}"
+            importer.attempt_by_name(soname, self.core_library)
+        for place in self._plugin_places(environment, folder):
+            if root.is_folder(place):
+                for name in filter(_core.is_library_name, root.list_folder(place)):
+                    importer.open_plugin(f"{place}/{name}")
+            elif root.is_file(place):
+                importer.open_plugin(place)
+            elif not place.endswith(f"/{self.plugin_folder}"):
+                importer.open(place)
+
+    def _plugin_places(self, environment: Environment, folder: str) -> list[str]:
+        source = environment.root.read_text(f"{folder}/__init__.py")
+        sites = [e.folder for e in environment.path if e.is_site or "site-packages" in e.folder]
+        if "get_scheme_names" in source and environment.user_site:
+            sites.append(environment.user_site)  # Even in a venv, which does not import from it.
+        places = [f"{site}/{self.plugin_folder}" for site in dict.fromkeys(sites)]
+        named = environment.root.variables.get(_PLUGIN_VARIABLE)
+        if named and _PLUGIN_VARIABLE in source and not environment.is_wheel:
+            places.append(os.path.abspath(named))
+        return places
 
     def version(self, root: Root, folder: str) -> str | None:
         setup = root.read_text(f"{folder}/tools/pip_package/setup.py")

@@ -13,27 +13,43 @@ and it is all built into the interpreter or loaded before any `.pth` file.
 import atexit
 import os
 import sys
+import time
 
 REFUSED = 3  # The child's status for a strict failure. A crash gives 1, and must not fail pip.
 
 
-def fingerprint() -> "set[tuple[str, int, int]]":
-    found = set()
-    for folder in sys.path:
-        if not folder.endswith("-packages") or not os.path.isdir(folder):
-            continue
-        for name in os.listdir(folder):
-            if name.endswith((".dist-info", ".egg-info", ".egg-link")):
-                path = os.path.join(folder, name)
-                record = os.path.join(path, "RECORD")
-                status = os.lstat(record if os.path.exists(record) else path)
-                found.add((path, status.st_ino, status.st_mtime_ns))
+def site_folders() -> "list[str]":
+    """With the user's, which is not on the path until the first `--user` install makes it."""
+    user = getattr(sys.modules.get("site"), "USER_SITE", None) or ""
+    return [folder for folder in (*sys.path, user) if folder.endswith("-packages")]
+
+
+def fingerprint(folder: str) -> "dict[str, tuple[int, int]]":
+    found = {}
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        if name.endswith((".dist-info", ".egg-info", ".egg-link")):
+            path = os.path.join(folder, name)
+            record = os.path.join(path, "RECORD")
+            status = os.lstat(record if os.path.exists(record) else path)
+            found[name] = (status.st_ino, status.st_mtime_ns)
     return found
 
 
-def after_pip(before: "set[tuple[str, int, int]]", command: "list[str]", hook: str) -> None:
+def has_changed(before: "dict[str, dict[str, tuple[int, int]]]", started: int) -> bool:
+    """`site` was still building the path at the start, so some folders go by time alone."""
+    for folder in site_folders():
+        now = fingerprint(folder)
+        is_newer = any(changed >= started for _, changed in now.values())
+        if (now != before[folder]) if folder in before else is_newer:
+            return True
+    return False
+
+
+def after_pip(
+    before: "dict[str, dict[str, tuple[int, int]]]", started: int, command: "list[str]", hook: str
+) -> None:
     try:
-        if "pip._internal" not in sys.modules or fingerprint() == before:
+        if "pip._internal" not in sys.modules or not has_changed(before, started):
             return
         sys.stdout.flush()
         sys.stderr.flush()
@@ -54,4 +70,6 @@ def arm(launcher: "list[str]", strict: bool, hook: str) -> None:
         return
     sys.__dict__["_abicheck_hook"] = True
     mode = "strict" if strict and "uninstall" not in sys.argv else "report"
-    atexit.register(after_pip, fingerprint(), [*launcher, hook, sys.executable, mode], hook)
+    before = {folder: fingerprint(folder) for folder in site_folders()}
+    command = [*launcher, hook, sys.executable, mode]
+    atexit.register(after_pip, before, time.time_ns(), command, hook)

@@ -13,9 +13,11 @@ from abicheck_ops.check import Options, run
 from abicheck_ops.errors import UsageError
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.hook.arm import REFUSED
+from abicheck_ops.hook.changes import Changes, changes_by_parent, parent_uninstalls
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import Style, wants_colour
 from abicheck_ops.report.text import render_text
+from abicheck_ops.report.worded import WordedReport
 from abicheck_ops.result import fails_gate
 from abicheck_ops.root.root import Root
 from abicheck_ops.settings import Settings, read_settings
@@ -43,6 +45,10 @@ def _check(python: str, strict: bool) -> int:
     with Session(root, SUPPORTED) as session:
         finder = session.environments
         environment = finder.with_python_path(finder.of_interpreter(python))
+        changes = changes_by_parent(environment)
+        # The first release's hook also starts a check when nothing has changed.
+        if changes and not changes.installed and not changes.has_touched_sites:
+            return 0
         report = run([environment], Options(ignore=settings.ignore), session)
 
     # An op may be installed before its framework, so that is neither an error nor a refusal.
@@ -51,7 +57,9 @@ def _check(python: str, strict: bool) -> int:
         errors=[error for error in report.errors if error.path not in hostless]
     )
     lines = [f"abicheck: {plain(f'{error.path}: {error.message}')}\n" for error in report.errors]
-    if text := render_text(report, Style(wants_colour(sys.stderr), quiet=True)):
+    recent, earlier = _split(report, changes, parent_uninstalls(root))
+    text = render_text(recent, Style(wants_colour(sys.stderr), quiet=True)) + "".join(earlier)
+    if text:
         lines.append(f"\nabicheck checked the environment after pip:\n\n{text}")
     refused = strict and any(
         finding.code != "no-host" and fails_gate(finding, "error")
@@ -61,6 +69,23 @@ def _check(python: str, strict: bool) -> int:
         lines.append("The packages stay installed, but the hook is strict, so pip fails.\n")
     _say("".join(lines))
     return REFUSED if refused else 0
+
+
+def _split(
+    report: WordedReport, changes: Changes | None, uninstalls: bool
+) -> tuple[WordedReport, list[str]]:
+    """Takes out the findings that this command did not cause, and gives a line for each."""
+    checks, lines = [], []
+    for check in report.checks:
+        old = [
+            f for f in check.findings if changes and changes.was_there_before(f, check, uninstalls)
+        ]
+        checks.append(check._replace(findings=[f for f in check.findings if f not in old]))
+        for finding, wording, _ in old:
+            if fails_gate(finding, "warning"):
+                headline = f"{finding.severity}[{finding.code}]: {plain(wording.headline)}"
+                lines.append(f"{headline} (it was there before; `abicheck` has the details)\n")
+    return report._replace(checks=checks), lines
 
 
 def _say(text: str) -> None:

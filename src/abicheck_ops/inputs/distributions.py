@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import os
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,6 +24,12 @@ class Recorded(NamedTuple):
 def normalise(name: str) -> str:
     """As in PEP 503. The result cannot pass for an option in a command that we suggest."""
     return re.sub(r"[-_.]+", "-", name).lower().lstrip("-")
+
+
+def _as_installed(path: str) -> str:
+    """The RECORD of a wheel lists files under `.data/`, which an installer moves."""
+    match = re.fullmatch(r"[^/]+\.data/(purelib|platlib|data)/(.*)", path)
+    return path if match is None else f"../../../{match[2]}" if match[1] == "data" else match[2]
 
 
 class Distribution:
@@ -60,7 +67,22 @@ class Distribution:
 
     @cached_property
     def requirements(self) -> list[str]:
-        return self._field("Requires-Dist")
+        return self._field("Requires-Dist") or list(self._egg_requirements())
+
+    def _egg_requirements(self) -> Iterator[str]:
+        """An egg-info's requires.txt has sections such as `[gpu:sys_platform == "linux"]`."""
+        marker = ""
+        for line in filter(None, map(str.strip, self._read("requires.txt").splitlines())):
+            if line.startswith("["):
+                extra, _, condition = line.strip("[]").partition(":")
+                parts = (condition and f"({condition})", extra and f'extra == "{extra}"')
+                marker = " and ".join(filter(None, parts))
+            else:
+                yield f"{line}; {marker}" if marker else line
+
+    @cached_property
+    def wheel_tags(self) -> list[str]:
+        return re.findall(r"^Tag: *(\S+)", self._read("WHEEL"), re.MULTILINE)
 
     @cached_property
     def installer(self) -> str:
@@ -79,7 +101,7 @@ class Distribution:
             end = text.find("\n", position) % (len(text) + 1)
             try:
                 path, digest, size, *_ = [*next(csv.reader([text[start:end].rstrip()])), "", ""]
-                files[path] = Recorded(digest, size)
+                files[_as_installed(path)] = Recorded(digest, size)
             except csv.Error:
                 pass  # A line that pip could not have written lists nothing.
             position = text.find(fragment, end)
@@ -101,19 +123,26 @@ class Distribution:
 
     @cached_property
     def unrecorded_top_levels(self) -> list[str]:
-        """What an egg or a Debian package owns, since it has no RECORD."""
-        return [] if self._record else self._read("top_level.txt").split()
+        """What it owns if it has no RECORD, as an egg or a Debian package has none."""
+        if self._record:
+            return []
+        return self._read("top_level.txt").split() or [self.named.name.replace("-", "_")]
 
 
 class Site:
     """The distributions in one folder of the import path."""
 
     def __init__(self, root: Root, folder: str) -> None:
+        self._installers: dict[str, Distribution | None] = {}
         self.distributions = [
             Distribution(root, folder, name)
             for name in root.list_folder(folder)
             if name.endswith(METADATA_SUFFIXES)
         ]
+
+    @cached_property
+    def by_name(self) -> dict[str, Distribution]:
+        return {distribution.named.name: distribution for distribution in self.distributions}
 
     @cached_property
     def _owners(self) -> dict[str, list[Distribution]]:
@@ -125,8 +154,12 @@ class Site:
 
     def owners(self, inside: str) -> list[Distribution]:
         """Every distribution that claims the library at this path."""
-        return self._owners.get(inside) or self._owners.get(inside.partition("/")[0], [])
+        top = inside.partition("/")[0]
+        return self._owners.get(inside) or self._owners.get(top.partition(".")[0], [])
 
     def installer_of(self, name: str) -> Distribution | None:
         """The distribution that put a `.pth` file or an import hook here."""
-        return next((found for found in self.distributions if name in found.recorded(name)), None)
+        if name not in self._installers:
+            listing = (found for found in self.distributions if name in found.recorded(name))
+            self._installers[name] = next(listing, None)
+        return self._installers[name]

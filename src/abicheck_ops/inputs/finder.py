@@ -8,12 +8,11 @@ from functools import cache, cached_property, partial
 
 from abicheck_ops import _core
 from abicheck_ops.errors import InputError
+from abicheck_ops.inputs import prefixes
 from abicheck_ops.inputs.distributions import Site
 from abicheck_ops.inputs.environment import Environment, PathEntry
-from abicheck_ops.inputs.path_files import entries_of_site
+from abicheck_ops.inputs.path_files import ImportPath
 from abicheck_ops.root.root import Root
-
-_SITE_IN_PREFIX = re.compile(r"(.*)/lib(?:64)?/(python[\d.]+t?)/(site|dist)-packages")
 
 
 class EnvironmentFinder:
@@ -25,10 +24,10 @@ class EnvironmentFinder:
 
     def at(self, folder: str) -> Environment:
         """The environment that an absolute folder is, or lies in."""
-        if self.sites_of(folder):
+        if self.is_prefix(folder):
             return self.of_prefix(folder)
         if site := self.site_around(folder):
-            return self._of_site(site)
+            return self.of_site(site)
         return self.empty._replace(path=(PathEntry(self._import_folder_of(folder)),))
 
     def of_wheel(self, site: str) -> Environment:
@@ -43,10 +42,8 @@ class EnvironmentFinder:
         prefix = os.path.dirname(os.path.dirname(os.path.abspath(executable)))
         if self.root.is_file(os.path.join(prefix, "pyvenv.cfg")):
             return self.of_prefix(prefix)
-        real = self.root.real_path(executable)
-        versioned = re.match(r"python\d\.\d+t?", os.path.basename(real))
-        prefix = os.path.dirname(os.path.dirname(real))
-        return self.of_prefix(prefix, versioned[0] if versioned else None)
+        prefix = os.path.dirname(os.path.dirname(self.root.real_path(executable)))
+        return self.of_prefix(prefix, prefixes.python_of_program(self.root, prefix, executable))
 
     def with_python_path(self, environment: Environment) -> Environment:
         folders = filter(self.root.is_folder, self.root.variables.get("PYTHONPATH", "").split(":"))
@@ -59,47 +56,36 @@ class EnvironmentFinder:
     def of_prefix(self, prefix: str, python: str | None = None) -> Environment:
         """`python` is the name of its folder under lib/, such as `python3.11`."""
         root, variables = self.root, self.root.variables
-        sites = self.sites_of(prefix, python)
-        if python is None and sites:
-            python = max((site.split("/")[-2] for site in sites), key=len)
-        python = python or "python3"
-        programs = (os.path.join(prefix, "bin", name) for name in (python, "python3", "python"))
-        interpreter = next(filter(root.is_file, programs), None)
+        python = python or prefixes.default_python(root, prefix)
+        sites = prefixes.sites_of(root, prefix, python)
+        interpreter = prefixes.interpreter_of(root, prefix, python)
+        user_base = variables.get("PYTHONUSERBASE") or f"{variables.get('HOME', '')}/.local"
+        user_site = f"{user_base}/lib/{python}/site-packages"
 
         venv = self._venv_settings(prefix)
         sees_outside = not venv or venv.get("include-system-site-packages", "").lower() == "true"
-        user, base = [], []
-        if sees_outside and interpreter and not variables.get("PYTHONNOUSERSITE"):
-            default = os.path.join(variables.get("HOME", "/"), ".local")
-            user = self.sites_of(variables.get("PYTHONUSERBASE") or default, python)
+        sees_user = sees_outside and interpreter and not variables.get("PYTHONNOUSERSITE")
+        user = [user_site] if sees_user and root.is_folder(user_site) else []
+        base = []
         if sees_outside and "home" in venv:
-            base = self.sites_of(os.path.dirname(venv["home"]), python)
+            base = prefixes.sites_of(root, os.path.dirname(venv["home"]), python)
 
-        entries = tuple(
-            entry._replace(inherited=site not in sites)
-            for site in ([*sites, *user, *base] if venv else [*user, *sites])
-            for entry in entries_of_site(root, site)
-        )
+        path = ImportPath(root)
+        for site in [*sites, *user, *base] if venv else [*user, *sites]:
+            path.add_site(PathEntry(site, inherited=site not in sites))
         version = re.search(r"\d\.\d+", python)
         return self.empty._replace(
-            path=entries,
+            path=path.entries,
             prefix=prefix,
             interpreter=interpreter,
             python=version[0] if version else None,
+            is_free_threaded=python.endswith("t"),
+            user_site=user_site if interpreter else None,
+            unknown_hooks=tuple(path.unknown_hooks),
         )
 
-    def sites_of(self, prefix: str, python: str | None = None) -> list[str]:
-        """The site folders of a prefix: those of one Python (`python3.11`), or of any."""
-        sites: dict[str, str] = {}
-        for lib in ("local/lib", "lib", "lib64"):
-            folder = os.path.join(prefix, lib)
-            # conda links python3.1 to python3.11, so the longer name goes first.
-            for name in sorted(self.root.list_folder(folder), key=len, reverse=True):
-                if name.startswith("python") and (python is None or name in (python, "python3")):
-                    for leaf in ("site-packages", "dist-packages"):
-                        if self.root.is_folder(site := os.path.join(folder, name, leaf)):
-                            sites.setdefault(self.root.real_path(site), site)
-        return list(sites.values())
+    def is_prefix(self, folder: str) -> bool:
+        return bool(prefixes.sites_of(self.root, folder))
 
     def site_around(self, folder: str) -> str | None:
         """The nearest folder, at or above this one, that packages are installed in."""
@@ -115,21 +101,28 @@ class EnvironmentFinder:
                 return None
             folder = os.path.dirname(folder)
 
-    def _of_site(self, site: str) -> Environment:
+    def of_site(self, site: str) -> Environment:
         """The environment that a site-packages or `--target` folder belongs to."""
-        if match := _SITE_IN_PREFIX.fullmatch(site):
-            prefix, python, kind = match.groups()
-            if kind == "dist":  # Debian's /usr/local belongs to the Python in /usr.
-                prefix = prefix.removesuffix("/local")
-            environment = self.of_prefix(prefix or "/", None if python == "python3" else python)
-            real = self.root.real_path(site)
-            entries = tuple(
-                entry._replace(folder=site) if self.root.real_path(entry.folder) == real else entry
-                for entry in environment.path
+        if match := prefixes.SITE_IN_PREFIX.fullmatch(site):
+            prefix, python = match[1], None if match[2] == "python3" else match[2]
+            # On Debian and Fedora, what is installed in /usr/local belongs to the Python in /usr.
+            outer = prefix.removesuffix("/local") or "/"
+            has_python = prefixes.interpreter_of(self.root, outer, match[2]) or site.endswith(
+                "dist-packages"
             )
-            if any(entry.folder == site for entry in entries):
-                return environment._replace(path=entries)
-        return self.empty._replace(path=tuple(entries_of_site(self.root, site)))
+            for candidate in dict.fromkeys([outer] * bool(has_python) + [prefix or "/"]):
+                environment = self.of_prefix(candidate, python)
+                entries = tuple(
+                    entry._replace(folder=site)
+                    if self.root.is_same_file(entry.folder, site)
+                    else entry
+                    for entry in environment.path
+                )
+                if any(entry.folder == site for entry in entries):
+                    return environment._replace(path=entries)
+        path = ImportPath(self.root)
+        path.add_site(PathEntry(site))
+        return self.empty._replace(path=path.entries, unknown_hooks=tuple(path.unknown_hooks))
 
     def _import_folder_of(self, folder: str) -> str:
         """Where a folder with no metadata around it would be imported from."""
@@ -152,7 +145,7 @@ class EnvironmentFinder:
         root = self.root
         for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
             if prefix := root.variables.get(name):
-                if not self.sites_of(prefix):
+                if not self.is_prefix(prefix):
                     raise InputError(prefix, f"${name} names it, but it has no site-packages")
                 return self.of_prefix(os.path.abspath(prefix))
         for folder in root.variables.get("PATH", os.defpath).split(":"):

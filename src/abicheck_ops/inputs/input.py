@@ -17,6 +17,8 @@ class LibraryFile(NamedTuple):
     entry: PathEntry  # the import folder that holds it
     inside: str  # its path from that folder
     named: bool = False  # whether it was itself given as PATH
+    shadowed_by: str | None = None  # the folder that Python imports its package from instead
+    is_deleted: bool = False  # whether RECORD lists it, and it is not there
 
 
 class Input(NamedTuple):
@@ -26,6 +28,8 @@ class Input(NamedTuple):
     environment: Environment
     files: tuple[LibraryFile, ...]
     wheel: Wheel | None = None
+    searched: tuple[str, ...] = ()  # the folders that were searched, as the report shows them
+    typed: str = ""  # the PATH that it came from, which may hold several inputs
 
     @property
     def architecture(self) -> int:
@@ -35,9 +39,6 @@ class Input(NamedTuple):
         return self.environment.root.loader.architecture
 
     @property
-    def python(self) -> str | None:
-        return self.wheel.python if self.wheel else self.environment.python
-
-    def installs_beside(self, other: Input) -> bool:
-        """Whether both are wheels, and one environment could hold them."""
-        return bool(self.wheel and other.wheel and self.wheel.installs_beside(other.wheel))
+    def pythons(self) -> list[str]:
+        """The Python versions that it may be imported by. Empty if any may."""
+        return self.wheel.pythons if self.wheel else list(filter(None, [self.environment.python]))

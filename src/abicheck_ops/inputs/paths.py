@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from abicheck_ops.errors import InputError
+from abicheck_ops import _core
+from abicheck_ops.errors import InputError, collecting
 from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.inputs.finder import EnvironmentFinder
 from abicheck_ops.inputs.folders import Found, search_environment, search_path
 from abicheck_ops.inputs.input import Input, LibraryFile
 from abicheck_ops.progress import Progress
-from abicheck_ops.root.root import relative_to
+from abicheck_ops.root.root import Root, relative_to
 
 if TYPE_CHECKING:
     from abicheck_ops.inputs.wheels import Wheel
@@ -35,19 +38,21 @@ class InputReader:
         errors: list[InputError],
     ) -> list[Input]:
         """No paths means the active environment. What cannot be read is added to `errors`."""
-        inputs = []
+        inputs: list[Input] = []
         distinct: list[str | Environment | None] = list(dict.fromkeys(paths))
         for path in distinct or [None]:
-            try:
+            found = None
+            with collecting(errors, path if isinstance(path, str) else "the environment"):
                 found = self._find(path, whole_prefix, skipped)
-            except InputError as error:
-                errors.append(error)
+            if found is None:
                 continue
             errors += found.unreadable
-            if found.input.files or not found.wheels:
-                inputs.append(found.input)
+            held = [source for source in found.inputs if source.files]
             if found.wheels:
-                inputs += self.read_all(found.wheels, whole_prefix, skipped, errors)
+                held += self.read_all(found.wheels, whole_prefix, skipped, errors)
+            elif not held:
+                held.append(found.inputs[0])
+            inputs += (source._replace(typed=found.inputs[0].label) for source in held)
         return inputs
 
     def _find(
@@ -55,8 +60,13 @@ class InputReader:
     ) -> Found:
         if not isinstance(path, str):
             return search_environment(self._finder, path or self._finder.active, skipped)
-        if path.endswith(".whl") and not self._finder.root.is_folder(path):
-            return Found(self.read_wheel(path))
+        root = self._finder.root
+        if is_wheel_name(path) and not root.is_folder(path):
+            return Found([self.read_wheel(path)])
+        if root.is_file(path) and not _may_be_library(root, path):
+            raise InputError(
+                path, "it is not a shared library, a wheel or a folder, so it was not checked"
+            )
         return search_path(self._finder, path, whole_prefix, skipped)
 
     def read_wheel(self, path: str) -> Input:
@@ -78,9 +88,29 @@ class InputReader:
         import tempfile
 
         from abicheck_ops.inputs.wheels import unpack
+        from abicheck_ops.root.archives import remove_unpacked
 
         if path not in self._wheels:
             root = self._finder.root
-            folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="abicheck-"))
+            try:
+                folder = tempfile.mkdtemp(prefix="abicheck-")
+            except OSError as error:
+                cause = (
+                    f"it cannot be unpacked; set $TMPDIR to a writable folder ({error.strerror})"
+                )
+                raise InputError(path, cause) from error
+            self._cleanup.callback(remove_unpacked, folder)
             self._wheels[path] = unpack(root, path, root.real_path(folder), self._progress)
         return self._wheels[path]
+
+
+def is_wheel_name(path: str) -> bool:
+    """wget saves a second copy as `x.whl.1`."""
+    return bool(re.search(r"\.whl(\.\d+)?$", path))
+
+
+def _may_be_library(root: Root, path: str) -> bool:
+    """A file of an unknown format counts as a damaged library only if it is named like one."""
+    opened = root.open_library(path)
+    is_other_format = isinstance(opened, _core.Refusal) and opened.kind == _core.RefusalKind.NOT_ELF
+    return not is_other_format or _core.is_library_name(os.path.basename(path))

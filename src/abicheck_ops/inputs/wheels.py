@@ -25,6 +25,7 @@ _MOST_TEXT = 256 << 20
 _MOST_MEMBERS = 15_000
 # Libraries pack about 5 to 1. A wheel may do far better only while it is small.
 _BOMB_SIZE, _BOMB_RATIO = 3 << 29, 100
+_PYTHONS_END = 20  # past the minor version of any Python that a marker names
 _MANYLINUX_ALIASES = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
 
 
@@ -32,6 +33,7 @@ class Wheel(NamedTuple):
     path: str
     prefix: str  # the folder that it is unpacked into
     name: str
+    version: str
     tags: frozenset[Tag]
     libraries: dict[str, str]  # where each member that is a library was unpacked to
 
@@ -46,10 +48,20 @@ class Wheel(NamedTuple):
         return min((match[1] for match in found if match), default=None)
 
     @property
-    def python(self) -> str | None:
-        """The one Python version that it is for, such as "3.11"."""
-        minors = set(re.findall(r"cp3(\d+)", " ".join(tag.abi for tag in self.tags)))
-        return f"3.{minors.pop()}" if len(minors) == 1 else None
+    def pythons(self) -> list[str]:
+        """The Python versions that can install it, such as "3.11". Empty if any can."""
+        minors: set[int] = set()
+        for tag in self.tags:
+            match = re.fullmatch(r"(cp|py)3(\d{1,2})", tag.interpreter)
+            if not match:
+                return []
+            is_exact = match[1] == "cp" and tag.abi != "abi3"
+            minors.update([int(match[2])] if is_exact else range(int(match[2]), _PYTHONS_END))
+        return [f"3.{minor}" for minor in sorted(minors)]
+
+    @property
+    def is_for_musl(self) -> bool:
+        return bool(self.tags) and all(tag.platform.startswith("musllinux") for tag in self.tags)
 
     @property
     def glibc(self) -> tuple[int, int] | None:
@@ -108,7 +120,8 @@ def unpack(root: Root, path: str, prefix: str, progress: Progress) -> Wheel:
     libraries = {member: file for member, file in unpacked.items() if not _is_program(root, file)}
     name = normalise(os.path.basename(metadata[0]).partition("-")[0])
     tags = _tags(path, root.read_text(os.path.join(prefix, metadata[0], "WHEEL")))
-    return Wheel(path, prefix, name, tags, libraries)
+    version = os.path.basename(metadata[0]).removesuffix(".dist-info").partition("-")[2]
+    return Wheel(path, prefix, name, version, tags, libraries)
 
 
 def _place(wheel: str, member: str) -> str:
@@ -164,7 +177,7 @@ def _require_plausible(
 def _tags(path: str, wheel_file: str) -> frozenset[Tag]:
     """Installers go by the file's name. A renamed wheel still has its WHEEL file."""
     tag = r"[\w.]{1,200}-[\w.]{1,200}-[\w.]{1,400}"
-    named = re.search(rf"-\d[^-]*-({tag})(?: ?\(\d+\))?\.whl$", os.path.basename(path))
+    named = re.search(rf"-\d[^-]*-({tag})(?: ?\(\d+\))?\.whl(?:\.\d+)?$", os.path.basename(path))
     recorded = re.findall(rf"^Tag: *({tag})", wheel_file, re.MULTILINE)
     try:
         return frozenset().union(*map(parse_tag, [named[1]] if named else recorded[:20]))

@@ -1,4 +1,4 @@
-"""What `dlopen` would do with a plan: versions, symbols and the rest (rules 11 to 23)."""
+"""Whether a planned `dlopen` finds its versions and symbols (rules 11 to 23 of docs/loader.md)."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from abicheck_ops import _core
 from abicheck_ops.loader.process import LoadPlan, Process, Refused
 from abicheck_ops.loader.search import Loaded
 from abicheck_ops.result import Verdict
+from abicheck_ops.root import manylinux
+from abicheck_ops.root.architectures import architecture_name
 from abicheck_ops.root.root import Root
 
 STATIC_TLS_RESERVE = 1600  # bytes; measured, and shared by the whole process
@@ -21,6 +23,7 @@ class UnmetVersion(NamedTuple):
     version: str
     provider: Loaded
     needed_by: Loaded
+    tag: tuple[int, int] | None = None  # the manylinux tag that forbids it, if that is the cause
 
 
 class Unresolved(NamedTuple):
@@ -43,7 +46,17 @@ class ExecutableStack(NamedTuple):
     affects_verdict: bool
 
 
-Doubt = Union[StaticTls, ExecutableStack]  # something that the files cannot settle
+class BeyondOldTag(NamedTuple):
+    """A manylinux1 or manylinux2010 wheel needs a version that even manylinux2014 forbids.
+
+    Those two tags were long given to any Linux wheel, so they say little of its machines.
+    """
+
+    version: str
+    affects_verdict: bool = False
+
+
+Doubt = Union[StaticTls, ExecutableStack, BeyondOldTag]  # something that files cannot settle
 
 
 @dataclass
@@ -54,6 +67,8 @@ class Outcome:
     unmet_versions: list[UnmetVersion] = field(default_factory=list)
     unresolved: list[Unresolved] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
+    uses_static_tls: bool = False
+    lazy_would_load: bool = True  # whether RTLD_LAZY would put off looking up all of `unresolved`
 
     @property
     def verdict(self) -> Verdict:
@@ -62,25 +77,55 @@ class Outcome:
         return "unknown" if any(doubt.affects_verdict for doubt in self.doubts) else "loads"
 
 
-def judge(process: Process, plans: Sequence[LoadPlan], root: Root) -> list[Outcome]:
-    """Binds the symbols of many plans at once."""
-    outcomes = [judge_versions(process, plan) for plan in plans]
-    relocated = [_relocated(process, plan) for plan in plans]
-    bindings = _core.bind_all(
-        [(outcome.scope, list(added.values())) for outcome, added in zip(outcomes, relocated)]
-    )
-    for outcome, added, binding in zip(outcomes, relocated, bindings):
+def judge(
+    process: Process, plans: Sequence[LoadPlan], root: Root, trusted: bool = False
+) -> list[Outcome]:
+    """Binds the symbols of many plans at once.
+
+    With `trusted`, a library is not searched for the symbols that it defines itself.
+    """
+    # A plan that extends another adds two libraries to it, and those alone are bound at first.
+    jobs = [(plan, plan.added[:2] if plan.base else plan.added) for plan in plans]
+    outcomes = dict(zip(plans, _judge(process, jobs, root, trusted)))
+    for plan in sorted((plan for plan in plans if plan.base), key=lambda plan: len(plan.added)):
+        if plan.base and (troubled := _troubled(outcomes[plan.base])):
+            job = (plan, [*plan.added[:2], *troubled])
+            (outcomes[plan],) = _judge(process, [job], root, trusted)
+    return [outcomes[plan] for plan in plans]
+
+
+def _troubled(outcome: Outcome) -> list[Loaded]:
+    """The dependencies that may fare differently in a wider scope, or add to its doubts."""
+    plan = outcome.plan
+    if outcome.doubts or outcome.uses_static_tls or len(outcome.refused) > len(plan.refused):
+        return plan.added[1:]
+    lacking = [symbol.needed_by for symbol in outcome.unresolved]
+    lacking += [need.needed_by for need in outcome.unmet_versions]
+    return [library for library in dict.fromkeys(lacking) if library is not plan.added[0]]
+
+
+def _judge(
+    process: Process, jobs: Sequence[tuple[LoadPlan, list[Loaded]]], root: Root, trusted: bool
+) -> list[Outcome]:
+    outcomes = [judge_versions(process, plan, root, libraries) for plan, libraries in jobs]
+    work = [(outcome, _relocated(process, job[1])) for outcome, job in zip(outcomes, jobs)]
+    if trusted:  # A framework is one plan of large libraries, so the threads share those.
+        work = [(outcome, {one: added[one]}) for outcome, added in work for one in added]
+    questions = [(outcome.scope, list(added.values())) for outcome, added in work]
+    for (outcome, added), binding in zip(work, _core.bind_all(questions, not trusted)):
         _record(process, outcome, list(added), binding)
         outcome.doubts += _doubts(list(added), binding, root.glibc_for(process.architecture))
     return outcomes
 
 
-def judge_versions(process: Process, plan: LoadPlan) -> Outcome:
-    """All that can be said without looking a symbol up."""
+def judge_versions(
+    process: Process, plan: LoadPlan, root: Root, libraries: list[Loaded]
+) -> Outcome:
+    """All that can be said of some of a plan's libraries without looking a symbol up."""
     scope = [library.module for library in _scope(process, plan)]
     outcome = Outcome(plan, scope, list(plan.refused))
-    for library in _relocated(process, plan):
-        needs = library.module.needed_versions
+    for library in _relocated(process, libraries):
+        needs, tag = library.module.needed_versions, root.tag_of(library.path)
         for need in needs:
             provider = process.names.get(need.library) or plan.names.get(need.library)
             if provider is None:
@@ -89,22 +134,39 @@ def judge_versions(process: Process, plan: LoadPlan) -> Outcome:
                     _refuse(outcome, library, f"{reason}, and glibc aborts on that")
                     break
             elif not need.weak:
-                defined = provider.defined_versions
-                if defined and need.version not in defined:
-                    outcome.unmet_versions.append(
-                        UnmetVersion(need.library, need.version, provider, library)
-                    )
+                unmet = UnmetVersion(need.library, need.version, provider, library)
+                is_beyond_tag = tag and _is_beyond_tag(
+                    need, max(tag, manylinux.MANYLINUX_2014), process
+                )
+                if tag and is_beyond_tag and tag >= manylinux.MANYLINUX_2014:
+                    outcome.unmet_versions.append(unmet._replace(tag=tag))
+                elif provider.defined_versions and need.version not in provider.defined_versions:
+                    outcome.unmet_versions.append(unmet)
+                elif is_beyond_tag:
+                    outcome.doubts.append(BeyondOldTag(need.version))
         if library.module.packed_relocations and _lacks_relr_version(library.module, needs):
             _refuse(outcome, library, "it has DT_RELR but does not require GLIBC_ABI_DT_RELR")
     return outcome
+
+
+def _is_beyond_tag(need: _core.VersionNeed, tag: tuple[int, int], process: Process) -> bool:
+    processor = architecture_name(process.architecture)
+    if not manylinux.is_promised(need.library, tag):
+        return False
+    if manylinux.allows_version(need.version, tag, processor):
+        return False
+    # A machine that can run the framework has every version that the framework requires.
+    framework = (library for library in process.loaded[1:] if not library.is_system)
+    required = (other for library in framework for other in library.module.needed_versions)
+    return all(other.version != need.version for other in required)
 
 
 def _scope(process: Process, plan: LoadPlan) -> list[Loaded]:
     return list(dict.fromkeys((*process.global_scope, *plan.scope)))
 
 
-def _relocated(process: Process, plan: LoadPlan) -> dict[Loaded, _core.ElfModule]:
-    """The added libraries whose imports must be resolved.
+def _relocated(process: Process, libraries: list[Loaded]) -> dict[Loaded, _core.ElfModule]:
+    """Those of the added libraries whose imports must be resolved.
 
     With a libc from a snapshot, this machine's system libraries are left out: they
     were built for this machine's libc, and the other machine has its own copies.
@@ -112,7 +174,7 @@ def _relocated(process: Process, plan: LoadPlan) -> dict[Loaded, _core.ElfModule
     trusts_system = isinstance(process.program.module, _core.StoredModule)
     return {
         library: library.module
-        for library in plan.added
+        for library in libraries
         if isinstance(library.module, _core.ElfModule) and not (trusts_system and library.is_system)
     }
 
@@ -131,7 +193,9 @@ def _refuse(outcome: Outcome, library: Loaded, reason: str) -> None:
 def _record(
     process: Process, outcome: Outcome, added: list[Loaded], binding: _core.Binding
 ) -> None:
-    outcome.unresolved = [
+    outcome.lazy_would_load &= binding.lazy_would_load
+    outcome.uses_static_tls |= bool(binding.static_tls)
+    outcome.unresolved += [
         Unresolved(name, version, added[place]) for place, name, version in binding.missing
     ]
     if damage := binding.damage:

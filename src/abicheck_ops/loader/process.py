@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Optional
 
@@ -12,6 +12,7 @@ from abicheck_ops.loader.search import Loaded, Opened, Search, accept, expand, s
 from abicheck_ops.root.root import Root
 
 LOADED_FIRST = "loaded first"
+LOADED_GLOBALLY = "loaded first, with RTLD_GLOBAL"
 ASSUMED = "assumed present"
 
 
@@ -36,7 +37,7 @@ class Refused(NamedTuple):
     refusal: _core.Refusal
 
 
-@dataclass
+@dataclass(eq=False)
 class LoadPlan:
     """The libraries that one `dlopen` involves."""
 
@@ -45,6 +46,8 @@ class LoadPlan:
     names: dict[str, Loaded] = field(default_factory=dict)  # the names that the added ones go by
     not_found: list[NotFound] = field(default_factory=list)
     refused: list[Refused] = field(default_factory=list)
+    inherits_rpath: bool = False  # whether the RPATH of a library that needs this one could matter
+    base: LoadPlan | None = None  # the plan of a dependency that this one extends; see reuse.py
 
     @property
     def is_complete(self) -> bool:
@@ -77,23 +80,41 @@ class Process:
         self.stored = stored
         self._plans: dict[Loaded, LoadPlan] = {}
         self.by_module: dict[_core.Module, Loaded] = {}
-        self.startup = _Planner(self, root, fallback).run(self.program, root.preloads)
+        planner = Planner(self, root, fallback)
+        planner.start(self.program, root.preloads)
+        self.startup = planner.finish()
         self.commit(self.startup, is_global=True)
 
     def plan(
         self, opened: Opened, path: str, root: Root, fallback: Supplier = supply_nothing
     ) -> LoadPlan:
+        return self.begin(opened, path, root, fallback).finish()
+
+    def begin(
+        self,
+        opened: Opened,
+        path: str,
+        root: Root,
+        fallback: Supplier = supply_nothing,
+        global_first: Sequence[Supplied] = (),
+    ) -> Planner:
+        """Plans a `dlopen` as far as the library's direct needs.
+
+        `global_first` are libraries that are opened with RTLD_GLOBAL just before it.
+        """
         if isinstance(opened, _core.Module) and (present := self.by_module.get(opened)):
-            earlier = self._plans[present]
+            plan = self._plans[present]
             # It is relocated already, so its verdict is that of the call that loaded it.
-            if earlier.scope[0] is present:
-                return earlier
-            others = [library for library in earlier.scope if library is not present]
-            return LoadPlan([present, *others], [present])
+            if plan.scope[0] is not present:
+                others = [library for library in plan.scope if library is not present]
+                plan = LoadPlan([present, *others], [present])
+            return Planner(self, root, fallback, plan)
         opened = accept(opened, self.architecture)
         if isinstance(opened, _core.Refusal):
-            return LoadPlan(refused=[Refused(path, opened)])
-        return _Planner(self, root, fallback).run(Loaded(opened, path, None, "opened"), [])
+            return Planner(self, root, fallback, LoadPlan(refused=[Refused(path, opened)]))
+        planner = Planner(self, root, fallback)
+        planner.start(Loaded(opened, path, None, "opened"), (), global_first)
+        return planner
 
     def commit(self, plan: LoadPlan, is_global: bool) -> None:
         """Carries the plan out, with RTLD_GLOBAL or RTLD_LOCAL."""
@@ -107,46 +128,64 @@ class Process:
             self.global_scope += [new for new in plan.scope if new not in self.global_scope]
 
 
-class _Planner:
-    def __init__(self, process: Process, root: Root, fallback: Supplier) -> None:
+class Planner:
+    """Works out one LoadPlan, breadth first. Given a `finished` plan, it has nothing to do."""
+
+    def __init__(
+        self, process: Process, root: Root, fallback: Supplier, finished: LoadPlan | None = None
+    ) -> None:
         self._process = process
         self._root = root
         self._fallback = fallback
-        self._plan = LoadPlan()
+        self.plan = finished or LoadPlan()
+        self.is_finished = finished is not None
         self._added: dict[_core.Module, Loaded] = {}
         self._failed: set[str] = set()
 
-    def run(self, first: Loaded, preloads: list[str]) -> LoadPlan:
-        scope = self._plan.scope
-        scope.append(self._add(first))
-        seen = {first}
+    def start(
+        self, first: Loaded, preloads: Sequence[str], global_first: Sequence[Supplied] = ()
+    ) -> None:
+        self.plan.scope.append(self._add(first))
+        for module, path, how in global_first:
+            if isinstance(module, _core.Module):
+                first.needs.append(self._add(Loaded(module, path, None, how)))
+        for name in preloads:
+            self._link(name, first, required=False)
+        self._link_needs(first)
+
+    def finish(self) -> LoadPlan:
+        scope = [] if self.is_finished else self.plan.scope
+        seen = set(scope)
         for library in scope:
-            if library.module in self._added:
-                module = library.module
-                for name in (*(preloads if library is first else ()), *module.auxiliaries):
-                    self._link(name, library, required=False)
-                for name in module.needed:
-                    self._link(name, library, required=True)
+            if library is not scope[0] and library.module in self._added:
+                self._link_needs(library)
             for need in library.needs:
                 if need not in seen:
                     seen.add(need)
                     scope.append(need)
-        return self._plan
+        self.is_finished = True
+        return self.plan
+
+    def _link_needs(self, library: Loaded) -> None:
+        for name in library.module.auxiliaries:
+            self._link(name, library, required=False)
+        for name in library.module.needed:
+            self._link(name, library, required=True)
 
     def _add(self, library: Loaded) -> Loaded:
         self._added[library.module] = library
-        self._plan.added.append(library)
+        self.plan.added.append(library)
         for name in filter(None, (library.path, library.module.soname)):
-            self._plan.names.setdefault(name, library)
+            self.plan.names.setdefault(name, library)
         return library
 
     def _link(self, needed: str, requester: Loaded, required: bool) -> None:
         name = expand(needed, requester, self._root)
-        library = self._process.names.get(name) or self._plan.names.get(name)
+        library = self._process.names.get(name) or self.plan.names.get(name)
         if library is None:
             library = self._load(name, requester, required)
         if library is not None:
-            self._plan.names.setdefault(needed, library)
+            self.plan.names.setdefault(needed, library)
             requester.needs.append(library)
 
     def _load(self, name: str, requester: Loaded, required: bool) -> Loaded | None:
@@ -155,6 +194,7 @@ class _Planner:
             result = search(
                 name, requester, self._process.program, self._root, self._process.architecture
             )
+            self.plan.inherits_rpath |= requester.module.runpath is None and result.how != "RPATH"
             if result.found is not None:
                 supplied = Supplied(result.found, result.path, result.how)
             elif required:
@@ -162,13 +202,13 @@ class _Planner:
             if supplied is None:
                 if required and name not in self._failed:
                     self._failed.add(name)
-                    self._plan.not_found.append(NotFound(name, requester, result))
+                    self.plan.not_found.append(NotFound(name, requester, result))
                 return None
         module, path, how = supplied
         if isinstance(module, _core.Refusal):
             if required and name not in self._failed:
                 self._failed.add(name)
-                self._plan.refused.append(Refused(path, module))
+                self.plan.refused.append(Refused(path, module))
             return None
         known = self._process.by_module.get(module) or self._added.get(module)
         parent = None if how == LOADED_FIRST else requester

@@ -28,7 +28,8 @@ _SYMBOL_VERSION = re.compile(r"symbol ([\w.$]+),? version [\w.]+ not defined in 
 _LIBRARY = re.compile(r": cannot open shared object file(?!: (?:Permission|Too many))")
 _REFUSAL = re.compile(f": ({'|'.join(REFUSALS)})")
 _VERSION = re.compile(
-    rf"version {_QUOTE}([A-Z]\w*_[\w.]+|[\w.]+(?={_QUOTE} not found \(required))"
+    rf"version {_QUOTE}([A-Z][A-Za-z0-9]{{0,99}}_[\w.]{{1,200}}"
+    rf"|[\w.]{{1,200}}(?={_QUOTE} not found \(required))"
     rf"{_QUOTE} not found(?: \(required by ({_PATH}))?"
 )
 _OPERATOR = re.compile(r"operator (\w+::\w+) does not exist", re.ASCII)
@@ -38,8 +39,8 @@ _PATH_BEFORE = re.compile(rf" {{0,8}}:? ?({_PATH})")
 _NAME_BEFORE = re.compile(r" {0,8}:? ?[^/ \n]{0,255}")
 # A path may hold spaces if it is plain where it starts.
 _SPACED_PATH = re.compile(r"(?:^|: |[\"'])(/(?:[^\s\"',;:|]| (?=[^/\s]))*/[^\s/]*)\Z", re.MULTILINE)
-# Most of a log is progress, and cleaning that would take most of the time.
-_TELLING = [
+# Most of a log is progress lines. A piece is decoded only if it has one of these words.
+_WORTH_READING = [
     words.encode()
     for words in (
         *("symbol", "shared", "found", "(ignored)", "does not exist"),
@@ -76,7 +77,7 @@ def scan(stream: BinaryIO, name: str, frameworks: Sequence[Framework]) -> Scan:
     result = Scan(is_empty=True)
     for piece in pieces(stream, name):
         result.is_empty &= not piece.strip()
-        if any(words in piece for words in _TELLING):
+        if any(words in piece for words in _WORTH_READING):
             _scan_text(clean(piece), frameworks, result)
     return result
 

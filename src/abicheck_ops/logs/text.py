@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -35,8 +36,11 @@ def pieces(stream: BinaryIO, name: str) -> Iterator[bytes]:
             hint = "run `abicheck check` on it" if kind == "ELF" else "unpack or export it as text"
             raise InputError(name, f"it is {kind} data, not a log; {hint}")
     rest = b""
+    is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    decode = codecs.getincrementaldecoder("utf-16")("replace").decode
     while data:
-        # Crashed jobs leave runs of NULs, and ASCII saved as UTF-16 is half NULs.
+        data = decode(data).encode() if is_utf_16 else data
+        # Crashed jobs leave runs of NULs.
         data = rest + data.replace(b"\0", b"")
         tail = max(len(data) - _LONGEST_MESSAGE, 0)
         breaks = (data.rfind(mark, tail) + len(mark) for mark in (b"\n", b"\r", b"\\n", b"},"))

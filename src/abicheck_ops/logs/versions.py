@@ -22,7 +22,8 @@ _STATED = [
     )
     for word in ("tensorflow", "TensorFlow", "Tensorflow", "torch", "PyTorch")
 ]
-VERSION_WORDS = ("ensorflow", "ensorFlow", "orch", "nightly")  # One is in any line that counts.
+# A piece of the log is searched for versions only if it has one of these fragments.
+VERSION_WORDS = ("ensorflow", "ensorFlow", "orch", "nightly")
 _ONLY_WANTED = re.compile(
     r"requires |depends on |requested |Collecting |Uninstalling |existing installation|satisfied: "
 )

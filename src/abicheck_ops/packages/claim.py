@@ -15,13 +15,13 @@ class Platform(NamedTuple):
     """What the markers in a package's requirements are evaluated for."""
 
     architecture: str = ""
-    python: str | None = None  # such as "3.11", if it is known
+    pythons: Sequence[str] = ()  # such as "3.11"; empty if it may be any
 
 
 class BuiltFor(NamedTuple):
     """A package's own record of the release that it was built against."""
 
-    minor: str  # such as "2.14"
+    minors: Sequence[str]  # such as "2.14"; several if the record can be read in several ways
     file: str | None = None  # that holds the record; None if its version number does
 
 
@@ -45,7 +45,7 @@ class Claim:
     def admits(self, version: str) -> bool:
         """Whether the package may have been built for this version's minor release."""
         if self.built_for:
-            return minor_of(version) in (None, self.built_for.minor)
+            return minor_of(version) in (None, *self.built_for.minors)
         return self.declares(version)
 
     def declares(self, version: str) -> bool:
@@ -54,11 +54,12 @@ class Claim:
         # If every line accepts the version, it does not matter which lines' markers hold.
         if minor is None or all(_accepts(line, version) for line in self._requirements):
             return True
-        return not self.declared or any(
-            declared.versions.contains(f"{minor}.{patch}", prereleases=True)
-            for declared in self.declared
-            for patch in range(10)
-        )
+        return not self.declared or any(declared.admits_minor(minor) for declared in self.declared)
+
+    @property
+    def is_required(self) -> bool:
+        """Whether installing the package installs the framework, with no extra."""
+        return any("extra" not in line.partition(";")[2] for line in self._requirements)
 
     def allows(self, version: str) -> bool:
         """Whether an installer would accept this very release."""
@@ -72,6 +73,24 @@ NO_CLAIM = Claim((), Platform())
 def minor_of(version: str) -> str | None:
     match = re.match(r"\d{1,6}\.\d{1,6}", version)
     return match[0] if match else None
+
+
+def minors_in_label(label: str) -> list[str]:
+    """The minor releases that a label may mean. `230` is 2.3.0, and `210` is 2.10 or 2.1.0."""
+    if "." in label:
+        return [label]
+    short, long = f"{label[0]}.{label[1]}", f"{label[0]}.{label[1:3]}"
+    return (
+        [short]
+        if len(label) == 2
+        else [long]
+        if len(label) == 4
+        else sorted([long, short], key=_oddness)
+    )
+
+
+def _oddness(minor: str) -> bool:
+    return int(minor.partition(".")[2]) >= 25
 
 
 def name_and_range(requirement: str) -> tuple[str, str]:

@@ -15,7 +15,14 @@ def classify(
     libraries: Sequence[PackageLibrary], frameworks: tuple[Framework, ...]
 ) -> list[PackageLibrary]:
     """Marks the op libraries among those of one package."""
-    marked = [_mark_direct_op(library, libraries, frameworks) for library in libraries]
+    # A package may have a namespace of a framework's name, as jaxlib has `tsl`.
+    unlinked = [
+        lib for lib in libraries if not any(_framework_with(n, frameworks) for n in lib.needed)
+    ]
+    foreign = set(
+        not_defined_in(libraries, list({name for lib in unlinked for name in lib.imports}))
+    )
+    marked = [_mark_direct_op(library, foreign, frameworks) for library in libraries]
     ops = [library for library in marked if library.op_of]
     if not ops:
         return marked
@@ -49,8 +56,9 @@ def classify(
 
 
 def _mark_direct_op(
-    library: PackageLibrary, package: Sequence[PackageLibrary], frameworks: tuple[Framework, ...]
+    library: PackageLibrary, foreign: set[str], frameworks: tuple[Framework, ...]
 ) -> PackageLibrary:
+    """`foreign` are the symbols that unlinked libraries import, and the package does not define."""
     if library.part_of:
         return library
     folder = library.file.path.rpartition("/")[0].rpartition("/")[2]
@@ -61,9 +69,8 @@ def _mark_direct_op(
         links = framework in linked
         is_plugin = folder == framework.plugin_folder
         imports = [symbol for symbol in library.imports if symbol in framework.own_symbols]
-        if imports and not links:
-            # A package may have a namespace of the same name, as jaxlib has `tsl`.
-            imports = not_defined_in(package, imports)
+        if not links:
+            imports = [symbol for symbol in imports if symbol in foreign]
         if links or is_plugin or imports:
             return library._replace(
                 op_of=framework, links_framework=links, imports=imports, is_plugin=is_plugin

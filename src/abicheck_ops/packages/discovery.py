@@ -10,12 +10,13 @@ from abicheck_ops import _core
 from abicheck_ops.builds.build import Build
 from abicheck_ops.errors import InputError
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.distributions import Distribution
+from abicheck_ops.inputs.distributions import Distribution, normalise
 from abicheck_ops.inputs.input import Input, LibraryFile
-from abicheck_ops.packages.claim import Platform
+from abicheck_ops.packages.claim import Platform, name_and_range
 from abicheck_ops.packages.classify import classify
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage, PackageFacts
+from abicheck_ops.python.installed_files import InstalledFiles
 from abicheck_ops.root.architectures import architecture_name
 from abicheck_ops.root.root import Opened, relative_to
 
@@ -24,6 +25,7 @@ _Kind = _core.RefusalKind
 
 class Discovery(NamedTuple):
     packages: list[OpPackage]  # those with a library that gets a verdict
+    shadowed: list[OpPackage]  # op packages that Python imports another copy of
     unreadable: list[InputError]
 
 
@@ -39,18 +41,41 @@ def discover(
     groups: dict[object, list[PackageLibrary]] = {}
     for library in _with_imports(libraries, frameworks):
         key = _distribution_of(library.file, source) or _location(library.file)
-        groups.setdefault(key, []).append(library)
+        groups.setdefault((key, library.file.shadowed_by), []).append(library)
 
-    root = source.environment.root
-    platform = Platform(architecture_name(source.architecture), source.python)
-    packages = []
+    platform = Platform(architecture_name(source.architecture), source.pythons)
+    found = Discovery([], [], unreadable)
     for members in groups.values():
-        classified = classify(members, frameworks)
-        if kept := [library for library in classified if every_library or _matters(library)]:
-            first = members[0].file
-            distribution, (site, top) = _distribution_of(first, source), _location(first)
-            packages.append(OpPackage(root, kept, distribution, site, top, platform, facts))
-    return Discovery(packages, unreadable)
+        classified, first = classify(members, frameworks), members[0].file
+        files = InstalledFiles(
+            source.environment, _distribution_of(first, source), *_location(first)
+        )
+        has_ops = any(library.op_of for library in classified)
+        if any(library.file.is_deleted for library in classified) and not has_ops:
+            has_ops = _requires(files, frameworks)
+            classified = [lib for lib in classified if has_ops or not lib.file.is_deleted]
+        kept = [library for library in classified if every_library or _matters(library)]
+        companions = [
+            library
+            for library in (classified if has_ops and not every_library else ())
+            if not _matters(library) and files.may_be_imported(library.file.inside, library.opened)
+        ]
+        package = OpPackage(files, kept, companions, platform, facts)
+        if first.shadowed_by is None:
+            found.packages.extend([package] if kept else [])
+        elif any(library.op_of for library in kept):
+            found.shadowed.append(package)
+    return found
+
+
+def _requires(files: InstalledFiles, frameworks: Sequence[Framework]) -> bool:
+    """Whether a package with no op library left may have had one, as it requires a framework."""
+    if files.distribution is None:
+        return False
+    names = [normalise(name_and_range(line)[0]) for line in files.distribution.requirements]
+    return any(
+        framework.distributions.fullmatch(name) for framework in frameworks for name in names
+    )
 
 
 def holds_no_elf(wheel: Input) -> bool:
@@ -93,8 +118,7 @@ def _framework_owning(
             owners = source.environment.site(file.entry.folder).owners(file.inside)
             is_its_name = build.framework.distributions.fullmatch
             is_own = not owners or any(
-                is_its_name(owner.named.name) or owner.package in build.claimants
-                for owner in owners
+                is_its_name(owner.named.name) or owner.package in build.owners for owner in owners
             )
             return build.framework if is_own else None
     return None
@@ -105,7 +129,8 @@ def _why_unreadable(file: LibraryFile, opened: Opened, source: Input) -> str | N
         return None
     if opened.kind in (_Kind.DENIED, _Kind.UNREADABLE):
         return f"cannot be read: {opened.reason}"
-    if opened.kind == _Kind.ABSENT and not source.environment.root.is_link(file.path):
+    is_expected = file.is_deleted or source.environment.root.is_link(file.path)
+    if opened.kind == _Kind.ABSENT and not is_expected:
         return "it vanished during the check"
     return None
 
@@ -139,10 +164,8 @@ def _distribution_of(file: LibraryFile, source: Input) -> Distribution | None:
     site = source.environment.site
     if source.wheel:
         return next(iter(site(source.wheel.site).distributions), None)
-    if file.entry.added_by:
-        folder, name = os.path.split(file.entry.added_by)
-        if editable := site(folder).installer_of(name):
-            return editable
+    if editable := source.environment.installer_of(file.entry):
+        return editable
     return next(iter(site(file.entry.folder).owners(file.inside)), None)
 
 

@@ -7,16 +7,26 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.distributions import Distribution, normalise
-from abicheck_ops.packages.claim import BuiltFor, Claim, Platform, minor_of, name_and_range
+from abicheck_ops.inputs.distributions import normalise
+from abicheck_ops.packages.claim import (
+    BuiltFor,
+    Claim,
+    Platform,
+    minor_of,
+    minors_in_label,
+    name_and_range,
+)
 from abicheck_ops.packages.known import Convention, KnownPackage
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.toolchain import read_toolchain
+from abicheck_ops.python.installed_files import InstalledFiles
 from abicheck_ops.result import Package
-from abicheck_ops.root.root import Root
+
+if TYPE_CHECKING:
+    from abicheck_ops.python.usage import Usage
 
 
 class PackageFacts(Protocol):
@@ -33,20 +43,20 @@ class OpPackage:
 
     def __init__(
         self,
-        root: Root,
+        files: InstalledFiles,
         libraries: Sequence[PackageLibrary],
-        distribution: Distribution | None,
-        site: str,
-        top: str,
+        companions: Sequence[PackageLibrary],
         platform: Platform,
         facts: PackageFacts,
     ) -> None:
-        self.root = root
+        self.files = files
         self.libraries = libraries  # those that get a verdict
-        self.distribution = distribution
-        self.site = site  # the folder that it is imported from
-        self.top = top  # its top-level folder or file there
-        self.toolchain = cache(partial(read_toolchain, root))  # for the path of a library
+        self.companions = companions  # its other extension modules, reported only if they break it
+        self.root = files.environment.root
+        self.distribution = files.distribution
+        self.site = files.site  # the folder that it is imported from
+        self.top = files.top  # its top-level folder or file there
+        self.toolchain = cache(partial(read_toolchain, self.root))  # for the path of a library
         self._platform = platform
         self._facts = facts
         self._claims: dict[Framework, Claim] = {}
@@ -94,19 +104,9 @@ class OpPackage:
             return False
         return self.distribution.is_unchanged(library.file.inside)
 
-    def mentions(self, word: str) -> bool:
-        """Whether its Python files hold this word."""
-        whole = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
-        return any(word in code and whole.search(code) for code in self._python_code)
-
-    @cached_property
-    def _python_code(self) -> list[str]:
-        if self.distribution and self.distribution.libraries:
-            site = self.distribution.site
-            paths = [f"{site}/{path}" for path in self.distribution.recorded(".py")]
-        else:
-            paths = self.root.files_under(os.path.join(self.site, self.top))
-        return [self.root.read_text(path) for path in paths if path.endswith(".py")]
+    @property
+    def usage(self) -> Usage:
+        return self.files.usage
 
     # What it claims
 
@@ -130,12 +130,12 @@ class OpPackage:
             return
         public, _, local = self.release.version.partition("+")
         if label := framework.version_label.search(local):
-            yield BuiltFor(f"{label[1]}.{label[2]}")
+            yield BuiltFor(minors_in_label(label[1]))
         patterns = filter(None, (convention.version for convention in self._facts.conventions))
         # A version may match a pattern by chance, so a requirement outranks it.
         matches = any(re.fullmatch(form, public) for form in patterns) and not required.declared
         if (matches or self.known.shares_version) and (minor := minor_of(public)):
-            yield BuiltFor(minor)
+            yield BuiltFor((minor,))
 
     def _recorded_in(self, file: str, key: str) -> Iterator[BuiltFor]:
         try:
@@ -143,4 +143,4 @@ class OpPackage:
         except (ValueError, TypeError, LookupError, RecursionError):
             return  # Most packages have no such file, and others use the name for something else.
         if minor:
-            yield BuiltFor(minor, file)
+            yield BuiltFor((minor,), file)

@@ -26,15 +26,22 @@ class Declared(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name}{','.join(sorted(map(str, self.versions), reverse=True))}"
 
+    def admits_minor(self, minor: str) -> bool:
+        return _overlap(self.versions, SpecifierSet(f"=={minor}.*"))
+
+    def admits_later_than(self, minor: str) -> bool:
+        major, _, number = minor.partition(".")
+        return _overlap(self.versions, SpecifierSet(f">={major}.{int(number) + 1}"))
+
 
 def read_declared(
-    lines: Sequence[str], architecture: str, python: str | None
+    lines: Sequence[str], architecture: str, pythons: Sequence[str]
 ) -> tuple[Declared, ...]:
     """The unconditional requirement, and each extra whose range overlaps it."""
     unconditional: list[Declared] = []
     extras: list[Declared] = []
-    requirements = list(filter(None, map(_parse, lines)))
-    for markers in _marker_values(architecture, python):
+    requirements = list(filter(None, map(parse_requirement, lines)))
+    for markers in marker_values(architecture, pythons):
         required: dict[str, SpecifierSet] = {}
         for requirement in requirements:
             name, versions = normalise(requirement.name), requirement.specifier
@@ -57,7 +64,7 @@ def _overlap(first: SpecifierSet, second: SpecifierSet) -> bool:
     return not (first & second).is_unsatisfiable()
 
 
-def _parse(line: str) -> Requirement | None:
+def parse_requirement(line: str) -> Requirement | None:
     try:
         return Requirement(line)
     except (ValueError, RecursionError):
@@ -77,9 +84,9 @@ def _enabling_extra(requirement: Requirement, markers: dict[str, str]) -> str | 
     return None
 
 
-def _marker_values(architecture: str, python: str | None) -> Iterator[dict[str, str]]:
+def marker_values(architecture: str, pythons: Sequence[str]) -> Iterator[dict[str, str]]:
     """Linux on this processor, under each Python that the package may be for."""
-    for version in [python] if python else [f"3.{minor}" for minor in range(6, 16)]:
+    for version in pythons or [f"3.{minor}" for minor in range(6, 16)]:
         yield {
             "os_name": "posix",
             "sys_platform": "linux",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from abicheck_ops import result
@@ -12,6 +13,7 @@ from abicheck_ops.diagnose.checkup import Checkup
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.ignore import Ignore
 from abicheck_ops.errors import InputError
+from abicheck_ops.inputs.input import Input
 from abicheck_ops.loader.process import LoadPlan
 from abicheck_ops.loader.search import Loaded
 from abicheck_ops.report.worded import (
@@ -32,14 +34,22 @@ def compose_report(
     distinct = dict.fromkeys(result.Error(error.path, error.message) for error in errors)
     uses_catalog = any(check.host and check.host.source == "catalog" for check in checks)
     catalogued = [build.release for build in catalog.builds] if uses_catalog else []
-    return WordedReport(list(distinct), checks, catalogued)
+    hosts = Counter(name for name, _ in {(str(c.host), c.host_location) for c in checks if c.host})
+    return WordedReport(
+        list(distinct), checks, catalogued, {name for name in hosts if hosts[name] > 1}
+    )
 
 
 def compose_check(
-    checkup: Checkup, advice: Mapping[Finding, Advice], ignores: Sequence[Ignore], catalog: Catalog
+    source: Input,
+    checkup: Checkup,
+    advice: Mapping[Finding, Advice],
+    ignores: Sequence[Ignore],
+    catalog: Catalog,
+    with_lookups: bool,
 ) -> WordedCheck:
     libraries = [
-        _library(trial, load, load_causes)
+        _library(trial, load, load_causes, with_lookups)
         for trial, causes in checkup.trials
         for load, load_causes in zip(trial.loads, causes)
     ]
@@ -56,7 +66,10 @@ def compose_check(
         _finding(finding, advice[finding], any(one.matches(finding) for one in ignores), catalog)
         for finding in checkup.findings
     ]
-    return WordedCheck(checkup.label, checkup.host, libraries, findings)
+    location, is_judged = checkup.host_location, not checkup.untried
+    return WordedCheck(
+        source.label, checkup.host, libraries, findings, location, source.searched, is_judged
+    )
 
 
 def _finding(finding: Finding, advice: Advice, ignored: bool, catalog: Catalog) -> WordedFinding:
@@ -76,9 +89,9 @@ def _finding(finding: Finding, advice: Advice, ignored: bool, catalog: Catalog) 
     return WordedFinding(public, wording, fixes)
 
 
-def _library(trial: Trial, load: Load, causes: Causes) -> WordedLibrary:
+def _library(trial: Trial, load: Load, causes: Causes, with_lookups: bool) -> WordedLibrary:
     file, outcome = load.library.file, load.outcome
-    shown = {library: _shown(library, load, trial) for library in outcome.plan.added}
+    shown = {library: _shown(library, load, trial) for library in {s.needed_by for s, _ in causes}}
     symbols = (
         result.MissingSymbol(symbol.name, shown[symbol.needed_by], cause.code.value, cause.host_has)
         for symbol, cause in causes
@@ -97,7 +110,8 @@ def _library(trial: Trial, load: Load, causes: Causes) -> WordedLibrary:
         tuple(symbols),
         None if builds is None else tuple(build.pin for build in builds),
     )
-    return WordedLibrary(public, load.library.op_of is not None, list(_lookups(outcome.plan)))
+    lookups = list(_lookups(outcome.plan)) if with_lookups else []
+    return WordedLibrary(public, load.library.op_of is not None, lookups)
 
 
 def _shown(library: Loaded, load: Load, trial: Trial) -> str:
@@ -113,9 +127,9 @@ def _shown(library: Loaded, load: Load, trial: Trial) -> str:
 
 def _lookups(plan: LoadPlan) -> Iterator[str]:
     """How each needed library was found, or everywhere that the loader looked."""
-    direct = plan.scope[0].needs if plan.scope else []
+    direct, added = plan.scope[0].needs if plan.scope else [], set(plan.added)
     for library in dict.fromkeys((*direct, *plan.added[1:])):
-        how = library.how if library in plan.added else "already loaded"
+        how = library.how if library in added else "already loaded"
         yield f"{library.name} => {library.path} ({how})"
     for name, _, search in plan.not_found:
         yield f"{name} => not found"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from abicheck_ops.report.contrast import first_difference, shortened
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import Style
 from abicheck_ops.report.worded import WordedFinding, WordedFix
@@ -11,6 +12,7 @@ from abicheck_ops.report.wording.parts import MOST_FILES, Difference
 from abicheck_ops.symbols.demangle import demangle
 
 _LONGEST_NAME = 400
+_READABLE = 160  # characters, past which a reader cannot spot where two names differ
 
 
 def finding_lines(worded: WordedFinding, style: Style) -> Iterator[str]:
@@ -26,6 +28,8 @@ def finding_lines(worded: WordedFinding, style: Style) -> Iterator[str]:
     yield from (f"  {plain(line)}" for line in wording.files[:shown])
     if wording.files[shown:]:
         yield f"  and {len(wording.files) - shown} more (-v lists all)"
+    if wording.consequence:
+        yield f"  {plain(wording.consequence)}"
     if finding.severity == "note" and not style.verbose:
         return
     yield from (f"  {plain(sentence)}" for sentence in wording.explanation)
@@ -46,12 +50,20 @@ def fix_lines(fixes: Iterable[WordedFix], style: Style) -> Iterator[str]:
 
 
 def _difference_lines(difference: Difference, style: Style) -> Iterator[str]:
-    wants, has = (clipped(plain(demangle(name or "")), style) for name in difference)
+    wants, has = (plain(demangle(name or "")) for name in difference)
+    is_long = bool(has) and max(len(wants), len(has)) > _READABLE
+    differs = first_difference(wants, has) if is_long else None
+    if is_long and not style.verbose:
+        wants, has = shortened(wants, has)
+    wants, has = clipped(wants, style), clipped(has, style)
     if has:
         wants, has = style.contrast(wants, has)
     yield f"    wants  {wants}"
     if has:
         yield f"    has    {has}"
+    if differs:
+        wanted, present = (part or "nothing" for part in differs)
+        yield f"    first difference: {wanted}, where the host has {present}"
 
 
 def clipped(name: str, style: Style) -> str:

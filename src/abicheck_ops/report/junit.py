@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.findings import finding_lines
+from abicheck_ops.report.matrix import host_name
 from abicheck_ops.report.style import Style
 from abicheck_ops.report.worded import WordedCheck, WordedFinding, WordedReport
 from abicheck_ops.result import FailOn, fails_gate
@@ -15,7 +16,9 @@ from abicheck_ops.result import FailOn, fails_gate
 def render_junit(report: WordedReport, fail_on: FailOn) -> str:
     root = ElementTree.Element("testsuites", name="abicheck")
     for check in report.checks:
-        name = plain(f"{check.input} against {check.host}" if check.host else check.input)
+        name = plain(
+            f"{check.input} against {host_name(check, report)}" if check.host else check.input
+        )
         suite = ElementTree.SubElement(root, "testsuite", name=name)
         for package, findings in _cases(check).items():
             _add_case(suite, name, package, findings, fail_on)
@@ -25,7 +28,8 @@ def render_junit(report: WordedReport, fail_on: FailOn) -> str:
             case = ElementTree.SubElement(
                 suite, "testcase", classname="abicheck", name=plain(error.path)
             )
-            ElementTree.SubElement(case, "error", message=plain(error.message))
+            text = plain(f"{error.path}: {error.message}")  # GitLab shows only the text.
+            ElementTree.SubElement(case, "error", message=plain(error.message)).text = text
     for element in (*root, root):
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
@@ -40,7 +44,8 @@ def _cases(check: WordedCheck) -> dict[str, list[WordedFinding]]:
     cases: dict[str, list[WordedFinding]] = {name: [] for name in names.values()}
     for worded in check.findings:
         finding = worded.public
-        about = [names[path] for path in finding.libraries] or [str(finding.package or check.input)]
+        about = [names[path] for path in finding.libraries if path in names]
+        about = about or [str(finding.package or check.input)]
         for name in dict.fromkeys(about):
             cases.setdefault(name, []).append(worded)
     return cases or {"no op library": []}

@@ -21,7 +21,7 @@ class Merged(NamedTuple):
     """One finding that stands for its like on other hosts."""
 
     finding: WordedFinding
-    also_on: str = ""
+    remarks: Sequence[str] = ()  # lines that say which hosts it is about
 
     @property
     def counts(self) -> bool:
@@ -55,20 +55,31 @@ def summary(report: WordedReport, parts: Sequence[Section]) -> str:
     elif "error" not in counted and "warning" not in counted:
         tallies.insert(0, "no errors")
 
-    judged = [check for check in report.checks if not check.lacks_host]
+    judged = [check for check in report.checks if check.is_judged]
     libraries = {library.path: is_op for check in judged for library, is_op, _ in check.libraries}
     ops = sum(libraries.values())
-    hosts = list(dict.fromkeys(str(check.host) for check in judged if check.host))
+    hosts = list(dict.fromkeys(host_name(check, report) for check in judged if check.host))
     against = count(len(hosts), "host") if len(hosts) > 2 else series(hosts)
     if not libraries:
-        checked = "" if report.errors else "no op library found"
+        is_empty = not report.errors and len(judged) == len(report.checks)
+        searched = series(folder for check in judged for folder in check.searched)
+        checked = "no op library found" if is_empty else ""
         checked += f" beside {against}" if checked and hosts else ""
+        checked += f"; looked in {searched}" if checked and searched else ""
     else:
         checked = count(ops, "op library") if ops else "no op library found;"
         if others := len(libraries) - ops:
             checked += f"{' and' if ops else ''} {count(others, 'other library')}"
         checked += f" checked against {against}" if hosts else " checked"
     return "; ".join(filter(None, (", ".join(tallies), checked)))
+
+
+def host_name(check: WordedCheck, report: WordedReport) -> str:
+    """With its location, if another host of the report has the same name and version."""
+    name = str(check.host)
+    if name not in report.ambiguous_hosts:
+        return name
+    return f"{name} ({check.host_location or 'catalog'})"
 
 
 def _section(label: str, checks: list[WordedCheck], report: WordedReport) -> Section:
@@ -83,7 +94,13 @@ def _hosts_of(checks: Sequence[WordedCheck], report: WordedReport) -> list[str]:
     """Neighbours in the catalog become ranges."""
     hosts = [check.host for check in checks if check.host]
     releases = {(host.name, host.version) for host in hosts if host.source == "catalog"}
-    others = [f"{host} ({host.source})" for host in hosts if host.source != "catalog"]
+    others = [
+        name
+        if (name := host_name(check, report)) != str(check.host)
+        else f"{name} ({check.host.source})"
+        for check in checks
+        if check.host and check.host.source != "catalog"
+    ]
     return release_ranges(releases, report.catalogued) + others
 
 
@@ -118,6 +135,17 @@ def _merged(checks: list[WordedCheck], report: WordedReport) -> Iterator[Merged]
             groups.setdefault(key, []).append((worded, check))
     for _, group in sorted(groups.items(), key=lambda item: item[0][0]):
         last, shown = group[-1]
-        others = [check for _, check in group if check is not shown]
         yield from (Merged(worded) for worded, check in group[:-1] if check is shown)
-        yield Merged(last, "; ".join(_hosts_of(others, report)))
+        alike: dict[tuple[str, ...], list[WordedCheck]] = {}
+        for worded, check in group:
+            if check is not shown:
+                alike.setdefault(tuple(worded.wording.files), []).append(check)
+        remarks = []
+        if shown.host and str(shown.host) in report.ambiguous_hosts:
+            remarks.append(f"on {host_name(shown, report)}")
+        if same := alike.pop(tuple(last.wording.files), None):
+            remarks.append(f"likewise on {'; '.join(_hosts_of(same, report))}")
+        if unlike := [check for checks in alike.values() for check in checks]:
+            hosts = "; ".join(_hosts_of(unlike, report))
+            remarks.append(f"the same cause, in other libraries or symbols, on {hosts}")
+        yield Merged(last, remarks)

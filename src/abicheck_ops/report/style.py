@@ -8,8 +8,13 @@ from typing import NamedTuple, TextIO
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "ok": "1;32", "bold": "1"}
 
 
-def wants_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+def is_terminal(stream: TextIO | None) -> bool:
+    """A standard stream that was closed before the program started is None."""
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def wants_colour(stream: TextIO | None) -> bool:
+    return is_terminal(stream) and not os.environ.get("NO_COLOR")
 
 
 class Style(NamedTuple):

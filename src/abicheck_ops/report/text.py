@@ -23,8 +23,7 @@ def render_text(report: WordedReport, style: Style) -> str:
 
 def merged_lines(merged: Merged, style: Style) -> list[str]:
     lines = list(finding_lines(merged.finding, style))
-    if merged.also_on:
-        lines.insert(1, f"  likewise on {plain(merged.also_on)}")
+    lines[1:1] = (f"  {plain(remark)}" for remark in merged.remarks)
     return lines
 
 
@@ -59,7 +58,14 @@ def _verdicts(check: WordedCheck, style: Style) -> Iterator[str]:
     if host := check.host:
         abi = {True: "new string ABI", False: "old string ABI", None: None}[host.cxx11_abi]
         abseil = host.abseil and f"abseil {host.abseil}"
-        facts = (host.source, host.accelerator, f"C++{host.cxx_standard}", abi, abseil)
+        facts = (
+            host.source,
+            check.host_location,
+            host.accelerator,
+            f"C++{host.cxx_standard}",
+            abi,
+            abseil,
+        )
         yield plain(f"host: {host} ({', '.join(filter(None, facts))})")
     for library, _, lookups in check.libraries:
         verdict = style.paint(_VERDICT_ROLES[library.verdict], f"{library.verdict:7}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from abicheck_ops import result
@@ -29,7 +29,7 @@ class WordedFinding(NamedTuple):
 class WordedLibrary(NamedTuple):
     public: result.Library
     is_op: bool
-    lookups: Sequence[str] = ()  # how each library that it needs was found
+    lookups: Sequence[str] = ()  # how each library that it needs was found; only for `-v`
 
 
 class WordedCheck(NamedTuple):
@@ -37,22 +37,33 @@ class WordedCheck(NamedTuple):
     host: result.Host | None
     libraries: Sequence[WordedLibrary]
     findings: Sequence[WordedFinding]
+    host_location: str | None = None
+    searched: tuple[str, ...] = ()
+    is_judged: bool = True  # False if its libraries could not be tried
 
     @property
     def public(self) -> result.Check:
         libraries = tuple(library.public for library in self.libraries)
         findings = tuple(finding.public for finding in self.findings)
-        return result.Check(self.input, self.host, libraries, findings)
+        return result.Check(
+            self.input, self.host, libraries, findings, self.host_location, self.searched
+        )
+
+    def has_code(self, code: str) -> bool:
+        return any(finding.public.code == code for finding in self.findings)
 
     @property
     def lacks_host(self) -> bool:
-        return any(finding.public.code == "no-host" for finding in self.findings)
+        return any(
+            (f.public.code, f.public.severity) == ("no-host", "error") for f in self.findings
+        )
 
 
 class WordedReport(NamedTuple):
     errors: Sequence[result.Error]
     checks: Sequence[WordedCheck]
     catalogued: Sequence[tuple[str, str]] = ()  # all releases in order, if any host is one
+    ambiguous_hosts: Collection[str] = ()  # the names and versions that several hosts share
 
     @property
     def public(self) -> result.Report:

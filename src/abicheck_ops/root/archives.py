@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import stat
 import struct
@@ -40,6 +42,8 @@ def open_zip(root: Root, path: str, kind: str) -> zipfile.ZipFile:
     try:
         archive = zipfile.ZipFile(root.locate(path))
     except ZIP_ERRORS as error:
+        if isinstance(error, OSError) and error.errno == errno.EMFILE:
+            raise InputError(path, error) from error
         state = "truncated or damaged" if start.startswith(b"PK") else "not a zip file"
         raise InputError(path, f"it cannot be opened as a {kind}: it is {state}") from error
     # zipfile puts no limit on how far one read of bzip2 or LZMA data expands.
@@ -68,3 +72,12 @@ def extract(
                 file.write(chunk)
             advance(len(chunk))
         file.truncate()
+
+
+def remove_unpacked(folder: str) -> None:
+    """Unlike shutil.rmtree, it holds one descriptor however deep the tree, which has no links."""
+    for parent, _, names in os.walk(folder, topdown=False):
+        with contextlib.suppress(OSError):
+            for name in names:
+                os.unlink(os.path.join(parent, name))
+            os.rmdir(parent)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 
 from abicheck_ops.errors import InputError
 
@@ -17,9 +18,22 @@ def write_atomically(path: str, contents: bytes) -> None:
             file.write(contents)
             file.flush()
             os.fsync(file.fileno())
+            if os.path.exists(path):
+                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
         os.replace(partial, path)
     except OSError as error:
         raise InputError(path, f"cannot be written: {error.strerror}") from error
     finally:
         with contextlib.suppress(OSError):
             os.unlink(partial)
+
+
+def write_report(path: str, contents: bytes) -> None:
+    """Atomically where that can be done: not to a pipe or device, or in a read-only folder."""
+    real = os.path.realpath(path)
+    is_replaceable = os.path.isfile(real) and not path.startswith(("/dev/", "/proc/"))
+    if os.access(os.path.dirname(real), os.W_OK) and (is_replaceable or not os.path.exists(path)):
+        write_atomically(real if os.path.islink(path) else path, contents)
+    else:
+        with open(path, "wb") as file:
+            file.write(contents)

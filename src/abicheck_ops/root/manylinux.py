@@ -1,8 +1,12 @@
-"""The libraries that a manylinux tag promises will be on any machine that installs the wheel."""
+"""The libraries and symbol versions that a manylinux tag promises on any machine that it fits."""
 
 from __future__ import annotations
 
+import json
 import re
+from functools import cache
+
+from abicheck_ops.root.data import DATA
 
 # glibc and the compiler's runtime, which every tag promises.
 _RUNTIME = {
@@ -37,6 +41,7 @@ _FIRST_PROMISED = {
     "libmvec.so.1": (2, 24),
 }
 OLDEST_TAG = (2, 5)
+MANYLINUX_2014 = (2, 17)
 
 
 def is_runtime(soname: str) -> bool:
@@ -46,3 +51,31 @@ def is_runtime(soname: str) -> bool:
 def is_promised(soname: str, glibc: tuple[int, int]) -> bool:
     """Whether the manylinux tag for this glibc promises the library."""
     return is_runtime(soname) or (soname in _FIRST_PROMISED and _FIRST_PROMISED[soname] <= glibc)
+
+
+def allows_version(version: str, glibc: tuple[int, int], processor: str) -> bool:
+    """Whether the tag for this glibc allows a symbol version, such as GLIBCXX_3.4.21."""
+    family, number = _split(version)
+    if family == "GLIBC" and number:
+        return number[:2] <= glibc
+    ceilings = version_ceilings(glibc, processor)
+    limits = [limit for name, limit in map(_split, ceilings) if name == family and limit]
+    return not limits or version in ceilings or bool(number and number <= limits[0])
+
+
+@cache
+def version_ceilings(glibc: tuple[int, int], processor: str) -> list[str]:
+    """The newest version of each family, by the last policy that is no newer than the tag."""
+    with open(f"{DATA}/manylinux.json", encoding="utf-8") as file:
+        tags = json.load(file)["tags"]
+    known = [tag for tag in tags if processor in tags[tag] and _numbers(tag) <= glibc]
+    return str(tags[max(known, key=_numbers)][processor]).split() if known else []
+
+
+def _split(version: str) -> tuple[str, tuple[int, ...]]:
+    family, _, rest = version.partition("_")
+    return family, _numbers(rest)
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split("."))) if re.fullmatch(r"\d{1,9}(\.\d{1,9})*", text) else ()

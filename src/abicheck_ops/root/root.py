@@ -7,6 +7,7 @@ would see them. A Root that is mounted elsewhere overrides `locate` and `real_pa
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import stat
@@ -14,6 +15,7 @@ from collections.abc import Mapping, Sequence
 from typing import BinaryIO, Union
 
 from abicheck_ops import _core
+from abicheck_ops.errors import InputError
 from abicheck_ops.root.ld_config import LoaderConfig
 from abicheck_ops.root.manylinux import is_runtime
 
@@ -58,6 +60,20 @@ class Root:
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(self.locate(path))
 
+    def is_barred(self, path: str) -> bool:
+        """Whether a folder on the way to it may not be entered."""
+        try:
+            self.status(path)
+        except (OSError, ValueError) as error:
+            return isinstance(error, PermissionError)
+        return False
+
+    def is_same_file(self, first: str, second: str) -> bool:
+        try:
+            return os.path.samestat(self.status(first), self.status(second))
+        except (OSError, ValueError):
+            return False
+
     def is_link(self, path: str) -> bool:
         return os.path.islink(self.locate(path))
 
@@ -79,7 +95,8 @@ class Root:
         """The sorted names in a folder, or none if it cannot be listed."""
         try:
             return sorted(os.listdir(self.locate(path)))
-        except (OSError, ValueError):
+        except (OSError, ValueError) as error:
+            _raise_if_ours(path, error)
             return []
 
     def files_under(self, folder: str) -> list[str]:
@@ -111,7 +128,8 @@ class Root:
         try:
             with self.open(path) as file:
                 return file.read().decode("utf-8-sig", "surrogateescape")
-        except OSError:
+        except OSError as error:
+            _raise_if_ours(path, error)
             return ""
 
     def open_library(self, path: str) -> Opened:
@@ -132,7 +150,8 @@ class Root:
 
     @property
     def preloads(self) -> list[str]:
-        return self.variables.get("LD_PRELOAD", "").replace(":", " ").split()
+        listed = re.sub("#.*", "", self.read_text("/etc/ld.so.preload"))
+        return f"{self.variables.get('LD_PRELOAD', '')} {listed}".replace(":", " ").split()
 
     def glibc_for(self, architecture: int) -> tuple[int, int] | None:
         """The glibc that will load a library for this processor, if that is known."""
@@ -146,6 +165,10 @@ class Root:
         """Whether ld.so.cache and the default folders may supply this library."""
         return True
 
+    def tag_of(self, path: str) -> tuple[int, int] | None:
+        """The glibc of the manylinux tag that limits what this library may require, if any."""
+        return None
+
     def promises(self, soname: str, architecture: int) -> bool:
         """Whether the library counts as present even though no file is found.
 
@@ -153,6 +176,12 @@ class Root:
         """
         has_runtime = (self.glibc_for(architecture) or (0, 0)) > (0, 0)
         return not has_runtime and is_runtime(soname)
+
+
+def _raise_if_ours(path: str, error: Exception) -> None:
+    """A file must not pass as empty because this process ran out of descriptors or memory."""
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+        raise InputError(path, f"cannot be read: {error.strerror}") from error
 
 
 def relative_to(path: str, folder: str) -> str | None:

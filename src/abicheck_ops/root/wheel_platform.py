@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from abicheck_ops import _core
 from abicheck_ops.root import manylinux
+from abicheck_ops.root.architectures import architecture_name
 from abicheck_ops.root.root import Opened, Root
 
 _ABSENT = _core.Refusal(_core.RefusalKind.ABSENT, "No such file or directory")
@@ -16,17 +18,25 @@ _ABSENT = _core.Refusal(_core.RefusalKind.ABSENT, "No such file or directory")
 class WheelPlatform(Root):
     """A view of `base`, in which the wheel was unpacked.
 
-    The folders in `sites` count as one site-packages, so that an RPATH such as
-    `$ORIGIN/../torch/lib` reaches from the wheel into what is installed beside it.
+    The folders in `sites`, of which the wheel's own is first, count as one site-packages,
+    so that an RPATH such as `$ORIGIN/../torch/lib` reaches what is installed beside it.
+    `beside` gives the sites of the other wheels that have libraries in some folder.
     `glibc` is the version in a manylinux tag. Such a wheel sees only the libraries
     that its tag promises, whatever else the checking machine has.
     """
 
-    def __init__(self, base: Root, sites: Sequence[str], glibc: tuple[int, int] | None) -> None:
+    def __init__(
+        self,
+        base: Root,
+        sites: Sequence[str],
+        glibc: tuple[int, int] | None,
+        beside: Callable[[str], Sequence[str]] = lambda folder: (),
+    ) -> None:
         super().__init__({} if glibc else base.variables)
         self.loader = base.loader
         self._base = base
-        self._sites = sites
+        self._sites = list(sites)
+        self._beside = beside
         self._tag_glibc = glibc
 
     def locate(self, path: str) -> str:
@@ -39,6 +49,14 @@ class WheelPlatform(Root):
         is_visible = self.may_supply(os.path.basename(path)) or self._from_site(path)
         return self._base.open_library(path) if is_visible else _ABSENT
 
+    @property
+    def preloads(self) -> list[str]:
+        return [] if self._tag_glibc else self._base.preloads
+
+    def tag_of(self, path: str) -> tuple[int, int] | None:
+        is_wheels = self._sites and os.path.normpath(path).startswith(_prefix_of(self._sites[0]))
+        return self._tag_glibc if is_wheels else None
+
     def glibc_for(self, architecture: int) -> tuple[int, int] | None:
         return None
 
@@ -47,15 +65,28 @@ class WheelPlatform(Root):
         if relative is None:
             is_visible = entry in self.loader.default_folders or not self._tag_glibc
             return super().search_folders(entry) if is_visible else ()
+        others = self._beside(relative)
+        self._sites[1:1] = [site for site in others if site not in self._sites]
         merged = (os.path.normpath(f"{site}/{relative}") for site in self._sites)
         return [subfolder for folder in merged for subfolder in self.loader.with_subfolders(folder)]
 
     def may_supply(self, soname: str) -> bool:
         if not self._tag_glibc:
             return True
-        # Of the promised libraries, only the C and C++ runtime is read from this machine.
-        # Every machine has it, and an op can need a symbol version that it lacks.
-        return manylinux.is_runtime(soname) and self.loader.glibc >= self._tag_glibc
+        # An import with no version can be resolved only by a real library. So the C and C++
+        # runtime is read from this machine, if it has all that the tag promises.
+        return manylinux.is_runtime(soname) and self._has_promised_runtime
+
+    @cached_property
+    def _has_promised_runtime(self) -> bool:
+        glibc, processor = self._tag_glibc or (0, 0), architecture_name(self.loader.architecture)
+        promised = manylinux.version_ceilings(glibc, processor)
+        opened = map(self._base.open_library, self.loader.cached_paths("libstdc++.so.6"))
+        defined = {
+            v for copy in opened if isinstance(copy, _core.Module) for v in copy.defined_versions
+        }
+        newest = [version for version in promised if version.startswith("GLIBCXX_")]
+        return self.loader.glibc >= glibc and defined.issuperset(newest)
 
     def promises(self, soname: str, architecture: int) -> bool:
         if not self._tag_glibc:
@@ -66,9 +97,13 @@ class WheelPlatform(Root):
         """The path relative to one of the site folders, if it lies in that folder's prefix."""
         path = os.path.normpath(path) + "/"
         for site in self._sites:
-            prefix = re.sub(r"/lib(64)?/python[^/]*/[^/]+$", "", site)
+            prefix = _prefix_of(site)
             if path.startswith(f"{site}/"):
                 return os.path.relpath(path, site)
             if prefix not in ("", "/usr", "/usr/local") and path.startswith(f"{prefix}/"):
                 return os.path.relpath(path, site)
         return None
+
+
+def _prefix_of(site: str) -> str:
+    return re.sub(r"/lib(64)?/python[^/]*/[^/]+$", "", site)

@@ -6,11 +6,21 @@ import re
 
 from abicheck_ops.loader.outcome import Outcome, Unresolved
 
+_ROCM_LIBRARY = (
+    r"lib(amdhip|hip|rccl|MIOpen|roc(blas|fft|m|prof|rand|solver|sparse|tracer|tx)|\w+_hip)"
+)
 _DRIVER_LIBRARY = re.compile(r"lib(cuda\.so|nvidia-|nvcuvid\.so|nvoptix\.so)")
 _DRIVER_SYMBOL = re.compile(r"cu[A-Z]|nvml|cuvid|NvEnc")
 _RUNTIME_SYMBOL = re.compile(r"(__)?(cuda|hip)[A-Z]")
-_GPU_LIBRARY = re.compile(r"lib(cu|nv|nccl|amdhip|hip|roc|rccl)|lib\w+_(cuda|hip)")
-_ROCM = re.compile(r"^(__)?hip[A-Z]|3hip|^lib(amdhip|hip|roc|rccl|\w+_hip)")
+_GPU_LIBRARY = re.compile(
+    r"lib(cu(da|blas|dnn|dss|fft|file|inj|pti|rand|solver|sparse|tensor)|npp|nccl"
+    r"|nv(idia-|cuvid|optix|rtc|JitLink|ToolsExt|jpeg|shmem|infer|perf|vm|comp|fatbin|blas))"
+    rf"|lib\w+_cuda|{_ROCM_LIBRARY}"
+)
+_CUDA_RUNTIME = re.compile(
+    r"lib(?:cudart|cublas(?:Lt)?|nvrtc|cupti|nvJitLink)(?:[-.]\w{8})?\.so\.(\d+)"
+)
+_ROCM = re.compile(rf"^(__)?hip[A-Z]|3hip|^{_ROCM_LIBRARY}")
 _GPU_SYMBOL = re.compile(r"9GpuDevice|4cuda|3hip|15stream_executor3gpu|CUDA|_cuda")
 
 
@@ -40,7 +50,13 @@ def is_runtime_symbol(name: str) -> bool:
 
 
 def is_gpu_library(name: str) -> bool:
-    return bool(_GPU_LIBRARY.match(name)) and not name.startswith(("libcurl", "libcups"))
+    return bool(_GPU_LIBRARY.match(name))
+
+
+def cuda_version_of(library: str) -> str | None:
+    """The major version of CUDA, for those of its libraries whose soname has it."""
+    match = _CUDA_RUNTIME.match(library)
+    return match[1] if match else None
 
 
 def is_gpu_symbol(name: str) -> bool:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.errors import InputError
+from abicheck_ops.errors import InputError, collecting
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.inputs.distributions import normalise
+from abicheck_ops.inputs.paths import is_wheel_name
+from abicheck_ops.packages.claim import minor_of
 from abicheck_ops.phrases import series, suggest
 from abicheck_ops.trials.session import Session
 
@@ -26,6 +28,7 @@ class NamedBuilds(NamedTuple):
     builds: Sequence[Build]
     declared: bool  # whether one of them was `declared`
     errors: Sequence[InputError]
+    ranges: Sequence[tuple[Framework, Declared]] = ()  # those that name catalogued releases
 
     @property
     def were_asked_for(self) -> bool:
@@ -34,13 +37,12 @@ class NamedBuilds(NamedTuple):
 
 def named_builds(options: Sequence[str], session: Session) -> NamedBuilds:
     builds: list[Build] = []
-    errors = []
+    errors: list[InputError] = []
+    ranges: list[tuple[Framework, Declared]] = []
     for typed in dict.fromkeys(options):
-        try:
-            builds += [] if typed == DECLARED else _builds_named(typed, session)
-        except InputError as error:
-            errors.append(error)
-    return NamedBuilds(builds, DECLARED in options, errors)
+        with collecting(errors, typed):
+            builds += [] if typed == DECLARED else _builds_named(typed, session, ranges)
+    return NamedBuilds(builds, DECLARED in options, errors, ranges)
 
 
 def one_build(typed: str | None, session: Session) -> Build:
@@ -52,7 +54,7 @@ def one_build(typed: str | None, session: Session) -> Build:
     elif typed == DECLARED:
         raise InputError(typed, "only `check` has a package to ask; name a release or a folder")
     else:
-        builds = _builds_named(typed, session)
+        builds = _builds_named(typed, session, [])
     if len({build.framework for build in builds}) > 1:
         folders = series((build.folder or typed for build in builds), last="or")
         raise InputError(typed, f"it holds several frameworks; name one as the host: {folders}")
@@ -72,32 +74,60 @@ def catalogued_builds(
     ]
 
 
-def not_catalogued(what: str, framework: Framework, catalog: Catalog) -> str:
+def not_catalogued(what: str, wanted: Declared, framework: Framework, catalog: Catalog) -> str:
     why = f"there is no catalog of {framework.title} yet"
     if catalog.covers(framework):
         held = catalog.describe(catalog.releases(framework).builds)
         why = f"the catalog holds {held} for x86-64"
+        if nearest := _nearest(wanted, catalog.releases(framework).builds):
+            why = f"the nearest {'are' if nearest[1:] else 'is'} {series(nearest)}, and {why}"
     return (
         f"{what} is not catalogued: {why}. Give --against its wheel or folder, "
         "or a file from `abicheck snapshot`"
     )
 
 
-def _builds_named(typed: str, session: Session) -> Sequence[Build]:
+def _nearest(wanted: Declared, builds: Sequence[Build]) -> list[str]:
+    """The releases of the minor that a requirement names or, failing that, the ones beside it."""
+    minors = [minor_of(bound.version) for bound in wanted.versions]
+    named = [build for build in builds if build.name == wanted.name]
+    if not named or len(minors) != 1 or minors[0] is None:
+        return []
+    major, minor = map(int, minors[0].split("."))
+
+    def distance(build: Build) -> tuple[int, int]:
+        numbers = [int(number) for number in build.version.split(".")[:2]]
+        return abs(numbers[0] - major), abs(numbers[1] - minor)
+
+    least = min(map(distance, named))
+    return [build.pin for build in named if distance(build) == least]
+
+
+def _builds_named(
+    typed: str, session: Session, ranges: list[tuple[Framework, Declared]]
+) -> Sequence[Build]:
+    """If it is a range of releases, that is added to `ranges`."""
     root = session.root
     if root.is_folder(typed):
         folder = root.absolute(typed)
         builds = session.builds.in_environment(session.environments.at(folder))
         in_that_folder = [build for build in builds if build.folder == folder]
         return _at_least_one(in_that_folder or builds, typed, session)
-    if root.exists(typed) and typed.endswith(".whl"):
+    if root.exists(typed) and is_wheel_name(typed):
         environment = session.inputs.read_wheel(typed).environment
-        return _at_least_one(session.builds.in_environment(environment), typed, session)
+        builds = session.builds.in_environment(environment)
+        return _read_from(typed, _at_least_one(builds, typed, session))
     if root.exists(typed):
         from abicheck_ops.builds.snapshot import Snapshot  # With zipfile, 5 ms.
 
-        return Snapshot(root, typed, session.frameworks).builds
-    return _releases(typed, session)
+        return _read_from(typed, Snapshot(root, typed, session.frameworks).builds)
+    return _releases(typed, session, ranges)
+
+
+def _read_from(path: str, builds: Sequence[Build]) -> Sequence[Build]:
+    for build in builds:
+        build.location = path
+    return builds
 
 
 def _at_least_one(builds: Sequence[Build], typed: str, session: Session) -> Sequence[Build]:
@@ -107,7 +137,9 @@ def _at_least_one(builds: Sequence[Build], typed: str, session: Session) -> Sequ
     return builds
 
 
-def _releases(typed: str, session: Session) -> Sequence[Build]:
+def _releases(
+    typed: str, session: Session, ranges: list[tuple[Framework, Declared]]
+) -> Sequence[Build]:
     # packaging's parser of requirements takes 10 ms to import.
     from packaging.requirements import InvalidRequirement, Requirement
 
@@ -123,9 +155,11 @@ def _releases(typed: str, session: Session) -> Sequence[Build]:
     name = normalise(requirement.name)
     for framework in session.frameworks:
         if framework.distributions.fullmatch(name):
-            builds = catalogued_builds([Declared(name, requirement.specifier)], framework, catalog)
+            wanted = Declared(name, requirement.specifier)
+            builds = catalogued_builds([wanted], framework, catalog)
             if not builds:
-                raise InputError(typed, not_catalogued("that release", framework, catalog))
+                raise InputError(typed, not_catalogued("that release", wanted, framework, catalog))
+            ranges.append((framework, wanted))
             return builds
     names = {DECLARED, *(build.name for build in catalog.builds)}
     hint = f"; {forms}" if re.search(r"\d", name) else suggest(name, names)

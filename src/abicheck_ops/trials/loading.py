@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from abicheck_ops import _core
 from abicheck_ops.builds.build import Build, Imported
-from abicheck_ops.loader.outcome import Outcome, judge
-from abicheck_ops.loader.process import LOADED_FIRST, Refused, Supplied
-from abicheck_ops.loader.search import accept
+from abicheck_ops.loader.outcome import judge
+from abicheck_ops.loader.process import Process, Refused
+from abicheck_ops.loader.reuse import plan_all
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.root.root import Root
-from abicheck_ops.trials.severity import mark_breaking
+from abicheck_ops.trials.loaded_first import LoadedFirst
+from abicheck_ops.trials.severity import weigh_failures
 from abicheck_ops.trials.trial import Load, Trial
 
 
@@ -25,23 +24,45 @@ def run_trials(
     """`root` is where the loader looks for what the packages' libraries need."""
     imported = build.imported(root)
     process = imported.process
+    helpers = {package: LoadedFirst(package, build, root) for package in selection}
     plans = [
-        process.plan(
-            library.opened,
-            opened_as(library, package.root),
+        plan
+        for package, members in selection.items()
+        for plan in plan_all(
+            process,
+            [(library.opened, opened_as(library, package.root)) for library in members],
             root,
-            partial(_shipped_library, package, root, build.architecture),
+            helpers[package].supply,
         )
-        for package, libraries in selection.items()
-        for library in libraries
     ]
-    libraries = [library for members in selection.values() for library in members]
-    outcomes = judge(process, plans, root)
-    loads = map(Load, libraries, outcomes, _compare_vtables(libraries, outcomes, build, imported))
+    outcomes = iter(judge(process, plans, root))
+    loads = [
+        load
+        for package, members in selection.items()
+        for load in _with_global_libraries(
+            list(map(Load, members, outcomes)), helpers[package], process, root
+        )
+    ]
+    compared = iter(_compare_vtables(loads, build, imported))
     return [
-        mark_breaking(Trial(package, build, imported, list(islice(loads, len(members)))))
+        weigh_failures(Trial(package, build, imported, list(islice(compared, len(members)))))
         for package, members in selection.items()
     ]
+
+
+def _with_global_libraries(
+    loads: list[Load], helper: LoadedFirst, process: Process, root: Root
+) -> Iterator[Load]:
+    """Tries a library again if it lacks only what its package puts in the global scope."""
+    working = [load.library for load in loads if not load.fails]
+    for load in loads:
+        if first := helper.globally_for(load.outcome, working):
+            path = load.outcome.plan.scope[0].path
+            planner = process.begin(load.library.opened, path, root, helper.supply, first)
+            retried = Load(load.library, judge(process, [planner.finish()], root)[0])
+            yield load if retried.fails else retried
+        else:
+            yield load
 
 
 def opened_as(library: PackageLibrary, root: Root) -> str:
@@ -51,41 +72,14 @@ def opened_as(library: PackageLibrary, root: Root) -> str:
     return root.real_path(library.file.path) if resolves else library.file.path
 
 
-def _shipped_library(
-    package: OpPackage, root: Root, architecture: int, name: str
-) -> Supplied | None:
-    """A needed library that the loader's search misses, but that the package ships.
-
-    Packages open such a library from Python first, so that the loader knows its soname.
-    """
-    files = package.shipped_libraries
-    # Wheels hold no symlinks, so libfoo.so.1 may be there as libfoo.so.1.2 or libfoo.so.
-    similar = (
-        path
-        for file, path in files.items()
-        if file.startswith(f"{name}.") or name.startswith(f"{file}.")
-    )
-    for path in filter(None, (files.get(name), *similar)):
-        opened = accept(root.open_library(path), architecture)
-        if isinstance(opened, _core.Module) and name in (os.path.basename(path), opened.soname):
-            return Supplied(opened, path, LOADED_FIRST)
-    return None
-
-
-def _compare_vtables(
-    libraries: Sequence[PackageLibrary],
-    outcomes: Sequence[Outcome],
-    build: Build,
-    imported: Imported,
-) -> list[Sequence[_core.VtableMismatch]]:
-    """For each op library that loads. Damage met on the way is added to its outcome."""
-    results: list[Sequence[_core.VtableMismatch]] = [() for _ in libraries]
+def _compare_vtables(loads: list[Load], build: Build, imported: Imported) -> list[Load]:
+    """Adds the mismatches of each op library that loads, or the damage met on the way."""
     loading = {
-        place: (library.opened, outcome.scope)
-        for place, (library, outcome) in enumerate(zip(libraries, outcomes))
-        if library.op_of
-        and isinstance(library.opened, _core.ElfModule)
-        and outcome.verdict != "fails"
+        place: (load.library.opened, load.outcome.scope)
+        for place, load in enumerate(loads)
+        if load.library.op_of
+        and isinstance(load.library.opened, _core.ElfModule)
+        and not load.fails
     }
     found = _core.vtable_mismatches(
         list(loading.values()), build.own_modules(imported), build.framework.namespaces
@@ -93,7 +87,7 @@ def _compare_vtables(
     for place, mismatches in zip(loading, found):
         if isinstance(mismatches, str):
             refusal = _core.Refusal(_core.RefusalKind.DAMAGED, mismatches)
-            outcomes[place].refused.append(Refused(libraries[place].file.path, refusal))
+            loads[place].outcome.refused.append(Refused(loads[place].library.file.path, refusal))
         else:
-            results[place] = mismatches
-    return results
+            loads[place] = loads[place]._replace(mismatches=mismatches)
+    return loads

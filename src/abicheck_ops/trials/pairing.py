@@ -9,8 +9,9 @@ sources that has any:
 4. For a wheel, a framework wheel given in the same run.
 5. The active environment, unless a wheel declares releases that are not catalogued.
 
-Any other library follows the op libraries of its package, or else goes to the first
-framework that the input is checked against, or else to a plain Python process.
+Any other library follows the op libraries of its package, or else goes to a framework
+that its package requires, or to the first that the input is checked against, or else
+to a plain Python process.
 """
 
 from __future__ import annotations
@@ -22,9 +23,9 @@ from abicheck_ops.builds.interpreter import plain_python
 from abicheck_ops.errors import InputError
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.inputs.input import Input
+from abicheck_ops.inputs.neighbours import Neighbours
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.root.architectures import architecture_name
 from abicheck_ops.trials.against import NamedBuilds, catalogued_builds, not_catalogued
 from abicheck_ops.trials.session import Session
 
@@ -32,26 +33,29 @@ Selection = dict[OpPackage, list[PackageLibrary]]  # some packages, and some lib
 
 
 class Pairing:
-    """`beside` are the wheels of the run that can be installed together with the input."""
-
     def __init__(
         self,
         source: Input,
         packages: Sequence[OpPackage],
         named: NamedBuilds,
-        beside: Sequence[Input],
+        neighbours: Neighbours,
         session: Session,
     ) -> None:
         self._input = source
         self._named = named
-        self._beside = beside
+        self._neighbours = neighbours
         self._session = session
-        self._around = session.builds.in_environment(source.environment)
+        self._installed = session.builds.in_environment(source.environment)
         self._plain_python = plain_python(source.environment, source.architecture)
 
         # A build is listed even if no library goes to it, so that the report can name it.
-        listed = named.builds if named.were_asked_for else self._around
-        self.work: dict[Build, Selection] = {build: {} for build in listed}
+        listed = named.builds if named.were_asked_for else self._installed
+        self.work: dict[Build, Selection] = {
+            build: {} for build in listed if self._can_judge(build)
+        }
+        self.uncatalogued: dict[Framework, Selection] = {}  # ops for a processor with no catalog
+        self.optional: dict[Framework, Selection] = {}  # ops for a framework that is not needed
+        self.ranges = list(named.ranges)  # the requirements that catalogued builds were chosen by
         self.hostless: dict[Framework, Selection] = {}  # op libraries with no build to go to
         self.errors: list[InputError] = []  # why a declared build could not be had
 
@@ -62,9 +66,13 @@ class Pairing:
             self.work[self._plain_python] = {}
 
     @property
-    def searched_nearby(self) -> bool:
-        """Whether `hostless` means that none was found, and not that a named one failed."""
-        return not self.errors and not self._named.errors
+    def lacks_named_build(self) -> bool:
+        """Whether a build was asked for and could not be had, which has its own error."""
+        return bool(self.errors or self._named.errors)
+
+    def _can_judge(self, build: Build) -> bool:
+        """A catalogued release stands for its wheel for one processor alone."""
+        return build.source != "catalog" or build.architecture == self._input.architecture
 
     def _assign_ops(self, packages: Sequence[OpPackage]) -> list[tuple[OpPackage, PackageLibrary]]:
         """Returns those that need no build, since their package ships its own framework."""
@@ -77,22 +85,51 @@ class Pairing:
         for framework, selection in by_framework.items():
             for package, ops in selection.items():
                 builds = self._builds_for(package, framework)
-                for build in builds:
+                if builds and not any(map(self._can_judge, builds)):
+                    self.uncatalogued.setdefault(framework, {})[package] = ops
+                for build in filter(self._can_judge, builds):
                     self.work.setdefault(build, {})[package] = list(ops)
                 for op in [] if builds else ops:
                     if package.ships_framework_for(op):
                         self_sufficient.append((package, op._replace(op_of=None)))
                     else:
                         _add(self.hostless.setdefault(framework, {}), package, op)
+        for framework, selection in list(self.hostless.items()):
+            for package in [p for p in selection if self._can_do_without(p, framework)]:
+                self.optional.setdefault(framework, {})[package] = selection.pop(package)
+            if not selection:
+                del self.hostless[framework]
         return self_sufficient
+
+    def _can_do_without(self, package: OpPackage, framework: Framework) -> bool:
+        """Whether a package has another job, and neither requires nor imports this framework."""
+        is_judged = any(package in selection for selection in self.work.values())
+        has_other_job = is_judged or (bool(package.companions) and not self._input.wheel)
+        if self.lacks_named_build or not has_other_job or package.claim(framework).is_required:
+            return False
+        ops = [op for op in package.libraries if op.op_of is framework]
+        reaches = (reach for op in ops for reach in package.usage.reaches(op.file.inside))
+        is_loaded = any(op.file.named for op in ops) or not all(r.is_guarded for r in reaches)
+        return not is_loaded and not package.usage.requires_module(framework.module)
 
     def _assign_others(self, others: Iterable[tuple[OpPackage, PackageLibrary]]) -> None:
         builds = list(self.work)
         for package, library in others:
-            preferences = (library.part_of, package.framework, *(b.framework for b in builds))
-            choices = (_of_framework(builds, framework) for framework in preferences)
-            for build in next(filter(None, choices), [self._plain_python]):
+            chosen = _of_framework(builds, library.part_of) or _of_framework(
+                builds, package.framework
+            )
+            for build in chosen or self._builds_for_plain(package, builds):
                 _add(self.work.setdefault(build, {}), package, library)
+
+    def _builds_for_plain(self, package: OpPackage, builds: list[Build]) -> list[Build]:
+        """For a package with no op, such as bitsandbytes, which relies on what torch has loaded."""
+        required = [f for f in self._session.frameworks if package.claim(f).is_required]
+        for framework in (*required, *(build.framework for build in builds)):
+            if chosen := _of_framework(builds, framework):
+                return chosen
+        may_look_further = not (self._input.wheel or self._named.were_asked_for)
+        active = map(self._in_active_environment, required if may_look_further else ())
+        return next(filter(None, active), [self._plain_python])
 
     def _builds_for(self, package: OpPackage, framework: Framework) -> list[Build]:
         named = _of_framework(self._named.builds, framework)
@@ -103,7 +140,7 @@ class Pairing:
             return _of_framework([*named, *declared], framework)
         if named or self._named.errors:
             return named
-        if around := _of_framework(self._around, framework):
+        if around := _of_framework(self._installed, framework):
             return around
         if self._input.wheel:
             is_catalogued = self._session.catalog.covers(framework)
@@ -120,18 +157,29 @@ class Pairing:
         """The catalogued builds that a package's own metadata admits."""
         declared = package.claim(framework).declared
         builds = catalogued_builds(declared, framework, self._session.catalog) if declared else []
-        return [build for build in builds if build.architecture == self._input.architecture]
+        self.ranges += [(framework, requirement) for requirement in declared] if builds else []
+        # No installer could pair a wheel with a release that has none for its Python.
+        pythons = set(self._input.pythons)
+        wheels_for = self._session.catalog.releases(framework).pythons if builds else None
+        return [
+            b for b in builds if wheels_for and (not pythons or pythons.intersection(wheels_for(b)))
+        ]
 
     def _report_undeclared(self, package: OpPackage, framework: Framework) -> None:
         cause = f"{package} declares no {framework.title}; name a host with --against"
         if declared := package.claim(framework).declared:
-            processor = architecture_name(self._input.architecture)
-            wanted = f"{package} asks for {declared[0]} on {processor}, which"
-            cause = not_catalogued(wanted, framework, self._session.catalog)
+            pythons = self._input.pythons
+            python = f" for Python {pythons[0]}" if len(pythons) == 1 else ""
+            wanted = f"{package} asks for {declared[0]}{python}, which"
+            cause = not_catalogued(wanted, declared[0], framework, self._session.catalog)
         self.errors.append(InputError(self._input.label, cause))
 
     def _in_wheels_beside(self, framework: Framework) -> list[Build]:
-        found = (self._session.builds.in_environment(wheel.environment) for wheel in self._beside)
+        holding = (
+            self._neighbours.with_libraries_in(top, self._input) for top in framework.folders
+        )
+        wheels = (wheel for group in holding for wheel in group)
+        found = (self._session.builds.in_environment(wheel.environment) for wheel in wheels)
         return _of_framework([build for builds in found for build in builds], framework)
 
     def _in_active_environment(self, framework: Framework) -> list[Build]:

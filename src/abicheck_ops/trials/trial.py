@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from abicheck_ops import _core
@@ -12,7 +13,7 @@ from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.packages.claim import NO_CLAIM, Claim
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.result import Verdict
+from abicheck_ops.result import Severity, Verdict
 
 
 class RealLoad(NamedTuple):
@@ -23,18 +24,49 @@ class RealLoad(NamedTuple):
     crashed: bool = False
 
 
+class Role(Enum):
+    """What a package does with a library, which says what is lost if it cannot load."""
+
+    IMPORT = auto()  # its import loads it, and fails
+    OPERATOR = auto()  # its import catches the failure, but goes on to use one of its operators
+    PLUGIN = auto()  # the framework's own import loads it
+    GUARDED = auto()  # its import catches the failure
+    LATER = auto()  # a module names it, but the import does not get there
+    UNKNOWN = auto()  # it has no Python to tell
+    GPU_DRIVER = auto()  # the library lacks only the driver
+    FRAMEWORK_EXTRA = auto()  # it is the framework's own, and the import does not load it
+    ALTERNATIVE = auto()  # another build of the library is used instead
+    DEPENDENCY = auto()  # it loads when another of the package's libraries needs it
+    LEFTOVER = auto()  # nothing names it
+
+
+class Impact(NamedTuple):
+    severity: Severity
+    role: Role
+    module: str = ""  # that imports or names the library
+    operator: str = ""
+
+
 class Load(NamedTuple):
     """What happens when one library is opened after the framework's import."""
 
     library: PackageLibrary
     outcome: Outcome
     mismatches: Sequence[_core.VtableMismatch] = ()  # it loads, but these can crash it
-    breaks_package: bool = False  # whether it fails in a way that the package's users will meet
+    impact: Impact | None = None  # of its failure; see severity.py
     real: RealLoad | None = None
 
     @property
     def fails(self) -> bool:
         return self.outcome.verdict == "fails"
+
+    @property
+    def severity(self) -> Severity:
+        return self.impact.severity if self.impact else "note"
+
+    @property
+    def breaks_package(self) -> bool:
+        return self.severity == "error"
 
 
 class Survey(NamedTuple):
@@ -83,7 +115,9 @@ class Trial(NamedTuple):
         return [
             load
             for load in (self.loads if self.is_for_another_release else ())
-            if not load.fails and any(name.startswith("_Z") for name in load.library.imports)
+            if not load.fails
+            and not load.impact
+            and any(name.startswith("_Z") for name in load.library.imports)
         ]
 
     @property

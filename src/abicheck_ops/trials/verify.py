@@ -16,25 +16,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abicheck_ops.errors import InputError
-from abicheck_ops.loader.process import LOADED_FIRST
+from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY
 from abicheck_ops.trials.loading import opened_as
 from abicheck_ops.trials.trial import Load, RealLoad, Trial
 
 _IMPORT_TIMEOUTS = 4  # A framework takes far longer to import than any op does to load.
 
 
-def verify(
-    trials: list[Trial], label: str, timeout: float, errors: list[InputError]
-) -> list[Trial]:
-    """Adds a real load to each library of one build's trials, or else an error to `errors`."""
-    try:
-        return _with_real_loads(trials, label, timeout)
-    except InputError as error:
-        errors.append(error)
-        return trials
-
-
-def _with_real_loads(trials: Sequence[Trial], label: str, timeout: float) -> list[Trial]:
+def verify(trials: Sequence[Trial], label: str, timeout: float) -> list[Trial]:
+    """Adds a real load to each library of one build's trials."""
     build = trials[0].build
     environment, module = build.environment, build.framework.module
     if environment is None or environment.interpreter is None:
@@ -49,7 +39,7 @@ def _with_real_loads(trials: Sequence[Trial], label: str, timeout: float) -> lis
     }
     results, output = _run_child(environment.interpreter, job, timeout, len(libraries))
     if len(results) < len(libraries):
-        cause = output.strip().rpartition("\n")[2][:300] or "it crashed or ran out of time"
+        cause = " ".join(output.split())[:600] or "it crashed or ran out of time"
         raise InputError(label, f"--verify could not import {module or 'ctypes'}: {cause}")
     real = iter(results)
     return [
@@ -58,10 +48,17 @@ def _with_real_loads(trials: Sequence[Trial], label: str, timeout: float) -> lis
     ]
 
 
-def _load_order(load: Load, trial: Trial) -> list[str]:
-    """What its package is taken to load first, deepest first, and then the library."""
-    first = [library.path for library in load.outcome.plan.added[1:] if library.how == LOADED_FIRST]
-    return [*reversed(first), opened_as(load.library, trial.package.root)]
+def _load_order(load: Load, trial: Trial) -> list[tuple[str, bool]]:
+    """What its package is taken to load first, deepest first, and then the library.
+
+    Each path comes with whether it is opened globally.
+    """
+    first = [
+        (library.path, library.how == LOADED_GLOBALLY)
+        for library in load.outcome.plan.added[1:]
+        if library.how in (LOADED_FIRST, LOADED_GLOBALLY)
+    ]
+    return [*reversed(first), (opened_as(load.library, trial.package.root), False)]
 
 
 def _run_child(
@@ -71,6 +68,7 @@ def _run_child(
         folder = Path(scratch)
         (folder / "job").write_text(json.dumps(job), encoding="ascii")
         (folder / "results").touch()
+        (folder / "raised").touch()
         # Python puts a script's folder on the import path, so it gets one of its own.
         script = shutil.copy(Path(__file__).with_name("verify_child.py"), folder)
         with (folder / "output").open("wb") as output:
@@ -92,5 +90,10 @@ def _run_child(
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
         lines = (folder / "results").read_text(encoding="ascii").splitlines()
-        text = (folder / "output").read_text(encoding="utf-8", errors="replace")
+        # What it raised or, if it died without raising, the last thing that it printed.
+        raised, printed = (
+            (folder / name).read_text(encoding="utf-8", errors="replace")
+            for name in ("raised", "output")
+        )
+        text = raised or printed.strip().rpartition("\n")[2]
     return [RealLoad(*json.loads(line)) for line in lines], text

@@ -12,20 +12,20 @@ import signal
 import sys
 
 
-def load(paths: "list[str]", timeout: float, answer_path: str) -> None:
+def load(paths: "list[tuple[str, bool]]", timeout: float, answer_path: str) -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_REAL, timeout)
     answer = ["loads", ""]
     try:
-        for path in paths:
-            ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
+        for path, is_global in paths:
+            ctypes.CDLL(path, os.RTLD_NOW | (os.RTLD_GLOBAL if is_global else os.RTLD_LOCAL))
     except (OSError, UnicodeDecodeError) as error:
         answer = ["fails", str(error)]
     with open(answer_path, "w") as file:
         json.dump(answer, file)
 
 
-def try_in_fork(paths: "list[str]", timeout: float, answer_path: str) -> str:
+def try_in_fork(paths: "list[tuple[str, bool]]", timeout: float, answer_path: str) -> str:
     open(answer_path, "w").close()
     child = os.fork()
     if child == 0:
@@ -47,6 +47,19 @@ def try_in_fork(paths: "list[str]", timeout: float, answer_path: str) -> str:
     return json.dumps(["fails", death, True])
 
 
+def import_framework(module: str, report_path: str) -> None:
+    """If that fails, writes down the exception that started it, and exits."""
+    try:
+        __import__(module)
+    except BaseException as raised:
+        error = raised
+        while error.__cause__ or error.__context__:
+            error = error.__cause__ or error.__context__ or error
+        with open(report_path, "w", encoding="utf-8", errors="replace") as file:
+            file.write(f"{type(error).__name__}: {error}")
+        os._exit(1)
+
+
 def main(folder: str, import_timeout: float) -> None:
     with open(folder + "/job") as file:
         job = json.load(file)
@@ -54,7 +67,7 @@ def main(folder: str, import_timeout: float) -> None:
     sys.path[:0] = [path for path in job["path"] if path not in sys.path]
     signal.setitimer(signal.ITIMER_REAL, import_timeout)
     if job["module"]:
-        __import__(job["module"])
+        import_framework(job["module"], folder + "/raised")
     signal.setitimer(signal.ITIMER_REAL, 0)
     for paths in job["libraries"]:
         result = try_in_fork(paths, job["timeout"], folder + "/answer")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abicheck_ops import _core
-from abicheck_ops.diagnose.crashes import OtherRelease, VtableMismatches
+from abicheck_ops.diagnose.crashes import NoCopyForRelease, OtherRelease, VtableMismatches
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.phrases import count, series
 from abicheck_ops.report.wording.parts import Wording, claimed_release, file_lines, sentence
@@ -21,6 +21,15 @@ def other_release(finding: Finding, evidence: OtherRelease) -> Wording:
             "C++ classes change between releases without any symbol changing, "
             "so its ops may crash or compute wrong results.",
         ),
+    )
+
+
+def no_copy_for_release(finding: Finding, evidence: NoCopyForRelease) -> Wording:
+    trial, releases = evidence.trial, series(evidence.releases, 8)
+    return Wording(
+        f"{trial.package} has no build of its ops for {trial.build}",
+        explanation=[f"It picks one by the release, and has them for {releases}."],
+        consequence="Importing it will fail." if finding.severity == "error" else None,
     )
 
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
-
 from abicheck_ops import _core
-from abicheck_ops.diagnose.checkup import NoElf
 from abicheck_ops.diagnose.files import Doubts, RefusedFile, RefusedFiles
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.real_loads import Surprises
-from abicheck_ops.loader.outcome import STATIC_TLS_RESERVE, Doubt, StaticTls
+from abicheck_ops.loader.outcome import STATIC_TLS_RESERVE, BeyondOldTag, Doubt, StaticTls
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.report.wording.parts import Wording, cannot_load, file_lines
+from abicheck_ops.report.wording.parts import Wording, cannot_load, consequence, file_lines
 
 _BROKEN_LINK = (_core.RefusalKind.ABSENT, _core.RefusalKind.SYMLINK_LOOP)
 _SURPRISES = {  # by the verdict that was expected
@@ -25,13 +22,19 @@ _SURPRISES = {  # by the verdict that was expected
 def refused_files(finding: Finding, evidence: RefusedFiles) -> Wording:
     package = evidence.trial.package
     lines = file_lines((file.load, _refusal(file, package)) for file in evidence.files)
-    return Wording(cannot_load(finding, evidence.trial), list(dict.fromkeys(lines)))
+    return Wording(
+        cannot_load(finding, evidence.trial),
+        list(dict.fromkeys(lines)),
+        consequence=consequence(finding, evidence.trial),
+    )
 
 
 def _refusal(file: RefusedFile, package: OpPackage) -> str:
     path, refusal = file.refused
     reason = refusal.reason
-    if refusal.kind in _BROKEN_LINK:
+    if file.load.library.file.is_deleted:
+        reason = "its package's RECORD lists it, but it has been deleted"
+    elif refusal.kind in _BROKEN_LINK:
         reason = f"it is a symlink that leads to no file ({reason})"
     return f"it needs {package.short_path(path)}, and {reason}" if file.is_dependency else reason
 
@@ -42,6 +45,8 @@ def doubts(finding: Finding, evidence: Doubts) -> Wording:
 
 
 def _doubt(doubt: Doubt) -> str:
+    if isinstance(doubt, BeyondOldTag):
+        return f"it needs {doubt.version}, which not every machine that its wheel's tag fits has"
     if isinstance(doubt, StaticTls):
         return (
             f"it needs {doubt.size:,} bytes of static TLS, and glibc keeps only about "
@@ -53,7 +58,3 @@ def _doubt(doubt: Doubt) -> str:
 def surprises(finding: Finding, evidence: Surprises) -> Wording:
     lines = file_lines((load, real.message or "it loaded") for load, real in evidence.loads)
     return Wording(f"{evidence.trial.package} {_SURPRISES[evidence.expected]}", lines)
-
-
-def no_elf(finding: Finding, evidence: NoElf) -> Wording:
-    return Wording(f"{os.path.basename(evidence.wheel.label)} holds no ELF library")

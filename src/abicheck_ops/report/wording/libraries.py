@@ -12,19 +12,42 @@ from abicheck_ops.loader.process import NotFound
 from abicheck_ops.loader.search import CACHE
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.phrases import count, series
-from abicheck_ops.report.wording.parts import Wording, cannot_load, file_lines
+from abicheck_ops.report.wording.parts import (
+    Wording,
+    cannot_load,
+    consequence,
+    file_lines,
+    other_cuda_sentence,
+)
 from abicheck_ops.symbols.accelerators import is_driver_library
-from abicheck_ops.trials.trial import Load, Trial
+from abicheck_ops.trials.trial import Load, Role, Trial
 
 
 def missing_libraries(finding: Finding, evidence: MissingLibraries) -> Wording:
     trial = evidence.trial
     lines = file_lines((load, _needs(load, absent)) for load, absent in evidence.libraries)
-    if name := evidence.framework_library:
+    loss = consequence(finding, trial)
+    if cuda := evidence.other_cuda:
+        explanation = [other_cuda_sentence(cuda, trial)]
+    elif name := evidence.framework_library:
         explanation = [_other_framework(trial, name)]
+    elif evidence.project:
+        explanation, loss = [], " ".join(filter(None, (_needs_project(evidence), loss)))
     else:
         explanation = list(_where_the_loader_looks(evidence.needs, trial.package))
-    return Wording(cannot_load(finding, trial), list(dict.fromkeys(lines)), explanation)
+    return Wording(
+        cannot_load(finding, trial), list(dict.fromkeys(lines)), explanation, consequence=loss
+    )
+
+
+def _needs_project(evidence: MissingLibraries) -> str:
+    versions = {absent[0].name.rpartition(".so")[2] for _, absent in evidence.libraries}
+    impact = evidence.libraries[0][0].impact
+    if impact and impact.role is Role.ALTERNATIVE:
+        return ""
+    if len(versions) > 1:
+        return f"It needs any one of several versions of {evidence.project}, and none is installed."
+    return f"It needs {evidence.project}, in a version that is not installed."
 
 
 def _needs(load: Load, absent: Sequence[NotFound]) -> str:
@@ -68,14 +91,19 @@ def loaded_first(finding: Finding, evidence: LoadedFirst) -> Wording:
     return Wording(
         f"{libraries} of {evidence.trial.package} can load only after another",
         file_lines((load, f"needs {series(names)}") for load, names in evidence.libraries),
-        ["The loader would not find it; the package ships it, and may load it first."],
+        ["The loader would not find it; the package ships or requires it, and may load it first."],
     )
 
 
 def missing_versions(finding: Finding, evidence: MissingVersions) -> Wording:
     lines = file_lines((need.load, _needs_version(need)) for need in evidence.needs)
     winners = [_winning_copy(need, evidence.trial.package) for need in evidence.outdated]
-    return Wording(cannot_load(finding, evidence.trial), list(dict.fromkeys(lines)), winners)
+    return Wording(
+        cannot_load(finding, evidence.trial),
+        list(dict.fromkeys(lines)),
+        winners,
+        consequence=consequence(finding, evidence.trial),
+    )
 
 
 def _needs_version(need: NeededVersion) -> str:
@@ -85,6 +113,9 @@ def _needs_version(need: NeededVersion) -> str:
 
 
 def _winning_copy(need: NeededVersion, package: OpPackage) -> str:
+    if need.tag:
+        tag = f"manylinux_{need.tag[0]}_{need.tag[1]}"
+        return f"Its tag, {tag}, lets it be installed on machines that lack {need.version}."
     provider, newest = need.provider, need.newest_provided
     assert provider is not None
     how = f"found through {provider.how}"

@@ -17,6 +17,17 @@ REMEDIES = {
     Action.REINSTALL: "reinstall {package}, or build its wheel again",
     Action.REINSTALL_WITH_CONDA: "reinstall the conda package that provides {package}",
     Action.GET_FOR_THIS_PLATFORM: "install or build it for this platform",
+    Action.INSTALL_FOR_THIS_PYTHON: "install or build it with this environment's own Python",
+    Action.USE_BUILD_FOR_NUMPY_2: "replace {package} with a build against NumPy 2",
+    Action.REMOVE_PLUGIN: "remove the plugin, if you do not use it",
+    Action.RETAG: "build it in the manylinux image of its tag, or let `auditwheel repair` retag it",
+    Action.INSTALL_REQUIRED: "install the {name} that it asks for",
+    Action.RESTORE_REQUIRED: "put back the files of {name}",
+    Action.DROP_FROM_VARIABLE: "take {entry} out of {variable}",
+    Action.USE_NUMPY_1: "use NumPy 1",
+    Action.INSTALL_PROJECT: (
+        "install {project}'s shared libraries, or put the folder that has them on LD_LIBRARY_PATH"
+    ),
     Action.INSTALL_MATCHING_RELEASE: _MATCHING,
     Action.INSTALL_MATCHING_VARIANT: _MATCHING + ", version {version}: {variants}",
     Action.CHOOSE_VARIANT: "{variants}",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.diagnose.libraries import other_cuda
 from abicheck_ops.diagnose.root_cause import MENDED_BY_FLAGS, RootCause
 from abicheck_ops.diagnose.symbols import Lacking, MissingSymbols, Provenance
 from abicheck_ops.phrases import count, series
@@ -16,7 +17,9 @@ from abicheck_ops.report.wording.parts import (
     Wording,
     cannot_load,
     claimed_release,
+    consequence,
     file_lines,
+    other_cuda_sentence,
 )
 from abicheck_ops.symbols import accelerators
 from abicheck_ops.symbols.abseil import abseil_namespace
@@ -37,12 +40,15 @@ _BUILDS = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm"}
 
 def missing_symbols(finding: Finding, evidence: MissingSymbols) -> Wording:
     trial, root = evidence.trial, evidence.root
+    cuda = other_cuda(trial, (library.load for library in evidence.libraries))
+    first = [other_cuda_sentence(cuda, trial)] if cuda else []
     return Wording(
         cannot_load(finding, trial),
         file_lines((library.load, _lacks(library)) for library in evidence.libraries),
-        [*_share(trial, len(evidence.libraries)), *_explanation(root, trial)],
+        [*_share(trial, len(evidence.libraries)), *first, *_explanation(root, trial)],
         _differences(root, finding.severity == "error"),
         list(_provenance(evidence.provenance)),
+        consequence(finding, trial),
     )
 
 
@@ -125,6 +131,8 @@ def _cause(code: Code, root: RootCause, trial: Trial) -> str:
         return f"This {title} has {symbols} under other namespaces."
     if code is Code.CHANGED_SIGNATURE:
         return f"This {title} has {count(len(shown), 'function')} with other parameters."
+    if not any(map(trial.framework.should_export, wanted)) and not root.is_other_release:
+        return f"It uses {symbols} that no library of it or of this {title} defines."
     return f"It uses {symbols} that nothing in this {title} resembles."
 
 

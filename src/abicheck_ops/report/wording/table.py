@@ -5,16 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from abicheck_ops.diagnose.checkup import NoElf
-from abicheck_ops.diagnose.crashes import OtherRelease, VtableMismatches
+from abicheck_ops.diagnose.coverage import (
+    ForMusl,
+    NoElf,
+    RangePastCatalog,
+    Shadowed,
+    UncataloguedProcessor,
+    UnknownHook,
+)
+from abicheck_ops.diagnose.crashes import NoCopyForRelease, OtherRelease, VtableMismatches
+from abicheck_ops.diagnose.extensions import OldNumPy, WrongPython
 from abicheck_ops.diagnose.files import Doubts, RefusedFiles
 from abicheck_ops.diagnose.finding import Finding
-from abicheck_ops.diagnose.hosts import Clash, FailedImport, NoHost, Unjudged
+from abicheck_ops.diagnose.framework import BrokenImport
+from abicheck_ops.diagnose.hosts import Clash, NoHost
 from abicheck_ops.diagnose.libraries import LoadedFirst, MissingLibraries
 from abicheck_ops.diagnose.real_loads import Surprises
 from abicheck_ops.diagnose.symbols import MissingSymbols
 from abicheck_ops.diagnose.versions import MissingVersions
-from abicheck_ops.report.wording import crashes, files, hosts, libraries, symbols
+from abicheck_ops.report.wording import coverage, crashes, files, hosts, libraries, symbols
 from abicheck_ops.report.wording.parts import Wording
 
 _WORDING: dict[type, Callable[[Finding, Any], Wording]] = {
@@ -25,13 +34,20 @@ _WORDING: dict[type, Callable[[Finding, Any], Wording]] = {
     RefusedFiles: files.refused_files,
     Doubts: files.doubts,
     Surprises: files.surprises,
-    NoElf: files.no_elf,
     VtableMismatches: crashes.vtable_mismatches,
     OtherRelease: crashes.other_release,
+    NoCopyForRelease: crashes.no_copy_for_release,
     NoHost: hosts.no_host,
     Clash: hosts.clash,
-    FailedImport: hosts.failed_import,
-    Unjudged: hosts.unjudged,
+    BrokenImport: hosts.broken_import,
+    OldNumPy: hosts.old_numpy,
+    WrongPython: hosts.wrong_python,
+    NoElf: coverage.no_elf,
+    ForMusl: coverage.for_musl,
+    UncataloguedProcessor: coverage.uncatalogued_processor,
+    RangePastCatalog: coverage.range_past_catalog,
+    UnknownHook: coverage.unknown_hook,
+    Shadowed: coverage.shadowed,
 }
 
 

@@ -1,0 +1,42 @@
+"""Some packages ship a copy of a library for each framework release, and load only one.
+
+metatensor-torch has `torch-2.6/lib/libx.so` beside `torch-2.7/lib/libx.so`, and dgl has
+`libgraphbolt_pytorch_2.2.1.so`. The copies for other releases are never opened.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_RELEASE = re.compile(r"(?<![a-z])(?:(?:py)?torch|tensorflow|tf|pt)[-_]?(\d+[._]\d+(?:[._]\d+)?)")
+
+
+def for_other_releases(libraries: Iterable[str], version: str) -> set[str]:
+    """The copies that name another release, where there is also one that names this minor."""
+    others: set[str] = set()
+    for family in _families(libraries):
+        minor = version.split(".")[:2]
+        close = {inside for inside, release in family.items() if release.split(".")[:2] == minor}
+        if chosen := _naming(family, version) or close:
+            others |= family.keys() - chosen
+    return others
+
+
+def without_this_release(libraries: Iterable[str], version: str) -> dict[str, str]:
+    """The copies of a library that has none for this release, each with the one that it names."""
+    lacking = (family for family in _families(libraries) if not _naming(family, version))
+    return {inside: release for family in lacking for inside, release in family.items()}
+
+
+def _families(libraries: Iterable[str]) -> list[dict[str, str]]:
+    families: dict[str, dict[str, str]] = {}
+    for inside in libraries:
+        if match := _RELEASE.search(inside):
+            families.setdefault(_RELEASE.sub("", inside), {})[inside] = match[1].replace("_", ".")
+    return [family for family in families.values() if len(family) > 1]
+
+
+def _naming(family: dict[str, str], version: str) -> set[str]:
+    public = f"{version.partition('+')[0]}."
+    return {inside for inside, release in family.items() if public.startswith(f"{release}.")}

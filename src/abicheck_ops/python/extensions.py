@@ -1,0 +1,76 @@
+"""What an extension module was compiled for, read from its name and its constants."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple
+
+from abicheck_ops import _core
+from abicheck_ops.inputs.environment import Environment
+from abicheck_ops.root.root import Opened
+
+# NumPy 1's `import_array` imports the first module. NumPy 2's tries the second before it.
+_NUMPY = ["_ARRAY_API", "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"]
+_PYBIND_CHECK = "module was compiled for Python %s"
+_PYTHONS = [f"3.{minor}" for minor in range(6, 20)]
+
+
+class Extension(NamedTuple):
+    inside: str  # its path from the site folder
+    module: _core.ElfModule
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.inside)
+
+
+def is_extension_module(inside: str, opened: Opened) -> bool:
+    """Whether it has the entry point that Python looks for in a module with its name."""
+    name = os.path.basename(inside).partition(".")[0]
+    if not isinstance(opened, _core.Module):
+        return False
+    try:
+        return (
+            _core.first_definers([opened], [f"PyInit_{name}", f"PyModExport_{name}"]) != [None] * 2
+        )
+    except _core.DamagedError:
+        return False  # Binding will meet the same damage, and name the file.
+
+
+def numpy_major(module: _core.ElfModule) -> int | None:
+    """The major version of the NumPy whose C API it was compiled against, if it uses that API."""
+    uses_api, has_old_name, has_new_name = _holds(module, _NUMPY)
+    return None if not (uses_api and has_old_name) else 2 if has_new_name else 1
+
+
+def installed_numpy(environment: Environment) -> str | None:
+    """The version of the NumPy that Python would import."""
+    for folder in environment.folders:
+        if environment.root.is_file(f"{folder}/numpy/__init__.py"):
+            source = environment.root.read_text(f"{folder}/numpy/version.py")
+            if match := re.search(r"^version\b[^=\n]*= ['\"](\d+\.[\w.+]+)", source, re.MULTILINE):
+                return match[1]
+            break
+    distribution = environment.distribution("numpy")
+    return distribution.package.version if distribution else None
+
+
+def python_in_name(file_name: str) -> str | None:
+    """`3.10`, for `_C.cpython-310-x86_64-linux-gnu.so`."""
+    tag = re.search(r"\.cpython-(\d)(\d+)[dm]*(t?)", file_name)
+    return f"{tag[1]}.{tag[2]}{tag[3]}" if tag else None
+
+
+def other_pybind_python(module: _core.ElfModule, python: str) -> str | None:
+    """The Python that a pybind11 module insists on as it starts, if that is not this one."""
+    has_check, *has_versions = _holds(module, [_PYBIND_CHECK, *(f"{v}\0" for v in _PYTHONS)])
+    named = [version for version, is_held in zip(_PYTHONS, has_versions) if is_held]
+    return named[-1] if has_check and named and python not in named else None
+
+
+def _holds(module: _core.ElfModule, texts: list[str]) -> list[bool]:
+    try:
+        return module.holds(texts)
+    except _core.DamagedError:
+        return [False] * len(texts)  # Binding will meet the same damage, and name the file.

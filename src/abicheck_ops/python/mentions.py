@@ -1,0 +1,49 @@
+"""Which libraries a package's Python code names anywhere, from its text alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache, cached_property
+
+from abicheck_ops.python.attempts import LOADERS
+
+_LITERAL = re.compile(r"""["']([\w./+*?%$:!{}\[\]()-]{1,200})(?=["'])""")
+_IMPORTED = (re.compile(r"import[ \t]+(\([^)]{0,9999}\)|.*)"), re.compile(r"from (\S+) import"))
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[sd]")
+
+
+class Mentions:
+    """`texts` has the source of each module, by its dotted name. Comments do not count."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts = texts
+        self.has = cache(self._has)
+        self._words: dict[str, str] = {}  # with the first module that has each
+        self.patterns: dict[str, str] = {}  # the globs and format strings that may name a library
+        for module, text in texts.items():
+            words = " ".join(line for form in _IMPORTED for line in form.findall(text))
+            found = set(re.findall(r"\w+", words))
+            for literal in set(_LITERAL.findall(text)):
+                name = _PLACEHOLDER.sub("*", literal).rpartition("/")[2]
+                if "*" not in name:
+                    found.update((name, *name.split(".")))
+                elif ".so" in name or name.startswith(("lib", "_")):
+                    self.patterns.setdefault(name, module)
+            for word in found - self._words.keys():
+                self._words[word] = module
+
+    def module_naming(self, file_name: str) -> str | None:
+        """A module with a string or an import that names this file, with or without its suffix."""
+        return self._words.get(file_name) or self._words.get(file_name.partition(".")[0])
+
+    def lists_files(self, module: str) -> bool:
+        return bool(re.search(r"(glob|listdir|iterdir|scandir)\(", self._texts[module]))
+
+    def _has(self, text: str) -> bool:
+        return any(text in source for source in self._texts.values())
+
+    @cached_property
+    def has_loader(self) -> bool:
+        """Whether the code opens any library by its path."""
+        return any(map(self.has, LOADERS))

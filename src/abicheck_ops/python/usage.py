@@ -1,0 +1,200 @@
+"""How a package's Python code uses each of its libraries."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from abicheck_ops.python.attempts import Attempt, Kind
+from abicheck_ops.python.importing import follow_import
+from abicheck_ops.python.mentions import Mentions
+from abicheck_ops.python.values import Glob
+
+# The parts of a path in which builds of one library for different machines differ.
+_VARIANT = re.compile(r"[\d.]*\d|cpu|cuda|gpu|rocm|hip|xpu|avx|sse|cu(?=\d)")
+
+
+class Reach(NamedTuple):
+    """One place where the import of a package loads a library."""
+
+    entry: str  # the package that the user imports
+    is_guarded: bool
+    is_import: bool  # whether Python imports it as an extension module
+    alternatives: frozenset[str]  # any of these will do in its place
+    after: frozenset[str]  # it is tried only if one of these fails
+
+
+class Usage:
+    """Libraries and Python files go by their paths from the site folder.
+
+    `sources` has the real path of each Python file. `name` is the distribution's.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sources: Mapping[str, str],
+        libraries: Collection[str],
+        read: Callable[[str], str],
+    ) -> None:
+        self._name = name
+        self._libraries = libraries
+        self._read = cache(read)
+        self._modules = {module_name(inside): path for inside, path in sources.items()}
+        self._by_module: dict[str, list[str]] = {}
+        self._by_name: dict[str, list[str]] = {}
+        for inside in libraries:
+            file_name = os.path.basename(inside)
+            self._by_module.setdefault(module_name(inside), []).append(inside)
+            for key in {file_name, file_name.partition(".")[0], file_name.partition(".so")[0]}:
+                self._by_name.setdefault(key, []).append(inside)
+        self._matching = cache(self._find_matching)
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self._modules)
+
+    @cached_property
+    def mentions(self) -> Mentions:
+        return Mentions({name: self._read(path) for name, path in self._modules.items()})
+
+    def module_naming(self, library: str) -> str | None:
+        """A module that names the library, in a string, a pattern or an import."""
+        named = self.mentions.module_naming(os.path.basename(library))
+        return named or self._named_by_patterns.get(library)
+
+    def variants_of(self, library: str) -> frozenset[str]:
+        """Its builds for other versions or devices, among which the code picks by a pattern."""
+        if library not in self._named_by_patterns:
+            return frozenset()
+        return self._families[_family(library)]
+
+    def reaches(self, library: str) -> Sequence[Reach]:
+        """Each place where importing the package loads the library."""
+        return self._reaches.get(library, ())
+
+    def requires_module(self, name: str) -> bool:
+        """Whether importing the package fails if this top-level module is not installed."""
+        attempts = (attempt for made in self._attempts.values() for attempt in made)
+        return any(attempt.names == (name,) and not attempt.is_guarded for attempt in attempts)
+
+    @cached_property
+    def operators_needed(self) -> dict[str, str]:
+        """The operators whose absence fails the import, with the package that uses each."""
+        needed = {
+            attempt.names[0]: entry
+            for entry, attempts in self._attempts.items()
+            for attempt in attempts
+            if attempt.kind is Kind.OPERATOR and not attempt.is_guarded
+        }
+        # An operator that the Python code defines is there even if no library loads.
+        return {name: entry for name, entry in needed.items() if not self._defines(name)}
+
+    def _defines(self, operator: str) -> bool:
+        schemas = (f"{quote}{operator.partition('::')[2]}(" for quote in "\"'")
+        declarations = (f'{call}("{operator}"' for call in ("custom_op", "define"))
+        return any(map(self.mentions.has, (*schemas, *declarations)))
+
+    @cached_property
+    def _attempts(self) -> dict[str, list[Attempt]]:
+        extensions = self._by_module.keys() - self._modules.keys()
+        return follow_import(self._entries(), self._modules, extensions, self._read)
+
+    def _entries(self) -> list[str]:
+        """What users import: the distribution's namesake, or else its packages with libraries."""
+        outermost = [name for name in self._modules if not self._is_in_a_package(name)]
+        packages = [name for name in outermost if self._modules[name].endswith("__init__.py")]
+        namesakes = [name for name in outermost if re.sub("[_.]", "-", name.lower()) == self._name]
+        tops = {library.partition("/")[0] for library in self._libraries}
+        holding = [name for name in packages if name.partition(".")[0] in tops]
+        return namesakes or holding or [name for name in outermost if "." not in name]
+
+    def _is_in_a_package(self, module: str) -> bool:
+        parent = module.rpartition(".")[0]
+        return bool(parent) and (parent in self._modules or self._is_in_a_package(parent))
+
+    @cached_property
+    def _reaches(self) -> dict[str, list[Reach]]:
+        reaches: dict[str, list[Reach]] = {}
+        for entry, attempts in self._attempts.items():
+            searches: dict[tuple[object, object], set[str]] = {}
+            for attempt in attempts:
+                if attempt.search:
+                    key = (attempt.search, attempt.place)
+                    searches.setdefault(key, set()).update(self._loaded_by(attempt))
+            for attempt in dict.fromkeys(attempts):
+                searched = frozenset(searches.get((attempt.search, attempt.place), ()))
+                for library, reach in self._reaches_of(attempt, entry, searched):
+                    reaches.setdefault(library, []).append(reach)
+        return reaches
+
+    def _reaches_of(
+        self, attempt: Attempt, entry: str, searched: frozenset[str]
+    ) -> Iterator[tuple[str, Reach]]:
+        loaded = self._loaded_by(attempt)
+        after = frozenset().union(*map(self._loaded_by, attempt.after if loaded else ()))
+        if attempt.after and not after:
+            return  # It is in the handler of a `try` that loads none of these libraries.
+        # A glob loads all that it matches. Any other pattern picks one build of a library.
+        picks_one = not any(isinstance(name, Glob) for name in attempt.names)
+        families = {_family(library) for library in loaded}
+        choices = {name: searched | (loaded & self._families[name]) for name in families}
+        for library in loaded:
+            alternatives = choices[_family(library)] if picks_one else searched
+            is_import = attempt.kind is Kind.IMPORT
+            yield library, Reach(entry, attempt.is_guarded, is_import, alternatives, after)
+
+    def _loaded_by(self, attempt: Attempt) -> frozenset[str]:
+        if attempt.kind is Kind.IMPORT:
+            return frozenset(self._by_module[attempt.names[0]])
+        if attempt.kind is not Kind.LOAD:
+            return frozenset()
+        names = {name: name.rpartition("/")[2] for name in attempt.names}
+        # `libop` with an unknown suffix is libop.so if there is one, and not also libop_gpu.so.
+        whole = (name.strip("*") for given, name in names.items() if not isinstance(given, Glob))
+        if found := [library for name in whole for library in self._by_name.get(name, ())]:
+            return frozenset(found)
+        patterns = (
+            name for given, name in names.items() if isinstance(given, Glob) or _is_telling(name)
+        )
+        return frozenset().union(*map(self._matching, patterns))
+
+    def _find_matching(self, pattern: str) -> frozenset[str]:
+        names = (name for name in self._by_name if fnmatchcase(name, pattern))
+        return frozenset(library for name in names for library in self._by_name[name])
+
+    @cached_property
+    def _named_by_patterns(self) -> dict[str, str]:
+        return {
+            library: module
+            for pattern, module in self.mentions.patterns.items()
+            if pattern == "*.so" or _is_telling(pattern)
+            for library in self._matching(pattern)
+        }
+
+    @cached_property
+    def _families(self) -> dict[str, frozenset[str]]:
+        families: dict[str, list[str]] = {}
+        for library in self._libraries:
+            families.setdefault(_family(library), []).append(library)
+        return {name: frozenset(members) for name, members in families.items()}
+
+
+def module_name(inside: str) -> str:
+    """`a.b`, for `a/b.py`, `a/b/__init__.py` or `a/b.abi3.so`."""
+    folder, _, file_name = inside.rpartition("/")
+    parts = [*folder.split("/"), file_name.partition(".")[0]]
+    return ".".join(part for part in parts if part not in ("", "__init__"))
+
+
+def _family(library: str) -> str:
+    return _VARIANT.sub("", library)
+
+
+def _is_telling(pattern: str) -> bool:
+    """Whether it has more of a name than `lib*.so` does, which could be any library at all."""
+    return "*" in pattern and len(re.sub(r"^lib|\.so.*|[\W_]", "", pattern)) >= 2

@@ -1,0 +1,49 @@
+"""Words for what a check leaves out."""
+
+from __future__ import annotations
+
+import os
+
+from abicheck_ops.diagnose import coverage
+from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.report.wording.parts import Wording
+from abicheck_ops.root.architectures import architecture_name
+
+
+def no_elf(finding: Finding, evidence: coverage.NoElf) -> Wording:
+    return Wording(f"{os.path.basename(evidence.wheel.label)} holds no ELF library")
+
+
+def for_musl(finding: Finding, evidence: coverage.ForMusl) -> Wording:
+    name = os.path.basename(evidence.wheel.label)
+    return Wording(
+        f"{name} was not judged", explanation=["It is for musl, and abicheck models glibc."]
+    )
+
+
+def uncatalogued_processor(finding: Finding, evidence: coverage.UncataloguedProcessor) -> Wording:
+    processor, title = architecture_name(evidence.source.architecture), evidence.framework.title
+    why = f"It is for {processor}, and the catalog has no {title} for that processor."
+    return Wording(f"{os.path.basename(evidence.source.label)} was not judged", explanation=[why])
+
+
+def range_past_catalog(finding: Finding, evidence: coverage.RangePastCatalog) -> Wording:
+    return Wording(
+        f"{evidence.requirement} runs past the catalog, which ends at {evidence.newest}",
+        consequence="Later releases were not checked. Give --against the wheel of one to check it.",
+    )
+
+
+def unknown_hook(finding: Finding, evidence: coverage.UnknownHook) -> Wording:
+    return Wording(
+        f"{evidence.path_file} changes the import path in a way that abicheck cannot follow",
+        consequence="What it adds was not checked. Name that folder as PATH to check it.",
+    )
+
+
+def shadowed(finding: Finding, evidence: coverage.Shadowed) -> Wording:
+    package = evidence.package
+    return Wording(
+        f"{package} in {package.site} was not checked",
+        consequence=f"Python imports the copy of {package.top} in {evidence.by} instead.",
+    )

@@ -1,0 +1,14 @@
+"""Projects that come as a family of libraries, so that a report can name the project."""
+
+from __future__ import annotations
+
+import re
+
+_PROJECTS = {
+    "FFmpeg": re.compile(r"lib(av(codec|device|filter|format|util)|sw(resample|scale))[.-]"),
+    "SoX": re.compile(r"libsox\."),
+}
+
+
+def project_of(library: str) -> str | None:
+    return next((name for name, pattern in _PROJECTS.items() if pattern.match(library)), None)

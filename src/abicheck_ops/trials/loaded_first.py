@@ -1,0 +1,95 @@
+"""Libraries that the loader would not find, but that a package opens first by their paths."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
+
+from abicheck_ops import _core
+from abicheck_ops.builds.build import Build
+from abicheck_ops.inputs.distributions import normalise
+from abicheck_ops.loader.outcome import Outcome
+from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, Supplied
+from abicheck_ops.loader.search import accept
+from abicheck_ops.packages.claim import name_and_range
+from abicheck_ops.packages.library import PackageLibrary
+from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.root.root import Root
+
+
+class LoadedFirst:
+    def __init__(self, package: OpPackage, build: Build, root: Root) -> None:
+        self._package = package
+        self._build = build
+        self._root = root
+        self.supply = cache(self._supply)
+
+    def _supply(self, name: str) -> Supplied | None:
+        """A needed library that the package ships, or that a distribution which it imports does."""
+        own = self._with_soname(name, self._package.shipped_libraries)
+        return next(own, None) or next(self._from_dependencies(name), None)
+
+    def _from_dependencies(self, name: str) -> Iterator[Supplied]:
+        for found in self._with_soname(name, self._dependencies_libraries):
+            mentions, top = self._package.usage.mentions, self._package.short_path(found.path)
+            if mentions.module_naming(name) or mentions.module_naming(top.partition("/")[0]):
+                yield found
+
+    @cached_property
+    def _dependencies_libraries(self) -> dict[str, str]:
+        distribution, environment = self._package.distribution, self._package.files.environment
+        lines = distribution.requirements if distribution else []
+        names = {normalise(name_and_range(line)[0]) for line in lines} - {self._build.name}
+        return {
+            os.path.basename(inside): os.path.normpath(f"{dependency.site}/{inside}")
+            for dependency in filter(None, map(environment.distribution, sorted(names)))
+            for inside in dependency.libraries
+        }
+
+    def _with_soname(self, name: str, files: Mapping[str, str]) -> Iterator[Supplied]:
+        # Wheels hold no symlinks, so libfoo.so.1 may be there as libfoo.so.1.2 or libfoo.so.
+        similar = (
+            path
+            for file, path in files.items()
+            if file.startswith(f"{name}.") or name.startswith(f"{file}.")
+        )
+        for path in filter(None, (files.get(name), *similar)):
+            opened = accept(self._root.open_library(path), self._build.architecture)
+            if isinstance(opened, _core.Module) and name in (os.path.basename(path), opened.soname):
+                yield Supplied(opened, path, LOADED_FIRST)
+
+    def globally_for(self, outcome: Outcome, working: Sequence[PackageLibrary]) -> list[Supplied]:
+        """The shipped libraries that define all that a library lacks, if the package opens them.
+
+        Such a library is not linked to them on purpose. Before it is loaded, the package's
+        Python or one of its `working` libraries opens them by name with RTLD_GLOBAL.
+        """
+        names = [symbol.name for symbol in outcome.unresolved]
+        if not names or not outcome.plan.is_complete or any(map(self._is_frameworks, names)):
+            return []
+        if None in _core.first_definers([module for module, _ in self._shipped], names):
+            return []
+        chosen = []
+        for module, path in self._shipped:
+            places = _core.first_definers([module], names)
+            if 0 in places and self._is_opened(os.path.basename(path), working):
+                chosen.append(Supplied(module, path, LOADED_GLOBALLY))
+                names = [name for name, place in zip(names, places) if place is None]
+        return [] if names else chosen
+
+    def _is_frameworks(self, symbol: str) -> bool:
+        return symbol in self._build.framework.own_symbols
+
+    @cached_property
+    def _shipped(self) -> list[tuple[_core.Module, str]]:
+        paths = list(self._package.files.libraries.values())
+        opened = zip(self._package.root.open_libraries(paths), paths)
+        return [(module, path) for module, path in opened if isinstance(module, _core.Module)]
+
+    def _is_opened(self, name: str, working: Sequence[PackageLibrary]) -> bool:
+        mentions = self._package.usage.mentions
+        if mentions.module_naming(name) and mentions.has("RTLD_GLOBAL"):
+            return True
+        modules = (user.opened for user in working if isinstance(user.opened, _core.ElfModule))
+        return any(module.holds([f"{name}\0"])[0] for module in modules)
