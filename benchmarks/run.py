@@ -1,6 +1,6 @@
 """Measures the installed abicheck beside its peers, and prints the table in docs/measurements.md.
 
-Run it with Python 3.11. The first run downloads about 1.5 GB and fills 7 GB of the work folder.
+Run it with Python 3.11. The first run downloads about 4.5 GB and fills 13 GB of the work folder.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from measure import Command, megabytes, seconds
+from shapes import SHAPES
 
 ABICHECK = Path(sys.executable).with_name("abicheck")
 HEALTHY = (
@@ -24,6 +25,7 @@ HEALTHY = (
     "tensorflow-decision-forests==1.8.1 scipy pandas scikit-learn pyarrow<16 matplotlib numpy<2 "
     "setuptools<80"
 )
+HEALTHY_PYTORCH = "torch==2.14.1 torchvision==0.29.1 torchaudio==2.11.0"
 Row = tuple[str, str, str]
 
 
@@ -37,12 +39,17 @@ def pip(folder: Path, action: str, *arguments: str) -> Path:
     return folder
 
 
-def healthy_site(work: Path) -> Path:
-    prefix = work / "healthy"
+def environment(prefix: Path, requirements: str) -> Path:
     if not prefix.exists():
         venv.create(prefix, symlinks=True, with_pip=True)
-        subprocess.run([prefix / "bin/pip", "install", "--quiet", *HEALTHY.split()], check=True)
-    return next(prefix.glob("lib/*/site-packages"))
+        subprocess.run(
+            [prefix / "bin/pip", "install", "--quiet", *requirements.split()], check=True
+        )
+    return prefix
+
+
+def healthy_site(work: Path) -> Path:
+    return next(environment(work / "healthy", HEALTHY).glob("lib/*/site-packages"))
 
 
 def ldd(site: Path, scratch: Path, *check: str | Path) -> tuple[Command, int]:
@@ -68,6 +75,46 @@ def healthy(work: Path, scratch: Path) -> Iterator[Row]:
             f"`ldd -r` {peer_time:.2f} s (ratio {time / peer_time:.2f}); "
             f"floor {floor:.2f} s (ratio {time / floor:.1f})",
         )
+
+
+def healthy_pytorch(work: Path, scratch: Path) -> Iterator[Row]:
+    prefix = environment(work / "healthy-pytorch", HEALTHY_PYTORCH)
+    ours, peer = Command([ABICHECK, prefix]), Command([prefix / "bin/python", "-c", "import torch"])
+    time, peer_time = seconds(ours, peer)
+    yield (
+        "Healthy CUDA PyTorch environment",
+        f"{time:.2f} s, {megabytes(ours)[0]:.0f} MB anonymous",
+        f"`import torch` {peer_time:.2f} s (ratio {time / peer_time:.2f})",
+    )
+
+
+def growth(work: Path, scratch: Path) -> Iterator[Row]:
+    """Inputs of shapes that could cost more than in proportion to their size."""
+    site = healthy_site(work)
+    for label, make in SHAPES.items():
+        folders = [make(scratch / f"{make.__name__}{size}", size, site) for size in (100, 1000)]
+        small, large = (Command([ABICHECK, path, "--against", site], (0, 1)) for path in folders)
+        time, large_time = seconds(small, large, runs=3)
+        yield (
+            f"1,000 {label}",
+            f"{large_time:.2f} s, {megabytes(large)[0]:.0f} MB anonymous",
+            f"100 of them {time:.2f} s (ratio {large_time / time:.1f})",
+        )
+
+
+def snapshots(work: Path, scratch: Path) -> Iterator[Row]:
+    site, first = healthy_site(work), scratch / "0.abi"
+    subprocess.run([ABICHECK, "snapshot", site, "-o", first], check=True, capture_output=True)
+    paths = [first, *(shutil.copy(first, scratch / f"{number}.abi") for number in range(1, 30))]
+    one, thirty = (
+        Command([ABICHECK, site / "tensorflow_addons", *(f"--against={path}" for path in hosts)])
+        for hosts in (paths[:1], paths)
+    )
+    yield (
+        "30 snapshots as hosts",
+        f"{megabytes(thirty)[0]:.0f} MB anonymous",
+        f"one snapshot {megabytes(one)[0]:.0f} MB",
+    )
 
 
 def scaling(work: Path, scratch: Path) -> Iterator[Row]:
@@ -165,9 +212,8 @@ def explain(work: Path, scratch: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    cases = {
-        each.__name__: each for each in (healthy, scaling, diagnosis, wheel_gate, hook, explain)
-    }
+    environments = (healthy, healthy_pytorch, scaling, growth, snapshots)
+    cases = {case.__name__: case for case in (*environments, diagnosis, wheel_gate, hook, explain)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder to keep downloads in")
     parser.add_argument("--only", action="append", choices=cases)

@@ -1,4 +1,6 @@
 import os
+import sys
+import venv
 
 import pytest
 
@@ -54,3 +56,10 @@ def site(host):
 def gone(lab):
     """Makes a library that can be linked, but will not be found."""
     return lambda name, source="": lab.library(f"elsewhere/{name}", source)
+
+
+@pytest.fixture
+def prefix_host(lab):
+    """A tiny TensorFlow in the venv ./env."""
+    venv.create("env", symlinks=True)
+    return TinyHost(lab, site="env/lib/python{}.{}/site-packages".format(*sys.version_info))

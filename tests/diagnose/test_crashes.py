@@ -67,3 +67,24 @@ def test_an_abstract_class_and_overrides_raise_no_alarm(lab):
     host = TinyHost(lab, source=host_source(BEFORE))
     assert really_works(host, host.op(source=op_source(shape)))
     assert not host.check().findings
+
+
+@pytest.mark.parametrize("visibility", ["default", "hidden"])
+def test_a_table_is_not_read_on_into_the_function_pointers_after_it(lab, visibility):
+    """protobuf puts each message's ClassData, with a static method of the base, after its table."""
+    helper = "_ZN10tensorflow4Base4CopyEv"
+    host = TinyHost(
+        lab, source=host_source(BEFORE) + f'void Copy() __asm__("{helper}"); void Copy() {{}}'
+    )
+    after = f"""
+        struct Op : Base {{ ~Op() override; }};
+        Op::~Op() {{}}
+        __asm__(".section .data.rel.ro.zzz, \\"aw\\"; .quad {helper}, {helper}; .previous");
+    """
+    script = lab.write(
+        "order.ld",
+        "SECTIONS { .data.rel.ro : { *(.data.rel.ro*_ZTV*) *(*.zzz) } } INSERT AFTER .fini_array",
+    )
+    op = host.op("", f"-fvisibility={visibility}", f"-Wl,-T,{script}", source=op_source(after))
+    assert really_works(host, op)
+    assert not host.check().findings

@@ -41,7 +41,8 @@ DAMAGE = {
     "symbol index": (edit_section(".rela.plt", 12, "I", 2**31), "names no symbol"),
     "version list": (edit_section(".gnu.version_r", 12, "I", 2**32 - 16), "out of range"),
     "bucket count": (edit_section(".hash", 0, "I", 2**32 - 1), "out of range"),
-    "hash loop": (loop_sysv_chains, "loops"),
+    "hash loop": (loop_sysv_chains, "loops, or passes abicheck's limit of 65,536"),
+    "segments": (lambda path: elf_edit.poke(path, 56, "H", 1025), "over 1,024 segments"),
 }
 
 
@@ -97,3 +98,8 @@ def test_a_monstrous_mangled_name(host, symbol):
     host.op("Named()", source=f'void Named() __asm__("{symbol}");')
     assert checked(host.site)[:2] == (1, {"op.so": "fails"})
     assert len(abicheck(host.site, preexec_fn=cap_memory).stdout) < 5000
+
+
+def test_too_many_dynamic_entries_names_the_limit(lab):
+    lab.write("many", "\n".join(f"--auxiliary=lib{number}.so" for number in range(16400)))
+    assert "over 16,384 entries" in checked(lab.library("op.so", "", "-Wl,@many"))[2][0]["message"]

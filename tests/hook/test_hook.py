@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 import venv
 from pathlib import Path
 
@@ -24,8 +25,8 @@ REPORT = "error[abseil-lts]: bad 1.0 cannot load into tensorflow 2.99.0"
 class Target:
     """A venv with pip, and with no abicheck."""
 
-    def __init__(self, lab, pip):
-        venv.create("env", symlinks=True)
+    def __init__(self, lab, pip, sees_system=False):
+        venv.create("env", symlinks=True, system_site_packages=sees_system)
         self.python = str(lab.root / "env/bin/python")
         self.site = next((lab.root / "env/lib").glob("*/site-packages"))
         shutil.unpack_archive(
@@ -146,16 +147,45 @@ def test_install_replaces_and_uninstall_leaves_nothing(newest):
     assert set(Path("env").rglob("*")) == before
 
 
-def test_a_hook_of_format_1_still_works_after_an_upgrade_in_place(newest):
-    """The fixture is what the first release wrote, less its paths. Never regenerate it.
-
-    The hook lets its check import only the packages that the first release needed.
-    """
+def write_format_1_hook(target):
+    """The fixture is what the first release wrote, less its paths. Never regenerate it."""
     text = (Path(__file__).parents[1] / "fixtures/format1.pth.in").read_text()
-    places = {"PYTHON": sys.executable, "HOOK": str(newest.hook_file), **package_folders()}
+    places = {"PYTHON": sys.executable, "HOOK": str(target.hook_file), **package_folders()}
     for name, path in places.items():
         text = text.replace(f"@{name}@", path)
-    newest.hook_file.write_text(text)
+    target.hook_file.write_text(text)
+    return text
+
+
+@pytest.mark.parametrize("hook", ["today's", "format 1"])
+def test_a_venv_that_sees_the_system_is_not_taken_to_have_changed(lab, hook):
+    target = Target(lab, "pip", sees_system=True)
+    assert target.pip("install", "--ignore-installed", target.framework, target.bad)[0] == 0
+    write_format_1_hook(target) if hook == "format 1" else target.hook("install", "--strict")
+    time.sleep(0.05)  # The kernel gives the start of a process only to a hundredth of a second.
+    assert target.is_silent("install", "--help")
+    assert target.is_silent("install", "--dry-run", target.good)
+    assert target.pip("install", target.good)[0] == 1
+
+
+def test_the_first_install_into_the_user_site(lab, monkeypatch):
+    monkeypatch.setenv("PYTHONUSERBASE", str(lab.root / "user"))
+    target = Target(lab, "pip", sees_system=True)
+    target.hook("install")
+    assert REPORT in target.pip("install", "--user", target.framework, target.bad)[1]
+
+
+def test_an_old_error_takes_one_line(newest):
+    newest.hook("install", "--strict")
+    assert "help:" in newest.pip("install", newest.framework, newest.bad)[1]
+    status, output = newest.pip("install", newest.good)
+    assert (status, "help:" in output) == (1, False)
+    assert f"{REPORT} (it was there before" in output
+
+
+def test_a_hook_of_format_1_still_works_after_an_upgrade_in_place(newest):
+    """That hook lets its check import only the packages that the first release needed."""
+    text = write_format_1_hook(newest)
     assert "hook installed (strict)" in newest.hook("status")
     # With a requirement, the check also takes the paths that import `packaging`.
     bad = make_wheel(newest.build, "bad", tag="py3-none-any", requires=["tensorflow<2.20"])

@@ -1,9 +1,8 @@
 """Folders and metadata that nobody vetted."""
 
 import os
-import subprocess
 
-from support.command import COMMAND, checked, child_environment
+from support.command import abicheck_without_privileges, checked
 
 
 def test_symlink_loops(host):
@@ -20,12 +19,7 @@ def test_unreadable_files_and_folders(host):
     host.op(at="myop/good.so")
     host.op(at="myop/secret.so").chmod(0)
     host.op(at="locked/op.so").parent.chmod(0)
-    # Root reads anything, until it gives up the right to.
-    drop = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
-    command = [*drop, *COMMAND, "site-packages"]
-    result = subprocess.run(
-        command, capture_output=True, text=True, env=child_environment(), check=False
-    )
+    result = abicheck_without_privileges("site-packages")
     (host.site / "locked").chmod(0o700)
     assert result.returncode == 2
     assert "site-packages/myop/secret.so: cannot be read: Permission denied" in result.stderr

@@ -16,12 +16,6 @@ from support.tiny_host import BAD, TinyHost, record
 SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
 
 
-@pytest.fixture
-def prefix_host(lab):
-    venv.create("env", symlinks=True)
-    return TinyHost(lab, site=f"env/{SITE}")
-
-
 @pytest.mark.parametrize("inside", ["", SITE, f"{SITE}/", f"{SITE}/myop", f"{SITE}/myop/op.so"])
 def test_any_path_in_an_environment_finds_its_framework(prefix_host, inside):
     prefix_host.op(*BAD)
@@ -64,7 +58,7 @@ def test_separate_pythonpath_folders_give_the_verdicts_of_one_install(lab, monke
 
 
 @pytest.mark.parametrize("style", ["path", "finder"])
-def test_an_editable_install(lab, host, style):
+def test_the_builds_of_an_editable_install_are_left_out(lab, host, style):
     op = host.op(*BAD, at="../project/myop/op.so").resolve()
     host.op(*BAD, at="../project/build/stale.so")
     name, text = {

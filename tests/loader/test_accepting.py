@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support import elf_edit
+from support.elf_edit import poke, program_header
 from support.lab import codes
 
 
@@ -120,3 +121,10 @@ def test_an_unreadable_copy_is_skipped(lab, op_and_first_copy):
     op, first = op_and_first_copy
     first.chmod(0)
     assert lab.judge(op) == "loads"
+
+
+def test_the_dynamic_section_is_read_past_the_size_that_its_header_gives(lab):
+    op = lab.library("op.so", "int gone(void); int f(void) { return gone(); }")
+    poke(op, program_header(op, "PT_DYNAMIC") + 32, "Q", 16)
+    assert lab.judge(op) == "fails"
+    assert [symbol.name for symbol in lab.result.missing_symbols] == ["gone"]

@@ -171,3 +171,17 @@ def test_a_hidden_pytorch_failure_and_a_crash_point_to_check():
 def test_many_workers_do_not_bury_a_later_failure():
     workers = (f"/tmp/worker{n}/op.so: undefined symbol: {SHAPE}" for n in range(2000))
     assert len(explained(input="\n".join([*workers, LINES[3]]))[1]["failures"]) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_with_a_path_that_is_not_ascii(lab, encoding):
+    path = "/home/José/研究/op.so"
+    lab.write("log", f"\ufeff{path}: undefined symbol: {SHAPE}\r\n".encode(encoding))
+    assert abicheck_json("explain", "log", schema="explain")[1]["failures"][0]["library"] == path
+
+
+def test_one_enormous_word_after_version(lab):
+    """A pattern that backtracks would take hours over this, and meet the helper's time limit."""
+    lab.write("log", "not found version " + "A_" * 30000 + "\n" * 2)
+    lab.write("log", (lab.root / "log").read_text() * 40)
+    assert abicheck("explain", "log").returncode == 0

@@ -3,6 +3,7 @@
 import pytest
 
 from support.lab import codes
+from support.tiny_host import TinyHost
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,10 @@ from support.lab import codes
         ("2.99.0.1.20.0", [], False),
         ("1.0+tf2.13", [], True),
         ("2.14.0", [], False),
+        ("1.0+tf2990cu121", [], False),
+        ("1.0+tf230cu121", [], True),
+        ("1.0", ["tensorflow==2.99.0.post1"], False),
+        ("1.0", ["tensorflow==2.99.1+cu121"], False),
         ("1.0.0.2024.1.1", [], False),
         ("2.14.0.1.20.0", ["tensorflow==2.99.0"], False),
         ("1.0", ["tensorflow>=2.13", "tensorflow<2.15"], True),
@@ -39,3 +44,25 @@ def test_an_op_that_uses_only_the_c_api_is_exempt(host):
     host.op("TF_TinyStatus()", source='extern "C" void TF_TinyStatus();')
     host.own(requires=["tensorflow~=2.13.0"])
     assert not host.check().findings
+
+
+@pytest.mark.parametrize(("label", "warned"), [("230cu121", False), ("23", False), ("240", True)])
+def test_a_label_without_dots(lab, label, warned):
+    host = TinyHost(lab, version="2.3.1")
+    host.op()
+    host.own(version=f"0.17.1+tf{label}")
+    assert codes(host.check()) == ["other-release"] * warned
+
+
+@pytest.mark.parametrize("layout", ["no RECORD", "egg-info"])
+def test_metadata_in_other_layouts(host, layout):
+    host.op()
+    folder = host.own(requires=["tensorflow~=2.13.0"] * (layout == "no RECORD"))
+    (folder / "RECORD").unlink()
+    if layout == "egg-info":
+        (folder / "METADATA").rename(folder / "PKG-INFO")
+        (folder / "requires.txt").write_text(
+            "six\n\n[:os_name == 'posix']\ntensorflow~=2.13.0\n\n[test]\ntensorflow\n"
+        )
+        folder.rename(folder.with_suffix(".egg-info"))
+    assert codes(host.check()) == ["other-release"]

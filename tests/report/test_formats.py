@@ -11,7 +11,7 @@ import pytest
 
 import abicheck_ops
 from support.command import COMMAND, abicheck, abicheck_json, child_environment
-from support.tiny_host import UP_TO_2_10
+from support.tiny_host import UP_TO_2_10, TinyHost
 from support.wheels import make_wheel
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -83,3 +83,32 @@ def test_like_results_are_merged(host):
         "          tensorflow and tensorflow-cpu 2.11.0 to 2.12.1  error[moved-symbol]",
     ]
     assert text.count("error[moved-symbol]:") == 1
+
+
+def test_long_names_show_where_they_differ(lab):
+    names = [f"Parameter{number}OfALongSignature" for number in range(20)]
+    declared = "".join(f"struct {name};" for name in names)
+    before, after = ("*, ".join(half) + "*" for half in (names[:10], names[10:]))
+    signature = f"{declared} namespace tensorflow {{ void Long({before}, %s, {after})"
+    host = TinyHost(lab, source=signature % "long" + " {} }")
+    host.op("auto f = &Long", source=signature % "unsigned char" + "; }")
+    lines = abicheck(host.site).stdout.splitlines()
+    assert "    first difference: unsigned char, where the host has long" in lines
+    assert [len(line) < 220 and "unsigned char" in line for line in lines if "wants" in line] == [
+        True
+    ]
+
+
+def test_hosts_of_one_version_and_unlike_results_are_told_apart(lab):
+    """The first host lacks both functions, and the second only one."""
+    first = TinyHost(lab, site="a")
+    TinyHost(lab, site="b", source='extern "C" void TF_One() {}')
+    first.op(
+        "TF_One(); TF_Two()",
+        source='extern "C" void TF_One(), TF_Two();',
+        at=lab.root / "ops/op.so",
+    )
+    text = abicheck("ops", "--against", "a", "--against", "b").stdout
+    assert f"  on tensorflow 2.99.0 ({lab.root}/b/tensorflow)\n" in text
+    assert f"other libraries or symbols, on tensorflow 2.99.0 ({lab.root}/a/tensorflow)\n" in text
+    assert "likewise" not in text

@@ -49,3 +49,18 @@ def test_each_root_of_a_run_has_its_own_variables(lab, host):
     with Session(roots[0], SUPPORTED) as session:
         checks = run(environments, Options(), session).public.checks
     assert [check.libraries[0].verdict for check in checks] == ["fails", "loads"]
+
+
+def test_ld_so_preload(lab):
+    class WithPreloadFile(Root):
+        def locate(self, path):
+            return str(lab.root / "ld.so.preload") if path == "/etc/ld.so.preload" else path
+
+    everywhere = lab.library("libeverywhere.so", "void f(void) {}")
+    op = lab.library("op.so", "void f(void); void *p = f;")
+    for text, verdict in ((f"# {everywhere}\n", "fails"), (f"/absent.so\n{everywhere}\n", "loads")):
+        lab.write("ld.so.preload", text)
+        with Session(WithPreloadFile({}), SUPPORTED) as session:
+            assert (
+                run([str(op)], Options(), session).public.checks[0].libraries[0].verdict == verdict
+            )

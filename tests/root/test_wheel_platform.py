@@ -60,3 +60,67 @@ def test_wheels_for_another_architecture(lab):
     assert ([s.name for s in gone.missing_symbols], here.verdict) == (["TF_Gone"], "loads")
     report = abicheck_ops.check(wheel, against="tensorflow==2.15.0")
     assert (codes(report), report.exit_status()) == (["not-judged"], 2)
+
+
+# Functions that have these versions in the real runtime.
+INTRODUCED = {
+    "GLIBC_2.14": "memcpy",
+    "GLIBC_2.17": "clock_gettime",
+    "GLIBC_2.34": "dlopen",
+    "GLIBCXX_3.4.20": "_ZSt24__throw_out_of_range_fmtPKcz",
+}
+
+
+@pytest.mark.parametrize(
+    ("tag", "version", "severity"),
+    [
+        ("manylinux2014", "GLIBC_2.17", None),
+        ("manylinux2014", "GLIBC_2.34", "error"),
+        ("manylinux2014", "GLIBCXX_3.4.20", "error"),
+        ("manylinux_2_28", "GLIBCXX_3.4.20", None),
+        ("manylinux_2_39", "GLIBC_2.38", None),
+        ("manylinux_2_39", "GLIBCXX_3.4.33", None),
+        ("manylinux_2_39", "GLIBC_2.40", "error"),
+        ("manylinux_2_39", "GLIBCXX_3.4.34", "error"),
+        ("manylinux1", "GLIBC_2.14", None),
+        ("manylinux1", "GLIBC_2.34", "warning"),
+    ],
+)
+def test_the_tag_limits_symbol_versions_whatever_this_machine_has(host, tag, version, severity):
+    name, symbol = (
+        "libstdc++.so.6" if "CXX" in version else "libc.so.6",
+        INTRODUCED.get(version, "f"),
+    )
+    runtime = host.lab.versioned(
+        f"stub/{name}", f"int {symbol};", f"{version} {{ {symbol}; }};", "-nostdlib"
+    )
+    source = f"extern int {symbol}; void *p = &{symbol};"
+    host.lab.library(host.site / "myop/op.so", source, "-nostdlib", needs=[host.core, runtime])
+    wheel = make_wheel(host.site, "myop", tag=f"py3-none-{tag}_x86_64")
+    found = abicheck_ops.check(wheel, against="tensorflow==2.15.0").findings
+    assert [(one.code, one.severity) for one in found] == [("symbol-version", severity)] * bool(
+        severity
+    )
+
+
+def test_a_helper_under_data_purelib_is_found_through_record(host):
+    helper = host.lab.library("build/libhelper.so")
+    host.op(needs=[helper])
+    extra = {"myop-1.0.data/purelib/myop/lib/libhelper.so": helper.read_bytes()}
+    assert verdicts(
+        abicheck_ops.check(make_wheel(host.site, "myop", extra=extra), against=host.site)
+    ) == ["loads"]
+
+
+def test_a_musl_wheel_is_not_judged(host):
+    host.op()
+    musl = make_wheel(host.site, "myop", tag="py3-none-musllinux_1_2_x86_64")
+    report = abicheck_ops.check(musl, against=host.site)
+    assert (codes(report), verdicts(report), report.exit_status()) == (
+        ["not-judged"],
+        ["unknown"],
+        2,
+    )
+    make_wheel(host.site, "myop")
+    report = abicheck_ops.check("dist", against=host.site)
+    assert (codes(report), report.exit_status()) == (["not-judged"], 0)

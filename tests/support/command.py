@@ -46,3 +46,12 @@ def checked(*arguments):
     checks = report["checks"]
     verdicts = {os.path.basename(e["path"]): e["verdict"] for c in checks for e in c["libraries"]}
     return status, verdicts, [f for c in checks for f in c["findings"]], report["errors"]
+
+
+def abicheck_without_privileges(*arguments):
+    """Root reads anything, until it gives up the right to."""
+    drop = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    command = [*drop, *COMMAND, *arguments]
+    return subprocess.run(
+        command, capture_output=True, text=True, env=child_environment(), check=False
+    )

@@ -1,13 +1,20 @@
 """Real packages, installed once into a cache: $ABICHECK_TEST_CACHE or ~/.cache/abicheck-tests."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 CACHE = Path(os.environ.get("ABICHECK_TEST_CACHE") or Path.home() / ".cache/abicheck-tests")
-PLATFORMS = ["manylinux2014_x86_64", "manylinux_2_27_x86_64", "manylinux_2_28_x86_64"]
+UV = [sys.executable, "-m", "uv"]
+PLATFORMS = [
+    "manylinux2014_x86_64",
+    "manylinux_2_24_x86_64",
+    "manylinux_2_27_x86_64",
+    "manylinux_2_28_x86_64",
+]
 
 
 def find_python(*versions):
@@ -35,6 +42,10 @@ def _once(name, make):
     return folder
 
 
+def _suffix(python):
+    return "" if python == "3.9" else f"-{python}"
+
+
 def environment(python, *requirements):
     """A venv with these installed."""
 
@@ -46,6 +57,43 @@ def environment(python, *requirements):
     return _once(f"env-{requirements[0]}", make)
 
 
+def forced_environment(folder, python, requirements):
+    """Makes a venv with exactly these pins. uv links its files from a cache, so it costs little."""
+    names = {requirement.partition("==")[0] for requirement in requirements}
+    overrides = list(requirements)
+    if {"tensorflow", "tensorflow-cpu"} & names:  # The other one would be written over it.
+        overrides += [f"{name}; os_name == ''" for name in {"tensorflow", "tensorflow-cpu"} - names]
+    is_old = re.search(r"tensorflow(-cpu)?==2\.1[0-7]|torch==2\.[0-2]\.", " ".join(requirements))
+    # Packages import these without requiring them.
+    assumed = [
+        "packaging",
+        "setuptools<80",
+        "numpy<2" if is_old and "numpy" not in names else "numpy",
+    ]
+    subprocess.run([*UV, "venv", "--quiet", "--python", python, folder], check=True)
+    (folder / "overrides.txt").write_text("\n".join(overrides))
+    install = [
+        *UV,
+        "pip",
+        "install",
+        "--quiet",
+        "--python",
+        folder,
+        "--override",
+        folder / "overrides.txt",
+    ]
+    links = os.environ.get("PIP_FIND_LINKS", "").split()
+    subprocess.run(
+        [*install, *(f"--find-links={link}" for link in links), *requirements, *assumed], check=True
+    )
+
+
+def conda_environment(package):
+    """It needs micromamba on PATH."""
+    create = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]
+    return _once(f"conda-{package}", lambda to: subprocess.run([*create, to, package], check=True))
+
+
 def wheel(requirement, python="3.9"):
     def make(folder):
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", folder]
@@ -54,10 +102,13 @@ def wheel(requirement, python="3.9"):
             [*pip, *(f"--platform={each}" for each in PLATFORMS), requirement], check=True
         )
 
-    return next(_once(f"wheel-{requirement}", make).glob("*.whl"))
+    return next(_once(f"wheel-{requirement}{_suffix(python)}", make).glob("*.whl"))
 
 
 def unpacked(requirement, python="3.9"):
     """The wheel as `pip install --no-deps --target` would leave it."""
     archive = wheel(requirement, python)
-    return _once(f"target-{requirement}", lambda to: shutil.unpack_archive(archive, to, "zip"))
+    return _once(
+        f"target-{requirement}{_suffix(python)}",
+        lambda to: shutil.unpack_archive(archive, to, "zip"),
+    )

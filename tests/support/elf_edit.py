@@ -55,3 +55,11 @@ def set_machine(path, machine):
 
 def overwrite(contents):
     return lambda path: path.write_bytes(contents)
+
+
+def program_header(path, kind):
+    """The offset of the first one of this type."""
+    with open(path, "rb") as file:
+        elf = ELFFile(file)
+        kinds = [segment["p_type"] for segment in elf.iter_segments()]
+        return elf["e_phoff"] + 56 * kinds.index(kind)

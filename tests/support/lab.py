@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import abicheck_ops
@@ -104,3 +105,22 @@ def names(report):
 
 def verdicts(report):
     return [each.verdict for check in report.checks for each in check.libraries]
+
+
+def really_runs(code, site=None, python=sys.executable):
+    """Whether Python code succeeds, with a site folder or in the interpreter's own environment."""
+    start = f"import site; site.addsitedir({str(site)!r})\n" if site else ""
+    command = [python, "-B", *(["-I", "-S"] if site else []), "-c", start + code]
+    return subprocess.run(command, capture_output=True, cwd="/", check=False).returncode == 0
+
+
+def extension_source(name, body=""):
+    """C for a Python module that does nothing. `body` runs as it starts, and may `return 0`."""
+    return f"""
+        #include <Python.h>
+        static PyModuleDef module = {{PyModuleDef_HEAD_INIT, "{name}"}};
+        PyMODINIT_FUNC PyInit_{name}(void) {{ {body}; return PyModule_Create(&module); }}
+    """
+
+
+PYTHON_HEADERS = f"-I{sysconfig.get_path('include')}"

@@ -62,12 +62,24 @@ void TinySize(int EXTRA) {}
 extern "C" void TF_TinyStatus() {}
 """
 INIT = """
-import ctypes, glob, os
+import ctypes, glob, os, sys
 here = os.path.dirname(__file__)
 is_global = os.path.exists(here + "/python/pywrap_dlopen_global_flags.py")
 ctypes.CDLL(here + "/python/_pywrap_tensorflow_internal.so", os.RTLD_GLOBAL if is_global else 0)
-for plugin in sorted(glob.glob(here + "/../tensorflow-plugins/*.so")):
-    ctypes.CDLL(plugin)
+for site in sys.path:
+    for plugin in sorted(glob.glob(site + "/tensorflow-plugins/*.so")):
+        ctypes.CDLL(plugin)
+if os.getenv("TF_PLUGGABLE_DEVICE_LIBRARY_PATH"):
+    ctypes.CDLL(os.getenv("TF_PLUGGABLE_DEVICE_LIBRARY_PATH"))
+
+class NotFoundError(Exception):
+    pass
+
+def load_op_library(path):
+    try:
+        return ctypes.CDLL(path)
+    except OSError as error:
+        raise NotFoundError(error) from None
 """
 
 

@@ -93,3 +93,13 @@ def test_a_placeholder_in_an_ordinary_package_is_a_note(host, contents):
     host.lab.write(host.site / "science/__init__.py", "tf.load_op_library(path)")
     host.own("science")
     assert codes(host.check()) == ["damaged"]
+
+
+def test_a_library_is_called_what_it_is(host, gone):
+    host.op(at="driven/op.so", needs=[gone("libnvidia-tiny.so.1")])
+    host.op("TinyInternal()", at="store/op.so", needs=[gone("librocksdb.so.tiny")])
+    messages = {
+        finding.message.partition(". ")[0]: finding.message for finding in host.check().findings
+    }
+    assert "1 library of driven can load only where there is a GPU driver" in messages
+    assert any("needs librocksdb.so.tiny" in message for message in messages.values())

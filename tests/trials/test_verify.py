@@ -59,6 +59,9 @@ def test_it_settles_an_unknown_verdict(host):
 def test_a_host_that_cannot_be_run_is_an_error(host):
     host.op()
     assert "not installed" in verified("--against", "tensorflow==2.15.0")[2]["errors"][0]["message"]
-    host.lab.write(host.site / "tensorflow/__init__.py", "import no_such_numpy")
+    host.lab.write(
+        host.site / "tensorflow/__init__.py",
+        "try:\n import no_such_numpy\nfinally:\n raise ImportError('see\\nabove')",
+    )
     status, _, report = verified()
     assert (status, "no_such_numpy" in report["errors"][0]["message"]) == (2, True)

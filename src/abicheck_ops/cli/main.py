@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -36,6 +37,7 @@ def main(argv: Sequence[str]) -> int:
 
 def run() -> NoReturn:
     _put_own_packages_first()
+    sys.stderr = sys.stderr or io.StringIO()  # If it is closed, argparse would use stdout.
     gc.disable()  # A run is short and frees little.
     # Leave through `finally`, so that temporary files are deleted.
     for number in (signal.SIGTERM, signal.SIGHUP):

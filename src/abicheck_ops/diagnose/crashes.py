@@ -33,15 +33,21 @@ def no_copy_findings(trial: Trial) -> Iterator[Finding]:
     loads = [load for load in trial.loads if load.library.file.inside in copies]
     if not loads or any(load.library.file.named for load in loads):
         return
-    usage, inside = trial.package.usage, loads[0].library.file.inside
-    if module := usage.module_naming(inside):
-        # Code that lists the folder may settle for the nearest copy. Other code computes one name.
-        is_certain = not usage.mentions.lists_files(module) and any(
-            not reach.is_guarded for reach in usage.reaches(inside)
-        )
-        releases = sorted(set(copies.values()), key=lambda text: list(map(int, text.split("."))))
-        severity: Severity = "error" if is_certain else "warning"
-        evidence = NoCopyForRelease(trial, releases)
+    usage = trial.package.usage
+    insides = (load.library.file.inside for load in loads)
+    named = {inside: module for inside in insides if (module := usage.module_naming(inside))}
+    # Code that lists the folder may settle for the nearest copy. Other code computes one name.
+    certain = [
+        inside
+        for inside, module in named.items()
+        if not all(reach.is_guarded for reach in usage.reaches(inside))
+        and not usage.mentions.lists_files(module)
+    ]
+    if named:
+        releases = {copies[inside] for inside in certain or named}
+        ordered = sorted(releases, key=lambda release: list(map(int, release.split("."))))
+        severity: Severity = "error" if certain else "warning"
+        evidence = NoCopyForRelease(trial, ordered)
         yield finding_about(trial, loads, Code.OTHER_RELEASE, severity, evidence)
 
 

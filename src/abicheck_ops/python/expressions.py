@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from abicheck_ops.python.values import (
     Definition,
     External,
     Glob,
+    Hint,
     Items,
     Module,
     Option,
@@ -28,6 +30,8 @@ from abicheck_ops.python.values import (
 
 # Every library that abicheck judges is loaded on Linux.
 _ON_LINUX = {"sys.platform": "linux", "os.name": "posix", "platform.system()": "Linux"}
+_PASS_THROUGH = {"list", "tuple", "sorted", "reversed", "str", "fspath"}
+_PASS_THROUGH |= {"abspath", "realpath", "normpath", "resolve", "absolute", "as_posix"}
 _FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[sd]")
 _OPERATOR = re.compile(r"(\w+::\w+)(\.\w+)?")
 # These functions of `torch.library` raise unless the operator exists already.
@@ -118,6 +122,8 @@ class Evaluator(ABC):
                 found.append((_ON_LINUX.get(name) or External(name),))
                 if option.name.rpartition(".")[0] == "torch.ops":
                     self._use_operator(f"{option.name.rpartition('.')[2]}::{node.attr}", node)
+            elif node.attr == "parent":
+                found.append(_parent((option,)))
             else:
                 found.append(derived_from([(option,)]))
         return either(*found)
@@ -161,15 +167,19 @@ class Evaluator(ABC):
         if name in _NEED_OPERATOR and (operator := _OPERATOR.fullmatch(exact(first) or "")):
             self._use_operator(operator[1], node)
         elif name in ("glob", "rglob", "iglob"):
-            return tuple(map(Glob, strings(first))) or UNKNOWN
+            is_method = not dotted.startswith("glob.")
+            folder = [receiver, *[UNKNOWN] * (name == "rglob")] if is_method else []
+            return _globs(_path([*folder, first]))
         elif name in ("listdir", "iterdir", "scandir"):
-            return (Glob("*.so"),)
+            return _globs(_path([first if arguments else receiver, ("*.so",)]))
         elif name == "format" and (template := exact(receiver)) is not None:
             return _fill_in(template, arguments)
-        elif dotted.endswith("path.join") or name == "joinpath":
-            return derived_from(arguments[-1:])  # Only a file's own name tells which it is.
-        elif name in ("list", "tuple", "sorted", "reversed", "str"):
-            return first
+        elif dotted.endswith("path.join") or name in ("Path", "joinpath"):
+            return _path([receiver, *arguments] if name == "joinpath" else arguments)
+        elif name == "dirname":
+            return _parent(first)
+        elif name in _PASS_THROUGH:
+            return first if arguments else receiver or UNKNOWN
         elif name in ("append", "extend") and isinstance(node.func, ast.Attribute):
             added = (Items((first,)),) if name == "append" else first
             self.assign(node.func.value, either(receiver, added), scope)
@@ -188,14 +198,32 @@ def _bound(member: Option, instance: Scope) -> Option:
     return member
 
 
+def _path(parts: Sequence[Value]) -> Value:
+    separated = [piece for part in parts for piece in (("/",), part)]
+    return joined(separated[1:]) if parts else UNKNOWN
+
+
+def _parent(path: Value) -> Value:
+    """A folder ends in a slash, so that its name is never taken for a library's."""
+    folders = (posixpath.dirname(text.rstrip("/")) for text in strings(path))
+    return tuple(Hint(f"{folder or '*'}/") for folder in folders) or UNKNOWN
+
+
+def _globs(patterns: Value) -> Value:
+    """A pattern whose file name is unknown says nothing of which files match."""
+    return (
+        tuple(Glob(text) for text in strings(patterns) if text.rpartition("/")[2] != "*") or UNKNOWN
+    )
+
+
 def _combine(left: Value, operator: ast.operator, right: Value) -> Value:
     if isinstance(operator, ast.Div):  # of a pathlib.Path
-        return derived_from([right])
+        return _path([left, right])
     if isinstance(operator, ast.Mod) and (template := exact(left)) is not None:
         return _fill_in(template, elements(right) if isinstance(right[0], Items) else [right])
     if isinstance(operator, ast.Add):
         has_items = any(isinstance(option, Items) for option in (*left, *right))
-        return either(left, right) if has_items else derived_from([joined([left, right])])
+        return either(left, right) if has_items else joined([left, right])
     return derived_from([left, right])
 
 

@@ -26,6 +26,7 @@ from abicheck_ops.python.values import (
     UNKNOWN,
     Definition,
     External,
+    Hint,
     Items,
     Module,
     Scope,
@@ -100,6 +101,9 @@ class _Importer(Evaluator):
     def _run_module(self, name: str) -> None:
         scope = self._modules[name] = Scope(name, Source(self._read(self._files[name]), _LOADS))
         scope.variables = {"__name__": (name,), "__package__": (self._package_of(name),)}
+        is_package = self._package_of(name) == name
+        file = name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
+        scope.variables["__file__"] = (Hint(f"*/{file}"),)
         start, calls, self._calls = len(self.attempts), self._calls, []
         self._run(scope.source.statements, scope)
         self._calls = calls

@@ -158,10 +158,15 @@ class Usage:
         whole = (name.strip("*") for given, name in names.items() if not isinstance(given, Glob))
         if found := [library for name in whole for library in self._by_name.get(name, ())]:
             return frozenset(found)
-        patterns = (
-            name for given, name in names.items() if isinstance(given, Glob) or _is_telling(name)
-        )
-        return frozenset().union(*map(self._matching, patterns))
+        globbed = (self._globbed(given) for given in names if isinstance(given, Glob))
+        patterns = (name for given, name in names.items() if not isinstance(given, Glob))
+        return frozenset().union(*globbed, *map(self._matching, filter(_is_telling, patterns)))
+
+    def _globbed(self, pattern: str) -> list[str]:
+        """Of the pattern's folder, only what follows the last unknown part is compared."""
+        folder, name = os.path.split(os.path.normpath(pattern))
+        ending = folder.rpartition("*")[2]
+        return [lib for lib in self._matching(name) if f"/{os.path.dirname(lib)}".endswith(ending)]
 
     def _find_matching(self, pattern: str) -> frozenset[str]:
         names = (name for name in self._by_name if fnmatchcase(name, pattern))

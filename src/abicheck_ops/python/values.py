@@ -107,6 +107,8 @@ def joined(parts: Iterable[Value]) -> Value:
 
 def _concatenate(pieces: tuple[str, ...]) -> str:
     text = "".join(pieces)[-_LONGEST:]
+    if pieces and isinstance(pieces[-1], Glob):
+        return Glob(text)
     return Hint(text) if any(isinstance(piece, Hint) for piece in pieces) else text
 
 

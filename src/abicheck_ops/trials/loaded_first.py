@@ -76,7 +76,7 @@ class LoadedFirst:
             if 0 in places and self._is_opened(os.path.basename(path), working):
                 chosen.append(Supplied(module, path, LOADED_GLOBALLY))
                 names = [name for name, place in zip(names, places) if place is None]
-        return [] if names else chosen
+        return chosen  # Their own dependencies may define the rest.
 
     def _is_frameworks(self, symbol: str) -> bool:
         return symbol in self._build.framework.own_symbols

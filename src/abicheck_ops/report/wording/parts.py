@@ -18,7 +18,7 @@ _CONSEQUENCES = {
     Role.OPERATOR: "`import {module}` will fail, saying that operator {operator} does not exist.",
     Role.PLUGIN: "The framework loads its plugins as it starts, so `import {framework}` will fail.",
     Role.GUARDED: "`import {module}` catches the failure, so it works without the ops in there.",
-    Role.LATER: "The import works, and what needs it in {module} will fail.",
+    Role.LATER: "The import does not load it, but what needs it in {module} will fail.",
     Role.FRAMEWORK_EXTRA: "`import {framework}` does not load it, so only what uses it will fail.",
     Role.ALTERNATIVE: "The package uses another build of it, so nothing is lost.",
     Role.DEPENDENCY: "It loads with the library that needs it, so nothing is lost.",

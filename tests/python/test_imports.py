@@ -1,0 +1,252 @@
+"""Severity from what a package's Python does. The real import says whether it survives."""
+
+import textwrap
+
+import pytest
+
+import abicheck_ops
+from support.lab import PYTHON_HEADERS, codes, extension_source, really_runs
+from support.tiny_host import record
+from support.tiny_torch import REGISTERS, TinyTorch
+
+START = """
+import contextlib, ctypes, glob, importlib, os, platform, sys, typing
+from pathlib import Path
+import tensorflow as tf
+HERE = os.path.dirname(__file__)
+"""
+HELPER = """
+def load(name, suffix=".so"):
+    path = os.path.join(HERE, f"lib{name}{suffix}")
+    return tf.load_op_library(path)
+
+class Lazy:
+    def __init__(self, name):
+        self.name = name
+    def get(self):
+        return load(self.name)
+"""
+LOAD = 'tf.load_op_library(HERE + "/libextra_2.so")'
+
+
+def guarded(code, clause="Exception", handler="pass"):
+    return f"try:\n    {code}\nexcept {clause}:\n    {handler}"
+
+
+def search(versions, ending):
+    return f"""
+def find():
+    for version in {versions}:
+        try:
+            return helper.load("extra_%d" % version)
+        except tf.NotFoundError:
+            continue
+    {ending}
+find()"""
+
+
+# libextra_2.so lacks another project's library. libextra_1.so and libmain.so load.
+PROGRAMS = {
+    "direct": LOAD,
+    "under an if": f"if os.getpid():\n    {LOAD}",
+    "for Windows": f"if sys.platform == 'win32' or os.name == 'nt':\n    {LOAD}",
+    "for Linux": f"if platform.system() in ('Linux', 'Darwin'):\n    {LOAD}",
+    "not Linux": f"if not sys.platform.startswith('linux'):\n    {LOAD}",
+    "as a script": f"if __name__ == '__main__':\n    {LOAD}",
+    "for types": "if typing.TYPE_CHECKING:\n    from . import loader",
+    "comment": f"# {LOAD}",
+    "docstring": f'"""\n{LOAD}\ndef f():\n"""',
+    "guarded": guarded(LOAD),
+    "guarded by name": guarded(LOAD, "(ImportError, tf.NotFoundError)"),
+    "wrong exception": guarded(LOAD, "ImportError"),
+    "raised again": guarded(LOAD, handler="raise"),
+    "raised as another": guarded(LOAD, "Exception as e", "raise RuntimeError('no') from e"),
+    "exits": guarded(LOAD, handler="sys.exit(1)"),
+    "suppressed": "with contextlib.suppress(OSError):\n    ctypes.CDLL(HERE + '/libextra_2.so')",
+    "fallback unused": guarded("helper.load('main')", handler=LOAD),
+    "fallback fails too": guarded(LOAD, handler=LOAD),
+    "function not called": f"def later():\n    {LOAD}",
+    "function called": f"def now():\n    '''Loads\nit.'''\n    {LOAD}\nnow()",
+    "helper": "helper.load('extra_2')",
+    "helper by keyword": "from .helper import load as get\nget(suffix='_2.so', name='extra')",
+    "helper on another": "helper.load('extra_1')",
+    "helper guarded": guarded("helper.load('extra_2')"),
+    "lambda": "load = lambda f: ctypes.CDLL(str(Path(HERE) / f))\nload('libextra_2.so')",
+    "lazy object": "ops = helper.Lazy('extra_2')",
+    "lazy object used": "ops = helper.Lazy('extra_2')\nops.get()",
+    "class body": f"class Ops:\n    module = {LOAD}",
+    "glob": "for f in glob.glob(os.path.join(HERE, 'libextra*.so')):\n    ctypes.CDLL(f)",
+    "glob of others": "[ctypes.CDLL(str(f)) for f in Path(HERE).glob('libmain*.so')]",
+    "glob elsewhere": "for f in (Path(HERE) / 'plugins').glob('*.so'):\n    ctypes.CDLL(str(f))",
+    "whole folder": "for f in Path(__file__).resolve().parent.glob('*.so'):\n    ctypes.CDLL(f)",
+    "list": "for name in ['main', 'extra_2']:\n    helper.load(name)",
+    "format": "ctypes.CDLL('{}/libextra_{}.so'.format(HERE, 2))",
+    "picked at run time": "ctypes.CDLL(f'{HERE}/libextra_{len(HERE[:1])}.so')",
+    "search finds one": search((2, 1), "raise ImportError"),
+    "search finds none": search((2,), "raise ImportError"),
+    "search gives up": search((2,), "return None"),
+    "submodule": "from . import loader",
+    "submodule by name": "importlib.import_module('.loader', __package__)",
+    "submodule guarded": guarded("import myop.loader"),
+    "guarded, then not": guarded("from . import loader") + "\nfrom .loader import ops",
+}
+
+
+@pytest.fixture
+def package(host, gone):
+    host.op(at="myop/libmain.so")
+    host.op(at="myop/libextra_1.so")
+    host.op(at="myop/libextra_2.so", needs=[gone("libsox.so.9")])
+    host.lab.write(host.site / "myop/helper.py", START + HELPER)
+
+    def write(code, **modules):
+        for name, text in {"__init__": f"from . import helper\n{code}", **modules}.items():
+            host.lab.write(host.site / f"myop/{name}.py", START + textwrap.dedent(text))
+        host.own()
+        return really_runs("import myop", host.site), abicheck_ops.check(host.site)
+
+    return write
+
+
+def test_the_exit_status_is_that_of_the_real_import(package):
+    """One test, since the libraries take longer to compile than all of these take to run."""
+    outcomes = {name: package(code, loader=f"ops = {LOAD}") for name, code in PROGRAMS.items()}
+    imports = {name for name, (works, _) in outcomes.items() if works}
+    assert {name for name, (_, report) in outcomes.items() if not report.exit_status()} == imports
+    assert 15 < len(imports) < len(PROGRAMS) - 15
+
+
+@pytest.mark.parametrize(
+    ("code", "severity", "words"),
+    [
+        (LOAD, "error", "`import myop` will fail"),
+        (guarded(LOAD), "warning", "catches the failure"),
+        (PROGRAMS["function not called"], "note", "what needs it in myop will fail"),
+        (PROGRAMS["search finds one"], "note", "uses another build of it"),
+        ("helper.load('main')", "note", "never names it"),
+    ],
+)
+def test_the_finding_says_what_is_lost(package, code, severity, words):
+    (finding,) = package(code)[1].findings
+    assert finding.severity == severity
+    assert words in finding.message
+
+
+@pytest.mark.parametrize("code", [guarded(LOAD), PROGRAMS["function not called"], ""])
+def test_a_named_library_that_lacks_a_symbol_is_a_broken_build(host, package, code):
+    host.op("icu()", source='extern "C" void icu();', at="myop/libextra_2.so")
+    works, report = package(code)
+    assert works
+    assert report.exit_status() == bool(code)
+
+
+def test_python_that_cannot_be_parsed_is_no_crash(host, package):
+    junk = {"a": "def f(:", "b": "x = " + "(" * 999, "c": "x = 1" + "+1" * 99999, "d": "\0"}
+    assert package("from . import a, b, c, d", **junk)[1].exit_status() == 0
+
+
+def test_an_extension_module_that_is_no_op_can_fail_the_import(host, package, gone):
+    path, source = host.site / "myop/_util.so", extension_source("_util")
+    host.lab.library(path, source, PYTHON_HEADERS, needs=[gone("libgone.so.1")])
+    for code in ("from . import _util", guarded("from . import _util", "ImportError"), ""):
+        works, report = package(code)
+        assert report.exit_status() == (not works)
+        assert (str(path) in [lib.path for lib in report.checks[0].libraries]) == (not works)
+    assert not package(guarded("from . import _util", "ModuleNotFoundError"))[0]
+    assert abicheck_ops.check(host.site).exit_status() == 1
+
+
+@pytest.mark.parametrize("opener", ["Python", "a library", "nothing"])
+def test_symbols_from_a_library_that_the_package_opens_globally(host, package, opener):
+    math = host.lab.library(host.site / "myop/libmath.so", "void dnnl_create(void) {}")
+    host.op("dnnl_create()", source='extern "C" void dnnl_create();', at="myop/libextra_2.so")
+    if opener == "a library":
+        source = f'#include <dlfcn.h>\nvoid* math = dlopen("{math}", RTLD_NOW | RTLD_GLOBAL);'
+        host.op(source=source, at="myop/libmain.so")
+    first = "ctypes.CDLL(HERE + '/libmath.so', ctypes.RTLD_GLOBAL)" * (opener == "Python")
+    works, report = package(f"{first}\nhelper.load('main')\n{LOAD}")
+    assert works == (opener != "nothing")
+    assert report.exit_status() == (not works)
+
+
+def test_a_library_of_a_dependency_that_is_imported_first(host, package):
+    core = host.lab.library(host.site / "base/libbase.so")
+    host.lab.write(host.site / "base/__init__.py", f"import ctypes; ctypes.CDLL('{core}')")
+    host.own("base")
+    host.op(at="myop/libextra_2.so", needs=[core])
+    for first in ("import base", ""):
+        works, _ = package(f"{first}\n{LOAD}")
+        host.own(requires=["base"])
+        assert abicheck_ops.check(host.site).exit_status() == (not works) == (not first)
+
+
+@pytest.mark.parametrize(
+    ("releases", "works"), [(["2.98", "2.99"], True), (["2.97", "2.98"], False)]
+)
+def test_a_copy_for_each_release_of_the_framework(host, package, releases, works):
+    host.op("TinyInternal()" if works else "", at=f"myop/tf-{releases[0]}/libop.so")
+    host.op(at=f"myop/tf-{releases[1]}/libop.so")
+    helper = "def pick(release):\n    ctypes.CDLL(f'{HERE}/tf-{release}/libop.so')"
+    imports, report = package("from .pick import pick\npick(str(2.99))", pick=helper)
+    assert (imports, report.exit_status()) == (works, not works)
+
+
+VISION = """
+import os, torch
+try:
+    torch.ops.load_library(os.path.dirname(__file__) + "/_C.so")
+    has_ops = True
+except OSError:
+    has_ops = False
+"""
+USES = "@torch.library.register_fake('vision::nms')\ndef fake(): pass\n"
+
+
+@pytest.mark.parametrize(
+    ("ending", "severity"),
+    [
+        (USES, "error"),
+        (f"if has_ops:\n{textwrap.indent(USES, '    ')}", "warning"),
+        ("", "warning"),
+    ],
+)
+def test_guarded_gpu_kernels_on_a_cpu_build(lab, gone, ending, severity):
+    """A `try` is no guard if the import goes on to use one of the library's operators."""
+    torch = TinyTorch(lab, cuda=False)
+    torch.op("vision/_C.so", REGISTERS, needs=[gone("libc10_cuda.so")])
+    lab.write(torch.site / "vision/__init__.py", VISION + ending)
+    assert torch.runs("import vision") == (severity == "warning")
+    assert codes(abicheck_ops.check(torch.site), severity) == ["host-variant"]
+
+
+def test_a_library_that_record_lists_has_been_deleted(lab):
+    torch = TinyTorch(lab, cuda=False)
+    needed, spare = torch.op("vision/_C.so", REGISTERS), torch.op("vision/libtests.so")
+    lab.write(torch.site / "vision/__init__.py", VISION + USES)
+    record(torch.site, "vision", "1.0", "vision", requires=["torch"])
+    for path, works in ((spare, True), (needed, False)):
+        path.unlink()
+        assert torch.runs("import vision") == works
+        report = abicheck_ops.check(torch.site)
+        assert codes(report) == ["damaged"] * (not works)
+        assert "has been deleted" in report.findings[0].message
+
+
+def test_one_of_several_ffmpegs_is_named_as_such(host, gone):
+    for major in (58, 59):
+        host.op(at=f"codec/libcodec{major}.so", needs=[gone(f"libavcodec.so.{major}.tiny{major}")])
+    code = "def video(major):\n    tf.load_op_library(f'{HERE}/libcodec{major}.so')"
+    host.lab.write(host.site / "codec/__init__.py", START + code)
+    (finding,) = host.check().findings
+    assert finding.severity == "warning"
+    assert "any one of several versions of FFmpeg" in finding.message
+    assert "FFmpeg" in finding.fixes[0].text
+
+
+def test_optional_ops_for_a_framework_that_is_absent(host, package, gone):
+    host.lab.library(host.site / "myop/libtorch_op.so", needs=[gone("libc10.so")])
+    works, report = package("helper.load('main')")
+    assert (works, report.exit_status()) == (True, 0)
+    assert "no-host" in codes(report, "note")
+    works, report = package("import torch")
+    assert (works, report.exit_status()) == (False, 2)
