@@ -19,7 +19,7 @@ MODULES = {
 }
 # A layer may import only itself and those before it.
 LAYERS = [
-    *("_core", "version", "errors", "phrases", "progress", "codes", "rules"),
+    *("_core", "version", "errors", "phrases", "progress", "background", "codes", "rules"),
     *(
         "root",
         "result",

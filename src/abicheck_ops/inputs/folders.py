@@ -6,9 +6,11 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from abicheck_ops import _core
+from abicheck_ops.background import in_background
 from abicheck_ops.errors import InputError
 from abicheck_ops.inputs import prefixes
 from abicheck_ops.inputs.environment import Environment, PathEntry
@@ -86,7 +88,11 @@ class _Search:
     def run(self, environment: Environment, places: list[str]) -> Found:
         """A library in the site folder of another Python is checked in that one's environment."""
         by_site: dict[str, list[str]] = {}
-        for path in self._walk(places):
+        walk = in_background(partial(self._walk, places))
+        for entry in environment.path:  # Meanwhile, read what the RECORD files list.
+            if entry.is_site and not entry.inherited:
+                environment.site(entry.folder).owners("")
+        for path in walk():
             match = prefixes.SITE_IN_PREFIX.match(path)
             site = match[0] if match else ""
             is_other = site and site not in environment.folders and relative_to(site, self._base)

@@ -15,14 +15,17 @@ def classify(
     libraries: Sequence[PackageLibrary], frameworks: tuple[Framework, ...]
 ) -> list[PackageLibrary]:
     """Marks the op libraries among those of one package."""
-    # A package may have a namespace of a framework's name, as jaxlib has `tsl`.
-    unlinked = [
-        lib for lib in libraries if not any(_framework_with(n, frameworks) for n in lib.needed)
+    linked = [
+        {_framework_with(name, frameworks) for name in lib.needed} - {None} for lib in libraries
     ]
+    # A package may have a namespace of a framework's name, as jaxlib has `tsl`.
     foreign = set(
-        not_defined_in(libraries, list({name for lib in unlinked for name in lib.imports}))
+        not_defined_in(libraries, list({name for lib in libraries for name in lib.imports}))
     )
-    marked = [_mark_direct_op(library, foreign, frameworks) for library in libraries]
+    marked = [
+        _mark_direct_op(library, links, foreign, frameworks)
+        for library, links in zip(libraries, linked)
+    ]
     ops = [library for library in marked if library.op_of]
     if not ops:
         return marked
@@ -56,14 +59,18 @@ def classify(
 
 
 def _mark_direct_op(
-    library: PackageLibrary, foreign: set[str], frameworks: tuple[Framework, ...]
+    library: PackageLibrary,
+    linked: set[Framework | None],
+    foreign: set[str],
+    frameworks: tuple[Framework, ...],
 ) -> PackageLibrary:
-    """`foreign` are the symbols that unlinked libraries import, and the package does not define."""
+    """`foreign` are the symbols that the package imports and does not itself define."""
     if library.part_of:
         return library
     folder = library.file.path.rpartition("/")[0].rpartition("/")[2]
-    linked = [_framework_with(name, frameworks) for name in library.needed]
     for framework in frameworks:
+        if not (linked or library.imports or folder == framework.plugin_folder):
+            continue
         if _framework_with(library.name, frameworks) is framework:
             break  # A package's private copy of a framework library is no op.
         links = framework in linked

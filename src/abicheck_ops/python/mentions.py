@@ -21,17 +21,19 @@ class Mentions:
         self.has = cache(self._has)
         self._words: dict[str, str] = {}  # with the first module that has each
         self.patterns: dict[str, str] = {}  # the globs and format strings that may name a library
+        seen: set[str] = set()
         for module, text in texts.items():
-            words = " ".join(line for form in _IMPORTED for line in form.findall(text))
-            found = set(re.findall(r"\w+", words))
-            for literal in set(_LITERAL.findall(text)):
-                name = _PLACEHOLDER.sub("*", literal).rpartition("/")[2]
+            imported = " ".join(line for form in _IMPORTED for line in form.findall(text))
+            words = re.findall(r"\w+", imported)
+            literals = set(_LITERAL.findall(text)) - seen
+            seen |= literals
+            for literal in literals:
+                name = literal if literal.isidentifier() else _file_name(literal)
                 if "*" not in name:
-                    found.update((name, *name.split(".")))
+                    words += (name, *name.split("."))
                 elif ".so" in name or name.startswith(("lib", "_")):
                     self.patterns.setdefault(name, module)
-            for word in found - self._words.keys():
-                self._words[word] = module
+            self._words.update(dict.fromkeys(set(words).difference(self._words), module))
 
     def module_naming(self, file_name: str) -> str | None:
         """A module with a string or an import that names this file, with or without its suffix."""
@@ -47,3 +49,8 @@ class Mentions:
     def has_loader(self) -> bool:
         """Whether the code opens any library by its path."""
         return any(map(self.has, LOADERS))
+
+
+def _file_name(literal: str) -> str:
+    """The last part of a path, with `*` for each field of a format string."""
+    return _PLACEHOLDER.sub("*", literal).rpartition("/")[2]

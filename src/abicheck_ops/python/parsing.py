@@ -11,12 +11,10 @@ import ast
 import re
 import warnings
 
-_LONG_STRING = r'""".*?"""|\'\'\'.*?\'\'\''
+_LONG_STRING = "|".join(f"{q * 3}[^{q}]*(?:{q}(?!{q}{q})[^{q}]*)*{q * 3}" for q in "\"'")
 # A definition runs up to the next line that starts with code, outside a triple-quoted string.
-_PIECE = re.compile(
-    rf"{_LONG_STRING}|^(def|class) (\w+)(?:{_LONG_STRING}|[^\n\"']+|[\"']|\n(?=[\s)#]))*",
-    re.DOTALL | re.MULTILINE,
-)
+_BODY = rf"""(?:[^\n"']+|\n(?=[\s)#])|{_LONG_STRING}|["'])*"""
+_PIECE = re.compile(rf"{_LONG_STRING}|\n(def|class) (\w+){_BODY}")
 
 
 class Source:
@@ -32,9 +30,9 @@ class Source:
                 return piece[0]
             parameter = f"__stub_{len(self._pieces)}"
             self._pieces[parameter] = piece[0]
-            return f"def {piece[2]}(*{parameter}): pass"
+            return f"\ndef {piece[2]}(*{parameter}): pass"
 
-        self.statements = _parse(_PIECE.sub(stub, text)) or _parse(text)
+        self.statements = _parse(_PIECE.sub(stub, f"\n{text}")) or _parse(text)
 
     def definition(self, node: ast.AST) -> ast.AST:
         """The real definition, if the node is a stub."""

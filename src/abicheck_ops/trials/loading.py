@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from functools import partial
+from typing import Union
 
 from abicheck_ops import _core
+from abicheck_ops.background import in_background
 from abicheck_ops.builds.build import Build, Imported
 from abicheck_ops.loader.outcome import judge
 from abicheck_ops.loader.process import Process, Refused
@@ -15,7 +17,9 @@ from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.root.root import Root
 from abicheck_ops.trials.loaded_first import LoadedFirst
 from abicheck_ops.trials.severity import weigh_failures
-from abicheck_ops.trials.trial import Load, Trial
+from abicheck_ops.trials.trial import Impact, Load, Role, Trial
+
+_Comparison = Union[list[_core.VtableMismatch], str]  # or how the library is damaged
 
 
 def run_trials(
@@ -36,18 +40,18 @@ def run_trials(
         )
     ]
     outcomes = iter(judge(process, plans, root))
-    loads = [
-        load
-        for package, members in selection.items()
-        for load in _with_global_libraries(
-            list(map(Load, members, outcomes)), helpers[package], process, root
-        )
-    ]
-    compared = iter(_compare_vtables(loads, build, imported))
-    return [
-        weigh_failures(Trial(package, build, imported, list(islice(compared, len(members)))))
-        for package, members in selection.items()
-    ]
+    trials = []
+    for package, members in selection.items():
+        loads = list(map(Load, members, outcomes))
+        loads = list(_with_global_libraries(loads, helpers[package], process, root))
+        trials.append(Trial(package, build, imported, loads))
+
+    # Weighing a failure reads the package's Python, which takes as long as the core's comparison.
+    every_load = [load for trial in trials for load in trial.loads]
+    comparison = in_background(partial(_compare_vtables, every_load, build, imported))
+    weighed = list(map(weigh_failures, trials))
+    mismatches = iter(comparison())
+    return [_with_mismatches(trial, mismatches) for trial in weighed]
 
 
 def _with_global_libraries(
@@ -72,8 +76,8 @@ def opened_as(library: PackageLibrary, root: Root) -> str:
     return root.real_path(library.file.path) if resolves else library.file.path
 
 
-def _compare_vtables(loads: list[Load], build: Build, imported: Imported) -> list[Load]:
-    """Adds the mismatches of each op library that loads, or the damage met on the way."""
+def _compare_vtables(loads: list[Load], build: Build, imported: Imported) -> list[_Comparison]:
+    """Only op libraries that load are compared."""
     loading = {
         place: (load.library.opened, load.outcome.scope)
         for place, load in enumerate(loads)
@@ -84,10 +88,18 @@ def _compare_vtables(loads: list[Load], build: Build, imported: Imported) -> lis
     found = _core.vtable_mismatches(
         list(loading.values()), build.own_modules(imported), build.framework.namespaces
     )
-    for place, mismatches in zip(loading, found):
-        if isinstance(mismatches, str):
-            refusal = _core.Refusal(_core.RefusalKind.DAMAGED, mismatches)
-            loads[place].outcome.refused.append(Refused(loads[place].library.file.path, refusal))
-        else:
-            loads[place] = loads[place]._replace(mismatches=mismatches)
-    return loads
+    results = dict(zip(loading, found))
+    return [results.get(place, []) for place in range(len(loads))]
+
+
+def _with_mismatches(trial: Trial, comparisons: Iterator[_Comparison]) -> Trial:
+    loads = []
+    for load, found in zip(trial.loads, comparisons):
+        if isinstance(found, str):
+            refusal = _core.Refusal(_core.RefusalKind.DAMAGED, found)
+            load.outcome.refused.append(Refused(load.library.file.path, refusal))
+            load = load._replace(impact=Impact("error", Role.UNKNOWN))
+        elif found and load.impact is None:  # A copy for another release is never loaded.
+            load = load._replace(mismatches=found)
+        loads.append(load)
+    return trial._replace(loads=loads)

@@ -33,7 +33,7 @@ def weigh_failures(trial: Trial) -> Trial:
     loads = [
         load._replace(impact=scales.weigh(load) if load.fails else None)
         if load.library.file.inside not in scales.for_other_releases
-        else load._replace(impact=Impact("note", Role.ALTERNATIVE), mismatches=())
+        else load._replace(impact=Impact("note", Role.ALTERNATIVE))
         for load in trial.loads
     ]
     return trial._replace(loads=_share_with_dependencies(loads))
