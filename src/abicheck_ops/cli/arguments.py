@@ -34,7 +34,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     parser.usage = "abicheck [check] [PATH ...] [options]"
     parser.description = (
-        "Says whether TensorFlow and PyTorch op libraries will load, why not, and what to do."
+        "Says whether TensorFlow, PyTorch and their ops will import, why not, and what to do."
     )
     parser.epilog, parser.formatter_class = _OVERVIEW, argparse.RawDescriptionHelpFormatter
     add(

@@ -11,6 +11,7 @@ from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.releases import Releases
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.logs.versions import Sighting
+from abicheck_ops.phrases import series
 from abicheck_ops.result import Fix
 from abicheck_ops.symbols.abseil import abseil_namespace
 from abicheck_ops.symbols.accelerators import is_runtime_symbol
@@ -34,7 +35,7 @@ def read_symbol(symbol: str, versions: Mapping[str, Sighting], catalog: Catalog)
     if "::" in symbol:
         return Reading(["The log has it demangled, so it cannot be looked up."], (), [])
     framework = _framework_of(symbol, catalog)
-    sentences = list(_spelling(symbol, framework))
+    sentences = list(_spelling(symbol, framework, catalog))
     if framework is None:
         return Reading([*sentences, "One line cannot settle why it is missing."], (), [])
     rebuild = Fix(f"rebuild the op against the installed {framework.title}", "abicheck flags")
@@ -66,7 +67,7 @@ def _framework_of(symbol: str, catalog: Catalog) -> Framework | None:
     return next(owning, None) or next(using, None)
 
 
-def _spelling(symbol: str, framework: Framework | None) -> Iterator[str]:
+def _spelling(symbol: str, framework: Framework | None, catalog: Catalog) -> Iterator[str]:
     if framework and symbol in framework.own_symbols:
         yield f"It is a {framework.title} symbol."
     elif is_runtime_symbol(symbol):
@@ -74,7 +75,8 @@ def _spelling(symbol: str, framework: Framework | None) -> Iterator[str]:
     elif symbol.startswith(("Py", "_Py")):
         yield "It is part of Python's C API, so the library was built for another Python version."
     elif framework is None:
-        yield "It does not belong to TensorFlow or PyTorch."
+        titles = series((known.title for known in catalog.frameworks), last="or")
+        yield f"It does not belong to {titles}."
     if abi := string_abi(symbol):
         yield _STRING_ABIS[abi]
     if abseil := abseil_namespace([symbol]):
