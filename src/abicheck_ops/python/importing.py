@@ -7,13 +7,11 @@ code calls. It takes both branches of any `if` that it cannot settle.
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
 from abicheck_ops.python.attempts import (
     IMPORT_ERROR,
-    LOADERS,
     MODULE_NOT_FOUND,
     Attempt,
     Kind,
@@ -35,7 +33,6 @@ from abicheck_ops.python.values import (
     elements,
 )
 
-_LOADS = re.compile("|".join(LOADERS))
 _MOST_STATEMENTS = 300_000
 _DEEPEST_CALL = 8
 _RESULT = "<result>"
@@ -99,7 +96,7 @@ class _Importer(Evaluator):
         return (Module(name),)
 
     def _run_module(self, name: str) -> None:
-        scope = self._modules[name] = Scope(name, Source(self._read(self._files[name]), _LOADS))
+        scope = self._modules[name] = Scope(name, Source(self._read(self._files[name])))
         scope.variables = {"__name__": (name,), "__package__": (self._package_of(name),)}
         is_package = self._package_of(name) == name
         file = name.replace(".", "/") + ("/__init__.py" if is_package else ".py")

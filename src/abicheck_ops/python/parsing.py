@@ -15,18 +15,18 @@ _LONG_STRING = "|".join(f"{q * 3}[^{q}]*(?:{q}(?!{q}{q})[^{q}]*)*{q * 3}" for q 
 # A definition runs up to the next line that starts with code, outside a triple-quoted string.
 _BODY = rf"""(?:[^\n"']+|\n(?=[\s)#])|{_LONG_STRING}|["'])*"""
 _PIECE = re.compile(rf"{_LONG_STRING}|\n(def|class) (\w+){_BODY}")
+_INDENT = re.compile(r":[^\n]*\n\s*?([ \t]+)[^\s#]")
 
 
 class Source:
     """`statements` is empty if the module is not valid for the Python that runs abicheck."""
 
-    def __init__(self, text: str, is_urgent: re.Pattern[str]) -> None:
-        """A class's body runs on import, so one that matches `is_urgent` is parsed at once."""
+    def __init__(self, text: str) -> None:
         self._pieces: dict[str, str] = {}
         self._parsed: dict[str, ast.AST] = {}
 
         def stub(piece: re.Match[str]) -> str:
-            if not piece[1] or (piece[1] == "class" and is_urgent.search(piece[0])):
+            if not piece[1] or (piece[1] == "class" and _calls_when_defined(piece[0])):
                 return piece[0]
             parameter = f"__stub_{len(self._pieces)}"
             self._pieces[parameter] = piece[0]
@@ -42,6 +42,15 @@ class Source:
         if stub.arg not in self._parsed:
             self._parsed[stub.arg] = next(iter(_parse(self._pieces[stub.arg])), node)
         return self._parsed[stub.arg]
+
+
+def _calls_when_defined(class_text: str) -> bool:
+    """Whether a statement of the class's own body, which runs on import, may hold a call."""
+    indent = _INDENT.search(class_text)
+    if indent is None:
+        return True  # The body is on the line of the header.
+    statement = r"(?:(?:try|if|for|with)\b|[\w.]+(?:\(|(?::[^=\n]+)? *=[^\n]*\())"
+    return re.search(f"\n{indent[1]}{statement}", class_text) is not None
 
 
 def _parse(text: str) -> list[ast.stmt]:
