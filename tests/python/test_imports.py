@@ -10,7 +10,7 @@ from support.tiny_host import record
 from support.tiny_torch import REGISTERS, TinyTorch
 
 START = """
-import contextlib, ctypes, glob, importlib, os, platform, sys, typing
+import contextlib, ctypes, functools, glob, importlib, os, platform, sys, typing
 from pathlib import Path
 import tensorflow as tf
 HERE = os.path.dirname(__file__)
@@ -31,6 +31,41 @@ LOAD = 'tf.load_op_library(HERE + "/libextra_2.so")'
 
 def guarded(code, clause="Exception", handler="pass"):
     return f"try:\n    {code}\nexcept {clause}:\n    {handler}"
+
+
+def flagged(ending, before="", handler="ok = False"):
+    attempt = guarded(f"{LOAD}; ok = True", "Exception as e", handler)
+    return f"{before}\n{attempt}\n{ending}"
+
+
+def function(*statements):
+    return "def f():\n" + textwrap.indent("\n".join(statements), "    ") + "\nf()"
+
+
+def chain(*names):
+    tries = (guarded(f"return helper.load('{name}')") for name in names)
+    return function(*tries, "raise ImportError")
+
+
+def method(decorator, parameter, use):
+    header = f"class Base:\n    {decorator}\n    def ops({parameter}):\n        {LOAD}"
+    return f"{header}\nclass Ops(Base):\n    pass\n{use}"
+
+
+SAFELY = """
+def safely(function):
+    def wrapper(*arguments):
+        try:
+            return function(*arguments)
+        except %s:
+            pass
+    return wrapper
+@safely
+def load(name):
+    helper.load(name)
+load("extra_2")
+"""
+OWN_ERROR = "class Broken(RuntimeError):\n    pass\ndef fail():\n    raise Broken\n"
 
 
 def search(versions, ending):
@@ -94,6 +129,49 @@ PROGRAMS = {
     "submodule by name": "importlib.import_module('.loader', __package__)",
     "submodule guarded": guarded("import myop.loader"),
     "guarded, then not": guarded("from . import loader") + "\nfrom .loader import ops",
+    "again if it loaded": flagged(f"if ok:\n    {LOAD}"),
+    "again if it failed": flagged(f"if not ok:\n    {LOAD}"),
+    "flag set before": flagged(f"if ok is True:\n    {LOAD}", "ok = False", "pass"),
+    "flag, then raise": flagged("if not ok:\n    raise ImportError"),
+    "flag, then warn": flagged("if not ok:\n    print(end='')"),
+    "flag, raise if strict": flagged("if not ok and os.getenv('STRICT'):\n    raise ImportError"),
+    "error kept": flagged("if error is not None:\n    raise error", "error = None", "error = e"),
+    "probe": f"def ok():\n{textwrap.indent(flagged('return True', '', 'return False'), '    ')}"
+    f"\nif ok():\n    {LOAD}",
+    "again in else": guarded(LOAD) + f"\nelse:\n    {LOAD}",
+    "handler returns": function(guarded(LOAD, handler="return"), LOAD),
+    "flag returns": function(flagged("if not ok:\n    return"), LOAD),
+    "chain, first works": chain("main", "extra_2"),
+    "chain, second works": chain("extra_2", "main"),
+    "chain, none works": chain("extra_2", "extra_2"),
+    "chain, unguarded end": function(guarded("return helper.load('main')"), LOAD),
+    "first match": "for n in 'main', 'extra_2':\n    if HERE:\n        helper.load(n); break",
+    "exceptions in a tuple": "ERRORS = (OSError, tf.NotFoundError)\n" + guarded(LOAD, "ERRORS"),
+    "handler's helper raises": OWN_ERROR + guarded(LOAD, handler="fail()"),
+    **{
+        f"own exception, except {clause}": OWN_ERROR
+        + f"def f():\n{textwrap.indent(guarded(LOAD, handler='raise Broken()'), '    ')}\n"
+        + guarded("f()", clause)
+        for clause in ("ImportError", "RuntimeError")
+    },
+    "decorator swallows": SAFELY % "Exception",
+    "decorator does not": SAFELY % "KeyError",
+    "platform in a flag": f"WINDOWS = sys.platform == 'win32'\nif WINDOWS:\n    {LOAD}",
+    "platform imported": f"from sys import platform\nif platform == 'darwin':\n    {LOAD}",
+    "platform lowered": f"if platform.system().lower() == 'windows':\n    {LOAD}",
+    "platform table": "helper.load({'linux': 'main', 'darwin': 'extra_2'}[sys.platform])",
+    "off by default": f"def f(extra=False):\n    if extra:\n        {LOAD}\nf()",
+    "turned on": f"def f(extra=False):\n    if extra:\n        {LOAD}\nf(True)",
+    "turned on by **": f"def f(extra=False):\n    if extra:\n        {LOAD}\nf(**{{'extra': 1}})",
+    "global flag": "on = False\n" + function("global on", "on = True") + f"\nif on:\n    {LOAD}",
+    "static method": method("@staticmethod", "", "Ops.ops()"),
+    "class method": method("@classmethod", "cls", "Ops.ops()"),
+    "property": method("@property", "self", "Ops().ops"),
+    "property unused": method("@property", "self", "Ops()"),
+    "partial": "functools.partial(helper.load, 'extra_2')()",
+    "assert": f"assert {LOAD}",
+    "quotes in a string": f"def f():\n    \"'''\"\n{LOAD}\ndef g():\n    \"'''\"",
+    "huge number": f"x = 0x{'f' * 5000}\n{LOAD}",
 }
 
 
@@ -172,6 +250,30 @@ def test_symbols_from_a_library_that_the_package_opens_globally(host, package, o
     works, report = package(f"{first}\nhelper.load('main')\n{LOAD}")
     assert works == (opener != "nothing")
     assert report.exit_status() == (not works)
+
+
+def test_a_shipped_library_that_no_search_path_leads_to(host, package):
+    shipped = host.lab.library(host.site / "myop/deps/libshipped.so.1")
+    host.op(at="myop/libextra_2.so", needs=[shipped])
+    for first in ("ctypes.CDLL(HERE + '/deps/libshipped.so.1')", ""):
+        works, report = package(f"{first}\n{LOAD}")
+        assert report.exit_status() == (not works) == (not first)
+
+
+def test_libraries_with_one_name_in_several_places(host, package, gone):
+    host.op(at="myop/a/ops.so")
+    for path in ("b/ops.so", "b/libm.so.6"):
+        host.op(at=f"myop/{path}", needs=[gone("libsox.so.9")])
+    for path, loads in (("HERE + '/a/ops.so'", 1), ("HERE + '/b/ops.so'", 0), ("'libm.so.6'", 1)):
+        works, report = package(f"ctypes.CDLL({path})")
+        assert (works, report.exit_status()) == (loads, not loads)
+
+
+def test_an_extension_module_wins_over_a_plain_module_of_its_name(host, package, gone):
+    path, source = host.site / "myop/_util.so", extension_source("_util")
+    host.lab.library(path, source, PYTHON_HEADERS, needs=[gone("libgone.so.1")])
+    works, report = package("from . import _util", _util="")
+    assert (works, report.exit_status()) == (False, 1)
 
 
 def test_a_library_of_a_dependency_that_is_imported_first(host, package):

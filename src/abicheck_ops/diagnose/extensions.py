@@ -85,6 +85,10 @@ def _import_severity(extension: Extension, files: InstalledFiles) -> Severity | 
     """How much it matters that a module cannot be imported. None if nothing imports it."""
     if "/" not in extension.inside or not files.usage.has_code:
         return "error"
+    if not files.environment.can_import(extension.name) and files.usage.has_importable_build(
+        extension.inside
+    ):
+        return None
     reaches = files.usage.reaches(extension.inside)
     if imports := [reach for reach in reaches if reach.is_import]:
         return "warning" if all(reach.is_guarded for reach in imports) else "error"

@@ -22,8 +22,10 @@ _OS_ERROR = caught_by("OSError", "IOError", "EnvironmentError")
 _TENSORFLOW_ERROR = caught_by("NotFoundError", "OpError")
 IMPORT_ERROR = caught_by("ImportError")
 MODULE_NOT_FOUND = caught_by("ModuleNotFoundError")
+EXIT = frozenset({"SystemExit", "BaseException"})
 OPERATOR_ERROR = caught_by("RuntimeError", "AttributeError")
 
+MODULE_LOADERS = ("module_from_spec", "load_dynamic")  # They also initialise it as a module.
 # The functions that open a library by its path, and what they raise if it does not load.
 LOADERS = {
     "CDLL": _OS_ERROR,
@@ -34,8 +36,7 @@ LOADERS = {
     "load_op_library": _TENSORFLOW_ERROR,
     "load_file_system_library": _TENSORFLOW_ERROR | caught_by("RuntimeError"),
     "register_filesystem_plugin": _TENSORFLOW_ERROR,
-    "module_from_spec": IMPORT_ERROR,
-    "load_dynamic": IMPORT_ERROR,
+    **dict.fromkeys(MODULE_LOADERS, IMPORT_ERROR),
 }
 
 
@@ -51,9 +52,11 @@ class Attempt(NamedTuple):
     names: tuple[str, ...]
     caught_by: frozenset[str]  # empty once a `try` has swallowed the failure
     place: ast.AST
-    # The `try` of a loop that raises only when every attempt made at this place has failed.
+    # A loop, or the `try` in one, that needs only one of the attempts made at this place to work.
     search: ast.AST | None = None
-    after: tuple[Attempt, ...] = ()  # in a handler: it is made only if one of these failed
+    as_module: bool = False  # whether a load goes on to initialise an extension module
+    # For a fallback: it is made only if one attempt in each of these groups has failed.
+    after: tuple[tuple[Attempt, ...], ...] = ()
 
     @property
     def is_guarded(self) -> bool:
@@ -63,46 +66,62 @@ class Attempt(NamedTuple):
     def can_lack_library(self) -> bool:
         return self.kind in (Kind.IMPORT, Kind.LOAD) and not self.is_guarded
 
+    def swallowed(self) -> Attempt:
+        return self._replace(caught_by=frozenset(), search=None)
 
-def through_try(attempt: Attempt, node: ast.Try, then_raises: ast.Raise | None) -> Attempt:
-    """The attempt as seen from outside a `try` whose body makes it.
+    def raised_as(self, catchers: frozenset[str]) -> Attempt:
+        """`catchers` is empty if its own exception is raised again."""
+        return self._replace(caught_by=catchers or self.caught_by)
 
-    `then_raises` is a `raise` that follows the `try`, and that only success avoids.
+
+class Handler(NamedTuple):
+    names: frozenset[str] | None  # None for a bare `except`
+    raises: frozenset[str] | None  # as for `Attempt.raised_as`; None if it swallows the failure
+
+    def catches(self, attempt: Attempt) -> bool:
+        if attempt.is_guarded or self.names is None or attempt.caught_by == ANY_HANDLER:
+            return not attempt.is_guarded
+        return not attempt.caught_by.isdisjoint(self.names)
+
+
+def through_try(
+    handlers: Sequence[Handler],
+    search: tuple[ast.Try, frozenset[str]] | None,
+    attempts: list[Attempt],
+) -> list[Attempt]:
+    """The attempts of a `try`'s body, as seen from outside it.
+
+    `search` has the `try` and what catches a later `raise`, if only success avoids that.
     """
-    for handler in node.handlers:
-        if catches([handler.type] if handler.type else None, attempt):
-            if raised := next(filter(_ends_in_failure, handler.body), None):
-                return attempt._replace(caught_by=_raised(raised, handler, attempt))
-            if then_raises:
-                raises = _raised(then_raises, handler, attempt)
-                return attempt._replace(caught_by=raises, search=attempt.search or node)
-            return attempt._replace(caught_by=frozenset())
-    return attempt
+
+    def outside(attempt: Attempt) -> Attempt:
+        handler = next((handler for handler in handlers if handler.catches(attempt)), None)
+        if handler is None:
+            return attempt
+        if handler.raises is not None:
+            return attempt.raised_as(handler.raises)
+        if search:
+            return attempt.raised_as(search[1])._replace(search=attempt.search or search[0])
+        return attempt._replace(caught_by=frozenset())
+
+    return list(map(outside, attempts))
 
 
-def catches(types: Sequence[ast.expr] | None, attempt: Attempt) -> bool:
-    """`types` is None for a bare `except`."""
-    if attempt.is_guarded or types is None or attempt.caught_by == ANY_HANDLER:
-        return not attempt.is_guarded
-    names = (_last_name(node) for clause in types for node in ast.walk(clause))
-    return not attempt.caught_by.isdisjoint(names)
+def only_after(tried: tuple[Attempt, ...], attempts: list[Attempt]) -> list[Attempt]:
+    """For a fallback. If nothing was tried, nothing that abicheck knows of leads to it."""
+    return [
+        made._replace(after=(*made.after, tried)) if tried else made.swallowed()
+        for made in attempts
+    ]
 
 
-def _ends_in_failure(statement: ast.stmt) -> bool:
-    is_exit = isinstance(statement, ast.Expr) and _last_name(statement.value) in ("exit", "_exit")
-    return is_exit or isinstance(statement, ast.Raise)
+def without_repeats(loaded: Sequence[Attempt], attempts: list[Attempt]) -> list[Attempt]:
+    """For code that runs only if `loaded` worked, and so cannot fail on the same libraries."""
+    known = {(made.kind, made.names) for made in loaded}
+    rest = [made for made in attempts if (made.kind, made.names) not in known]
+    return without_operators(rest) if known else rest
 
 
-def _raised(statement: ast.stmt, handler: ast.ExceptHandler, attempt: Attempt) -> frozenset[str]:
-    if not isinstance(statement, ast.Raise):
-        return frozenset({"SystemExit", "BaseException"})
-    name = _last_name(statement.exc) if statement.exc else handler.name
-    if name == handler.name:
-        return attempt.caught_by
-    return caught_by(name) if name and hasattr(builtins, name) else ANY_HANDLER
-
-
-def _last_name(node: ast.AST) -> str:
-    """`NotFoundError`, for `errors.NotFoundError` or a call of it."""
-    node = node.func if isinstance(node, ast.Call) else node
-    return getattr(node, "attr", None) or getattr(node, "id", "")
+def without_operators(attempts: list[Attempt]) -> list[Attempt]:
+    """A test before the use of an operator is most often a test that its library loaded."""
+    return [made for made in attempts if made.kind is not Kind.OPERATOR]

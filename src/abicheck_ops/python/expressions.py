@@ -8,13 +8,22 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from abicheck_ops.python.attempts import LOADERS, OPERATOR_ERROR, Attempt, Kind
+from abicheck_ops.python.attempts import (
+    LOADERS,
+    MODULE_LOADERS,
+    OPERATOR_ERROR,
+    Attempt,
+    Kind,
+    without_operators,
+)
 from abicheck_ops.python.values import (
     UNKNOWN,
+    Constant,
     Definition,
     External,
     Glob,
     Hint,
+    IfFailed,
     Items,
     Module,
     Option,
@@ -26,10 +35,13 @@ from abicheck_ops.python.values import (
     exact,
     joined,
     strings,
+    tested,
+    truth,
 )
 
 # Every library that abicheck judges is loaded on Linux.
 _ON_LINUX = {"sys.platform": "linux", "os.name": "posix", "platform.system()": "Linux"}
+_ON_IMPORT: dict[str, Option] = {**_ON_LINUX, "typing.TYPE_CHECKING": Constant(False)}
 _PASS_THROUGH = {"list", "tuple", "sorted", "reversed", "str", "fspath"}
 _PASS_THROUGH |= {"abspath", "realpath", "normpath", "resolve", "absolute", "as_posix"}
 _FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[sd]")
@@ -54,12 +66,14 @@ class Evaluator(ABC):
     def member(self, module: Module, name: str) -> Value: ...
 
     @abstractmethod
+    def class_members(self, definition: Definition) -> Scope | None: ...
+
+    @abstractmethod
     def assign(self, target: ast.expr, value: Value, scope: Scope) -> None: ...
 
     def evaluate(self, node: ast.AST | None, scope: Scope) -> Value:
         if isinstance(node, ast.Constant):
-            is_text = isinstance(node.value, (str, int)) and not isinstance(node.value, bool)
-            return (str(node.value),) if is_text else UNKNOWN
+            return _constant(node.value)
         if isinstance(node, ast.Name):
             return scope.get(node.id) or (External(node.id),)
         if isinstance(node, ast.Attribute):
@@ -76,10 +90,13 @@ class Evaluator(ABC):
             return _combine(
                 self.evaluate(node.left, scope), node.op, self.evaluate(node.right, scope)
             )
-        if isinstance(node, ast.IfExp):
-            truth = self.truth(node.test, scope)
-            taken = [node.body] * (truth is not False) + [node.orelse] * (truth is not True)
-            return either(*(self.evaluate(branch, scope) for branch in taken))
+        if isinstance(node, (ast.IfExp, ast.BoolOp, ast.Compare, ast.UnaryOp)):
+            return self._condition(node, scope)
+        if isinstance(node, ast.Dict):
+            parts = (self.evaluate(part, scope) for part in (*node.values, *node.keys))
+            return (Items(tuple(parts), is_dict=True),)
+        if isinstance(node, ast.Subscript):
+            return _look_up(self.evaluate(node.value, scope), self.evaluate(node.slice, scope))
         if isinstance(node, ast.Lambda):
             return (Definition(node, scope),)
         if isinstance(node, (ast.ListComp, ast.SetComp, ast.GeneratorExp)):
@@ -87,27 +104,38 @@ class Evaluator(ABC):
         children = ast.iter_child_nodes(node) if node else ()
         return derived_from([self.evaluate(c, scope) for c in children if isinstance(c, ast.expr)])
 
-    def truth(self, test: ast.expr, scope: Scope) -> bool | None:
-        """Settles only tests of known strings, such as those for the operating system."""
-        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-            truth = self.truth(test.operand, scope)
-            return None if truth is None else not truth
-        if isinstance(test, ast.BoolOp):
-            decisive, is_known = isinstance(test.op, ast.Or), True
-            for operand in test.values:
-                if (truth := self.truth(operand, scope)) is decisive:
-                    return decisive
-                is_known &= truth is not None
-            return not decisive if is_known else None
-        if isinstance(test, ast.Compare) and len(test.ops) == 1:
-            left, right = (self.evaluate(side, scope) for side in (test.left, test.comparators[0]))
-            return _compare(exact(left), test.ops[0], right)
-        if isinstance(test, ast.Call) and getattr(test.func, "attr", "") == "startswith":
-            text = exact(self.evaluate(getattr(test.func, "value", None), scope))
-            prefix = exact(self.evaluate(test.args[0], scope)) if test.args else None
-            return None if text is None or prefix is None else text.startswith(prefix)
-        is_for_types = self.evaluate(test, scope) == (External("typing.TYPE_CHECKING"),)
-        return False if is_for_types else None
+    def _condition(
+        self, node: ast.IfExp | ast.BoolOp | ast.Compare | ast.UnaryOp, scope: Scope
+    ) -> Value:
+        """Settles only tests of flags and known strings, such as those for the operating system."""
+        if isinstance(node, ast.UnaryOp):
+            operand = self.evaluate(node.operand, scope)
+            return tested(operand, lambda x: not x) if isinstance(node.op, ast.Not) else UNKNOWN
+        if isinstance(node, ast.Compare):
+            left, right, *more = (self.evaluate(n, scope) for n in (node.left, *node.comparators))
+            return UNKNOWN if more else _compare(left, node.ops[0], right)
+        if isinstance(node, ast.IfExp):
+            if (settled := truth(self.evaluate(node.test, scope))) is not None:
+                return self.evaluate(node.body if settled else node.orelse, scope)
+            return either(self._perhaps(node.body, scope), self._perhaps(node.orelse, scope))
+        decisive, unsettled = isinstance(node.op, ast.Or), list[Value]()
+        for part in node.values:
+            value = self._perhaps(part, scope) if unsettled else self.evaluate(part, scope)
+            if truth(value) is decisive:
+                return value
+            unsettled += [value] if truth(value) is None else []
+        # A flag settles the whole only where it settles its own part the decisive way.
+        kept = (
+            option
+            for option in either(*unsettled)
+            if not isinstance(option, IfFailed) or bool(option.value) is decisive
+        )
+        return either(UNKNOWN, tuple(kept)) if unsettled else value
+
+    def _perhaps(self, node: ast.expr, scope: Scope) -> Value:
+        start, value = len(self.attempts), self.evaluate(node, scope)
+        self.attempts[start:] = without_operators(self.attempts[start:])
+        return value
 
     def _attribute(self, owner: Value, node: ast.Attribute) -> Value:
         found = []
@@ -116,10 +144,13 @@ class Evaluator(ABC):
                 found.append(self.member(option, node.attr))
             elif isinstance(option, Scope):
                 members = option.variables.get(node.attr, UNKNOWN)
-                found.append(tuple(_bound(member, option) for member in members))
+                found += [self._member_of(option, member) for member in members]
+            elif isinstance(option, Definition) and (owner_class := self.class_members(option)):
+                members = owner_class.variables.get(node.attr, UNKNOWN)
+                found += [self._member_of(owner_class, member, is_class=True) for member in members]
             elif isinstance(option, External):
                 name = f"{option.name}.{node.attr}"
-                found.append((_ON_LINUX.get(name) or External(name),))
+                found.append(external(name))
                 if option.name.rpartition(".")[0] == "torch.ops":
                     self._use_operator(f"{option.name.rpartition('.')[2]}::{node.attr}", node)
             elif node.attr == "parent":
@@ -127,6 +158,16 @@ class Evaluator(ABC):
             else:
                 found.append(derived_from([(option,)]))
         return either(*found)
+
+    def _member_of(self, owner: Scope, member: Option, is_class: bool = False) -> Value:
+        """A function of a class is a method, and a property is called by being looked up."""
+        if not isinstance(member, Definition) or not member.scope.is_class:
+            return (member,)
+        marks = {getattr(d, "id", None) or getattr(d, "attr", "") for d in _decorators(member)}
+        if "staticmethod" in marks or (is_class and "classmethod" not in marks):
+            return (member,)
+        method = member._replace(instance=owner)
+        return self.call(method, [], {}) if marks & {"property", "cached_property"} else (method,)
 
     def _comprehension(self, loop: ast.comprehension, item: ast.expr, scope: Scope) -> Value:
         inner, items = Scope(scope.module, scope.source, scope), []
@@ -148,9 +189,9 @@ class Evaluator(ABC):
         own = [option for option in callee if isinstance(option, Definition)]
         results = [self.call(definition, arguments, keywords) for definition in own]
         names = [option.name for option in callee if isinstance(option, External)]
-        for external in names or ([] if own else [name]):
+        for dotted in names or ([] if own else [name]):
             given = [*arguments, *keywords.values()]
-            results.append(self._call_external(external, receiver, given, node, scope))
+            results.append(self._call_external(dotted, receiver, given, node, scope))
         return either(*results)
 
     def _call_external(
@@ -158,12 +199,20 @@ class Evaluator(ABC):
     ) -> Value:
         name, first = dotted.rpartition(".")[2], next(iter(arguments), UNKNOWN)
         if name in LOADERS:
-            self.attempts.append(Attempt(Kind.LOAD, tuple(strings(first)), LOADERS[name], node))
+            attempt = Attempt(Kind.LOAD, tuple(strings(first)), LOADERS[name], node)
+            self.attempts.append(attempt._replace(as_module=name in MODULE_LOADERS))
             return UNKNOWN
         if name in ("import_module", "__import__"):
-            anchor = exact(arguments[1]) if arguments[1:] else None
-            targets = (f"{anchor}{text}" if text[:1] == "." else text for text in strings(first))
+            anchor = (exact(arguments[1]) if arguments[1:] else None) or scope.package
+            targets = (_absolute(text, anchor) for text in strings(first))
             return either(UNKNOWN, *(self.import_module(target, node) for target in targets))
+        if dotted == "functools.partial" and node.args:
+            return _partial(node, scope)
+        if (text := exact(receiver)) is not None:
+            if name in ("lower", "upper"):
+                return (getattr(text, name)(),)
+            if name in ("startswith", "endswith") and (part := exact(first)) is not None:
+                return (Constant(getattr(text, name)(part)),)
         if name in _NEED_OPERATOR and (operator := _OPERATOR.fullmatch(exact(first) or "")):
             self._use_operator(operator[1], node)
         elif name in ("glob", "rglob", "iglob"):
@@ -191,11 +240,42 @@ class Evaluator(ABC):
         self.attempts.append(Attempt(Kind.OPERATOR, (operator,), OPERATOR_ERROR, place))
 
 
-def _bound(member: Option, instance: Scope) -> Option:
-    """A function that is looked up on an instance is a method."""
-    if isinstance(member, Definition) and member.scope is instance.outer:
-        return member._replace(instance=instance)
-    return member
+def external(name: str) -> Value:
+    return (_ON_IMPORT.get(name) or External(name),)
+
+
+def _constant(literal: object) -> Value:
+    if literal is None or isinstance(literal, bool):
+        return (Constant(literal),)
+    is_text = isinstance(literal, str) or (isinstance(literal, int) and literal < 2**64)
+    return (str(literal),) if is_text else UNKNOWN
+
+
+def _decorators(definition: Definition) -> list[ast.expr]:
+    return getattr(definition.node, "decorator_list", [])
+
+
+def _look_up(table: Value, key: Value) -> Value:
+    if len(table) == 1 and isinstance(table[0], Items) and table[0].is_dict and exact(key):
+        parts = table[0].values
+        for value, candidate in zip(parts, parts[len(parts) // 2 :]):
+            if candidate == key:
+                return value
+    return derived_from([table, key])
+
+
+def _partial(node: ast.Call, scope: Scope) -> Value:
+    """`partial(f, x)` is `lambda *rest: f(x, *rest)`."""
+    rest = ast.Starred(ast.Name("<rest>"))
+    parameters = ast.arguments([], [], ast.arg("<rest>"), [], [], None, [])
+    call = ast.Call(node.args[0], [*node.args[1:], rest], node.keywords)
+    return (Definition(ast.Lambda(parameters, call), scope),)
+
+
+def _absolute(name: str, anchor: str) -> str:
+    """The module that `import_module` means by this name."""
+    level = len(name) - len(name.lstrip("."))
+    return f"{anchor.rsplit('.', level - 1)[0]}.{name[level:]}".strip(".") if level else name
 
 
 def _path(parts: Sequence[Value]) -> Value:
@@ -235,13 +315,19 @@ def _fill_in(template: str, arguments: Sequence[Value]) -> Value:
     return joined(parts)
 
 
-def _compare(left: str | None, operator: ast.cmpop, right: Value) -> bool | None:
+def _compare(left: Value, operator: ast.cmpop, right: Value) -> Value:
+    is_positive = isinstance(operator, (ast.Eq, ast.In, ast.Is))
+    if isinstance(operator, (ast.Is, ast.IsNot)) and len(right) == 1:
+        if isinstance(other := right[0], Constant):
+            return tested(left, lambda flag: (flag is other.value) == is_positive)
+        return UNKNOWN
     if isinstance(operator, (ast.Eq, ast.NotEq)):
         candidates = [exact(right)]
     elif isinstance(operator, (ast.In, ast.NotIn)) and isinstance(right[0], Items):
-        candidates = list(map(exact, elements(right)))
+        # A dict may have gained keys in ways that are not followed.
+        candidates = [None] if right[0].is_dict else list(map(exact, elements(right)))
     else:
-        return None
-    if left is None or None in candidates:
-        return None
-    return (left in candidates) == isinstance(operator, (ast.Eq, ast.In))
+        return UNKNOWN
+    if exact(left) is None or None in candidates:
+        return UNKNOWN
+    return (Constant((exact(left) in candidates) == is_positive),)

@@ -50,7 +50,10 @@ class InstalledFiles:
             files = self._unrecorded
         sources = {inside: path for inside, path in files.items() if inside.endswith(".py")}
         name = self.distribution.package.name if self.distribution else self.top
-        return Usage(name, sources, self.libraries, self.environment.root.read_text)
+        environment = self.environment
+        return Usage(
+            name, sources, self.libraries, environment.root.read_text, environment.can_import
+        )
 
     def may_be_imported(self, inside: str, opened: Opened) -> bool:
         """Whether Python could take this file for an extension module."""

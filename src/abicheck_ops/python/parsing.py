@@ -13,7 +13,7 @@ import warnings
 
 _LONG_STRING = "|".join(f"{q * 3}[^{q}]*(?:{q}(?!{q}{q})[^{q}]*)*{q * 3}" for q in "\"'")
 # A definition runs up to the next line that starts with code, outside a triple-quoted string.
-_BODY = rf"""(?:[^\n"']+|\n(?=[\s)#])|{_LONG_STRING}|["'])*"""
+_BODY = rf"""(?:[^\n"']+|\n(?=[\s)#])|{_LONG_STRING}|"[^"\n]*"|'[^'\n]*'|["'])*"""
 _PIECE = re.compile(rf"{_LONG_STRING}|\n(def|class) (\w+){_BODY}")
 _INDENT = re.compile(r":[^\n]*\n\s*?([ \t]+)[^\s#]")
 

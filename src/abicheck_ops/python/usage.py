@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from abicheck_ops.python.attempts import Attempt, Kind
+from abicheck_ops.python.attempts import IMPORT_ERROR, MODULE_NOT_FOUND, Attempt, Kind
 from abicheck_ops.python.importing import follow_import
 from abicheck_ops.python.mentions import Mentions
-from abicheck_ops.python.values import Glob
+from abicheck_ops.python.values import Glob, Hint
 
 # The parts of a path in which builds of one library for different machines differ.
 _VARIANT = re.compile(r"[\d.]*\d|cpu|cuda|gpu|rocm|hip|xpu|avx|sse|cu(?=\d)")
@@ -25,13 +25,14 @@ class Reach(NamedTuple):
     is_guarded: bool
     is_import: bool  # whether Python imports it as an extension module
     alternatives: frozenset[str]  # any of these will do in its place
-    after: frozenset[str]  # it is tried only if one of these fails
+    after: Sequence[frozenset[str]]  # it is tried only if one in each of these groups fails
 
 
 class Usage:
     """Libraries and Python files go by their paths from the site folder.
 
     `sources` has the real path of each Python file. `name` is the distribution's.
+    `can_import` says whether a file name has a suffix that this Python imports.
     """
 
     def __init__(
@@ -40,8 +41,10 @@ class Usage:
         sources: Mapping[str, str],
         libraries: Collection[str],
         read: Callable[[str], str],
+        can_import: Callable[[str], bool],
     ) -> None:
         self._name = name
+        self._can_import = can_import
         self._libraries = libraries
         self._read = cache(read)
         self._modules = {module_name(inside): path for inside, path in sources.items()}
@@ -73,6 +76,11 @@ class Usage:
             return frozenset()
         return self._families[_family(library)]
 
+    def has_importable_build(self, library: str) -> bool:
+        """Whether a build of this module for another Python has a twin, as in `py311/_C`."""
+        twins = self._families[_family(library)] - {library}
+        return any(self._can_import(os.path.basename(twin)) for twin in twins)
+
     def reaches(self, library: str) -> Sequence[Reach]:
         """Each place where importing the package loads the library."""
         return self._reaches.get(library, ())
@@ -101,14 +109,23 @@ class Usage:
 
     @cached_property
     def _attempts(self) -> dict[str, list[Attempt]]:
-        extensions = self._by_module.keys() - self._modules.keys()
+        extensions = {}
+        for name, libraries in self._by_module.items():
+            # Python prefers a package to an extension module, and that to a plain module.
+            source = self._modules.get(name, "")
+            if any(self._can_import(os.path.basename(library)) for library in libraries):
+                if not source.endswith("__init__.py"):
+                    extensions[name] = IMPORT_ERROR
+            elif not source:
+                extensions[name] = MODULE_NOT_FOUND
         return follow_import(self._entries(), self._modules, extensions, self._read)
 
     def _entries(self) -> list[str]:
         """What users import: the distribution's namesake, or else its packages with libraries."""
         outermost = [name for name in self._modules if not self._is_in_a_package(name)]
         packages = [name for name in outermost if self._modules[name].endswith("__init__.py")]
-        namesakes = [name for name in outermost if re.sub("[_.]", "-", name.lower()) == self._name]
+        spelled = self._name.replace("-", "_")
+        namesakes = [name for name in self._modules if name.lower().replace(".", "_") == spelled]
         tops = {library.partition("/")[0] for library in self._libraries}
         holding = [name for name in packages if name.partition(".")[0] in tops]
         return namesakes or holding or [name for name in outermost if "." not in name]
@@ -136,8 +153,9 @@ class Usage:
         self, attempt: Attempt, entry: str, searched: frozenset[str]
     ) -> Iterator[tuple[str, Reach]]:
         loaded = self._loaded_by(attempt)
-        after = frozenset().union(*map(self._loaded_by, attempt.after if loaded else ()))
-        if attempt.after and not after:
+        groups = attempt.after if loaded else ()
+        after = [frozenset().union(*map(self._loaded_by, group)) for group in groups]
+        if not all(after):
             return  # It is in the handler of a `try` that loads none of these libraries.
         # A glob loads all that it matches. Any other pattern picks one build of a library.
         picks_one = not any(isinstance(name, Glob) for name in attempt.names)
@@ -145,7 +163,7 @@ class Usage:
         choices = {name: searched | (loaded & self._families[name]) for name in families}
         for library in loaded:
             alternatives = choices[_family(library)] if picks_one else searched
-            is_import = attempt.kind is Kind.IMPORT
+            is_import = attempt.kind is Kind.IMPORT or attempt.as_module
             yield library, Reach(entry, attempt.is_guarded, is_import, alternatives, after)
 
     def _loaded_by(self, attempt: Attempt) -> frozenset[str]:
@@ -153,11 +171,19 @@ class Usage:
             return frozenset(self._by_module[attempt.names[0]])
         if attempt.kind is not Kind.LOAD:
             return frozenset()
-        names = {name: name.rpartition("/")[2] for name in attempt.names}
+        # The loader looks for a bare name on its search path, and not in the package.
+        paths = (name for name in attempt.names if "/" in name or isinstance(name, Hint))
+        names = {name: name.rpartition("/")[2] for name in paths}
         # `libop` with an unknown suffix is libop.so if there is one, and not also libop_gpu.so.
         whole = (name.strip("*") for given, name in names.items() if not isinstance(given, Glob))
         if found := [library for name in whole for library in self._by_name.get(name, ())]:
-            return frozenset(found)
+            # Of several files with one name, it means those in the folder that it spells out.
+            endings = tuple(os.path.normpath(given).rpartition("*")[2] for given in names)
+            endings = tuple(ending for ending in endings if ending.count("/") > 1)
+            placed = [library for library in found if f"/{library}".endswith(endings)]
+            return frozenset(
+                placed if len({*map(os.path.basename, found)}) == 1 and placed else found
+            )
         globbed = (self._globbed(given) for given in names if isinstance(given, Glob))
         patterns = (name for given, name in names.items() if not isinstance(given, Glob))
         return frozenset().union(*globbed, *map(self._matching, filter(_is_telling, patterns)))

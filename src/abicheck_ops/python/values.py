@@ -1,17 +1,18 @@
 """What is known of an expression's value without running it.
 
-A value is a tuple of the things that it may be. Only strings, sequences, and the
-package's own functions, classes and modules are followed, since only those can
-lead to the name of a library.
+A value is a tuple of the things that it may be. Only strings, sequences, flags, and
+the package's own functions, classes and modules are followed, since only those
+decide which library is loaded.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, product
 from typing import NamedTuple, Union
 
+from abicheck_ops.python.attempts import Attempt
 from abicheck_ops.python.parsing import Source
 
 _MOST = 64  # possibilities in one value; further ones are dropped
@@ -30,9 +31,21 @@ class Glob(Hint):
 
 
 class Items(NamedTuple):
-    """A list or tuple."""
+    """A list or tuple. A dict has its values, and then its keys."""
 
     values: tuple[Value, ...]
+    is_dict: bool = False
+
+
+class Constant(NamedTuple):
+    value: bool | None
+
+
+class IfFailed(NamedTuple):
+    """The constant that a flag holds if a `try` has swallowed the failure of one of `tried`."""
+
+    value: bool | None
+    tried: tuple[Attempt, ...]
 
 
 class External(NamedTuple):
@@ -49,6 +62,10 @@ class Scope:
         self.source = source
         self.outer = outer
         self.variables: dict[str, Value] = {}
+        self.package: str = outer.package if outer else ""
+        self.is_class = False
+        self.global_names: set[str] = set()
+        self.outermost: Scope = outer.outermost if outer else self
 
     def get(self, name: str) -> Value | None:
         return self.variables.get(name) or (self.outer.get(name) if self.outer else None)
@@ -66,9 +83,10 @@ class Definition(NamedTuple):
     node: ast.AST
     scope: Scope
     instance: Scope | None = None  # that a method is bound to
+    decorators: tuple[Definition, ...] = ()  # those of the package's own, the outermost first
 
 
-Option = Union[str, Items, External, Scope, Module, Definition]
+Option = Union[str, Items, Constant, IfFailed, External, Scope, Module, Definition]
 Value = tuple[Option, ...]
 UNKNOWN: Value = (Hint("*"),)
 
@@ -97,6 +115,20 @@ def derived_from(values: Iterable[Value]) -> Value:
 def exact(value: Value) -> str | None:
     """The one string that the value is, if that is certain."""
     return value[0] if len(value) == 1 and type(value[0]) is str else None
+
+
+def truth(value: Value) -> bool | None:
+    """Whether the value is true, if that is certain."""
+    known = {bool(option.value) if isinstance(option, Constant) else None for option in value}
+    return known.pop() if len(known) == 1 else None
+
+
+def tested(value: Value, test: Callable[[bool | None], bool]) -> Value:
+    """The result of a test that is known for constants only."""
+    flags = (Constant, IfFailed)
+    return either(
+        *((o._replace(value=test(o.value)),) if isinstance(o, flags) else UNKNOWN for o in value)
+    )
 
 
 def joined(parts: Iterable[Value]) -> Value:

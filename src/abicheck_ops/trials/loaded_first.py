@@ -11,7 +11,7 @@ from abicheck_ops.builds.build import Build
 from abicheck_ops.inputs.distributions import normalise
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, Supplied
-from abicheck_ops.loader.search import accept
+from abicheck_ops.loader.search import Loaded, accept, expand
 from abicheck_ops.packages.claim import name_and_range
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
@@ -27,8 +27,32 @@ class LoadedFirst:
 
     def _supply(self, name: str) -> Supplied | None:
         """A needed library that the package ships, or that a distribution which it imports does."""
-        own = self._with_soname(name, self._package.shipped_libraries)
-        return next(own, None) or next(self._from_dependencies(name), None)
+        own = next(self._with_soname(name, self._package.shipped_libraries), None)
+        if own and not self._is_needed_too_soon(name, own.path):
+            return own
+        return next(self._from_dependencies(name), None)
+
+    def _is_needed_too_soon(self, name: str, path: str) -> bool:
+        """Whether the import needs a shipped library that nothing opens: a wheel's broken RPATH."""
+        modules = [(module, at) for module, at in self._shipped if at != path]
+        folder = os.path.normpath(os.path.dirname(path))
+        if any(folder in self._search_folders(module, at) for module, at in modules):
+            return False
+        usage, inside = (
+            self._package.usage,
+            {v: k for k, v in self._package.files.libraries.items()},
+        )
+        if usage.module_naming(inside.get(path, name)):
+            return False
+        if not any(usage.reaches(inside[at]) for module, at in modules if name in module.needed):
+            return False
+        others = (module for module, _ in modules if name not in module.needed)
+        files = (module for module in others if isinstance(module, _core.ElfModule))
+        return not any(module.holds([name.partition(".so")[0]])[0] for module in files)
+
+    def _search_folders(self, module: _core.Module, path: str) -> list[str]:
+        owner, entries = Loaded(module, path, None, ""), module.runpath or module.rpath or ""
+        return [os.path.normpath(expand(entry, owner, self._root)) for entry in entries.split(":")]
 
     def _from_dependencies(self, name: str) -> Iterator[Supplied]:
         for found in self._with_soname(name, self._dependencies_libraries):

@@ -121,7 +121,7 @@ class _Scales:
         reaches = [
             reach
             for reach in (usage.reaches(inside) if module or usage.mentions.has_loader else ())
-            if not reach.after or not reach.after.isdisjoint(self._failing)
+            if not any(group.isdisjoint(self._failing) for group in reach.after)
         ]
         needed = [reach for reach in reaches if not self._any_works(reach.alternatives)]
         for reach in needed:
