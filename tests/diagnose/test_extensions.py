@@ -90,6 +90,32 @@ def test_a_module_named_for_another_python(prefix_host):
     assert not abicheck_ops.check("env").findings
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        "try:\n    import myop.py38._op\nexcept ModuleNotFoundError:\n    pass",
+        "import importlib.util as u\nif u.find_spec('myop.py38._op'):\n    import myop.py38._op",
+    ],
+)
+def test_code_that_expects_the_module_to_be_absent(prefix_host, program):
+    host = prefix_host
+    install_module(host, "myop/py38/_op.cpython-38-x86_64-linux-gnu.so", extension_source("_op"))
+    host.lab.write(host.site / "myop/__init__.py", program)
+    assert really_runs("import myop", python=host.lab.root / "env/bin/python")
+    assert codes(abicheck_ops.check("env"), "warning") == ["wrong-python"]
+
+
+def test_a_folder_for_each_python(prefix_host):
+    host = prefix_host
+    for tag in ("38", THIS.replace(".", "")):
+        name = f"myop/py{tag}/_op.cpython-{tag}-x86_64-linux-gnu.so"
+        install_module(host, name, extension_source("_op"))
+    program = "__import__('myop.py38._op' if sys.version_info < (3, 9) else 'myop.py%s._op')"
+    host.lab.write(host.site / "myop/__init__.py", f"import sys, tensorflow\n{program % tag}")
+    assert really_runs("import myop", python=host.lab.root / "env/bin/python")
+    assert not abicheck_ops.check("env").findings
+
+
 def test_it_is_judged_only_in_the_packages_own_environment(prefix_host, lab):
     path = lab.root / "target/myop/_op.cpython-38-x86_64-linux-gnu.so"
     install_module(prefix_host, path, extension_source("_op"))

@@ -276,6 +276,16 @@ def test_an_extension_module_wins_over_a_plain_module_of_its_name(host, package,
     assert (works, report.exit_status()) == (False, 1)
 
 
+def test_libraries_and_python_in_separate_distributions(host, package):
+    works, _ = package(LOAD)
+    (own,) = host.site.glob("myop-*.dist-info/RECORD")
+    lines = own.read_text().splitlines(keepends=True)
+    own.write_text("".join(line for line in lines if ".so," not in line))
+    libraries = record(host.site, "myop-libs", "1.0") / "RECORD"
+    libraries.write_text("".join(line for line in lines if ".so," in line))
+    assert (works, abicheck_ops.check(host.site).exit_status()) == (False, 1)
+
+
 def test_a_library_of_a_dependency_that_is_imported_first(host, package):
     core = host.lab.library(host.site / "base/libbase.so")
     host.lab.write(host.site / "base/__init__.py", f"import ctypes; ctypes.CDLL('{core}')")

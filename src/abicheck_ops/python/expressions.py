@@ -63,6 +63,9 @@ class Evaluator(ABC):
     def import_module(self, name: str, place: ast.AST) -> Value: ...
 
     @abstractmethod
+    def is_for_another_python(self, module: str) -> bool: ...
+
+    @abstractmethod
     def member(self, module: Module, name: str) -> Value: ...
 
     @abstractmethod
@@ -206,6 +209,8 @@ class Evaluator(ABC):
             anchor = (exact(arguments[1]) if arguments[1:] else None) or scope.package
             targets = (_absolute(text, anchor) for text in strings(first))
             return either(UNKNOWN, *(self.import_module(target, node) for target in targets))
+        if name == "find_spec" and self.is_for_another_python(exact(first) or ""):
+            return (Constant(None),)
         if dotted == "functools.partial" and node.args:
             return _partial(node, scope)
         if (text := exact(receiver)) is not None:

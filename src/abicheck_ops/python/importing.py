@@ -102,6 +102,9 @@ class _Importer(ControlFlow):
     def _package_of(self, module: str) -> str:
         return module if self._files[module].endswith("__init__.py") else module.rpartition(".")[0]
 
+    def is_for_another_python(self, module: str) -> bool:
+        return self._extensions.get(module) == MODULE_NOT_FOUND
+
     def _is_module(self, name: str) -> bool:
         return name in self._files or name in self._extensions
 

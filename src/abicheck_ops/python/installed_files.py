@@ -43,11 +43,12 @@ class InstalledFiles:
         """It is read only for a package in which something fails."""
         from abicheck_ops.python.usage import Usage  # 4 ms
 
+        files: dict[str, str] = {}
         if self.distribution and self.distribution.libraries and not self._editable:
             site = self.distribution.site
             files = {inside: f"{site}/{inside}" for inside in self.distribution.recorded(".py")}
-        else:
-            files = self._unrecorded
+        # A distribution of libraries alone may put them in another's package.
+        files = files or self._unrecorded
         sources = {inside: path for inside, path in files.items() if inside.endswith(".py")}
         name = self.distribution.package.name if self.distribution else self.top
         environment = self.environment
