@@ -88,12 +88,23 @@ def test_the_first_fix_mends_the_import(install, python, requirements, then, cod
     assert abicheck(prefix).returncode == 0
 
 
-@pytest.mark.parametrize("package", ["torchaudio==2.5.1", "torchao==0.7.0"])
-def test_a_wheel_for_another_python(install, package):
+def with_a_wheel_for_python_310(install, package):
     prefix = install("3.11", "torch==2.5.1")
     shutil.unpack_archive(
         downloads.wheel(package, "3.10"), next(prefix.glob("lib/*/site-packages")), "zip"
     )
+    return prefix
+
+
+def test_a_module_for_another_python_that_is_only_opened_by_its_path(install):
+    prefix = with_a_wheel_for_python_310(install, "torchao==0.7.0")
+    assert works(prefix, "torchao")
+    assert abicheck(prefix).returncode == 0
+
+
+def test_a_wheel_for_another_python(install):
+    package = "torchaudio==2.5.1"
+    prefix = with_a_wheel_for_python_310(install, package)
     assert not works(prefix, package)
     findings = abicheck_json(prefix)[1]["checks"][0]["findings"]
     (error,) = (finding for finding in findings if finding["severity"] == "error")
