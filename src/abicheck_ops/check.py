@@ -96,7 +96,7 @@ def _check_input(
                 and trials
                 and can_import(about_build, runner.imported(build))
             ):
-                from abicheck_ops.trials.verify import verify  # With subprocess, 6 ms.
+                from abicheck_ops.trials.verify import verify  # With subprocess, 14 ms.
 
                 with collecting(errors, label):
                     trials = verify(trials, label, options.verify_timeout)

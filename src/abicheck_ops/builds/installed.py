@@ -96,7 +96,7 @@ def _owners(
 
 
 def _matches_record(distribution: Distribution, inside: str) -> bool:
-    # These take 3 ms, and only two distributions installed over one another need them.
+    # These take 5 ms, and only two distributions installed over one another need them.
     import base64
     import hashlib
 

@@ -36,7 +36,7 @@ class Catalog:
     def releases(self, framework: Framework) -> Releases:
         """The builds of a framework that it covers."""
         if framework not in self._releases:
-            # With zipfile, these take 5 ms.
+            # With zipfile, these take 11 ms.
             from abicheck_ops.builds.snapshot import Snapshot
             from abicheck_ops.catalog.releases import Releases
 

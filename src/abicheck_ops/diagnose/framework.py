@@ -61,7 +61,7 @@ def _cause(failure: Outcome) -> Code:
 def _culprit(
     build: Build, imported: Imported, failure: Outcome, environment: Environment
 ) -> Culprit | None:
-    from abicheck_ops.packages.dependencies import required_by, supplier_of  # 20 ms
+    from abicheck_ops.packages.dependencies import required_by, supplier_of  # 25 ms
 
     if failure.refused:
         culprit = Culprit(os.path.basename(failure.refused[0].path), failure.refused[0].path)

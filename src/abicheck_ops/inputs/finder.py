@@ -152,7 +152,7 @@ class EnvironmentFinder:
             program = os.path.join(folder, "python3")
             if root.is_file(program) and root.allows(program, os.X_OK):
                 if isinstance(root.open_library(program), _core.Refusal):  # A pyenv or asdf shim.
-                    from abicheck_ops.root.interpreters import ask_interpreter  # 4 ms
+                    from abicheck_ops.root.interpreters import ask_interpreter  # 5 ms
 
                     program = ask_interpreter(program).executable
                 return self.of_interpreter(program)

@@ -84,7 +84,7 @@ class InputReader:
         return Input(path, environment, files, wheel)
 
     def _unpacked(self, path: str) -> Wheel:
-        # With zipfile and packaging, these take 15 ms that an environment does not need.
+        # With zipfile and packaging, these take 30 ms that an environment does not need.
         import tempfile
 
         from abicheck_ops.inputs.wheels import unpack

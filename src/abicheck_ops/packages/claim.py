@@ -37,7 +37,7 @@ class Claim:
     def declared(self) -> tuple[Declared, ...]:
         if not self._requirements:
             return ()
-        # packaging's parser of requirements and markers takes 10 ms to import.
+        # packaging's parser of requirements and markers takes 25 ms to import.
         from abicheck_ops.packages.requirements import read_declared
 
         return read_declared(self._requirements, *self._platform)
@@ -100,7 +100,7 @@ def name_and_range(requirement: str) -> tuple[str, str]:
 
 
 def _accepts(requirement: str, version: str) -> bool:
-    from packaging.specifiers import SpecifierSet  # 5 ms, for packages that declare a framework.
+    from packaging.specifiers import SpecifierSet  # 6 ms, for packages that declare a framework.
 
     try:
         return SpecifierSet(name_and_range(requirement)[1]).contains(version, prereleases=True)

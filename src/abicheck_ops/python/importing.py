@@ -10,7 +10,7 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from abicheck_ops.python.attempts import MODULE_NOT_FOUND, Attempt, Kind
+from abicheck_ops.python.attempts import LOADERS, MODULE_NOT_FOUND, Attempt, Kind
 from abicheck_ops.python.control_flow import RESULT, ControlFlow, TooLong
 from abicheck_ops.python.expressions import external
 from abicheck_ops.python.parsing import Source
@@ -270,6 +270,16 @@ class _Importer(ControlFlow):
     def _define(self, node: ast.FunctionDef | ast.ClassDef, scope: Scope) -> None:
         decorators = either(*(self.evaluate(decorator, scope) for decorator in node.decorator_list))
         own = tuple(option for option in decorators if isinstance(option, Definition))
-        if isinstance(node, ast.ClassDef):
-            self.run(node.body, Scope(scope.module, scope.source, scope))
+        may_load = any(_may_load(name, scope) for name in scope.source.called_when_defined(node))
+        body = scope.source.definition(node) if may_load else node
+        if isinstance(body, ast.ClassDef):
+            self.run(body.body, Scope(scope.module, scope.source, scope))
         self.set_variable(node.name, (Definition(node, scope, decorators=own),), scope)
+
+
+def _may_load(called: str, scope: Scope) -> bool:
+    """Whether a dotted name is a loader, or may lead into the package's own code."""
+    known = scope.get(called.partition(".")[0]) or ()
+    names = [called, *(option.name for option in known if isinstance(option, External))]
+    is_own = any(isinstance(option, (Definition, Module, Scope)) for option in known)
+    return is_own or any(name.rpartition(".")[2] in LOADERS for name in names)

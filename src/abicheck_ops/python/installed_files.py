@@ -41,7 +41,7 @@ class InstalledFiles:
     @cached_property
     def usage(self) -> Usage:
         """It is read only for a package in which something fails."""
-        from abicheck_ops.python.usage import Usage  # 4 ms
+        from abicheck_ops.python.usage import Usage  # 6 ms
 
         files: dict[str, str] = {}
         if self.distribution and self.distribution.libraries and not self._editable:

@@ -15,6 +15,8 @@ _LONG_STRING = "|".join(f"{q * 3}[^{q}]*(?:{q}(?!{q}{q})[^{q}]*)*{q * 3}" for q 
 # A definition runs up to the next line that starts with code, outside a triple-quoted string.
 _BODY = rf"""(?:[^\n"']+|\n(?=[\s)#])|{_LONG_STRING}|"[^"\n]*"|'[^'\n]*'|["'])*"""
 _PIECE = re.compile(rf"{_LONG_STRING}|\n(def|class) (\w+){_BODY}")
+# It runs on reversed text, since a pattern that starts with a literal is much faster.
+_CALLED = re.compile(r"\(([\w.]+)")
 _INDENT = re.compile(r":[^\n]*\n\s*?([ \t]+)[^\s#]")
 
 
@@ -26,7 +28,7 @@ class Source:
         self._parsed: dict[str, ast.AST] = {}
 
         def stub(piece: re.Match[str]) -> str:
-            if not piece[1] or (piece[1] == "class" and _calls_when_defined(piece[0])):
+            if not piece[1]:
                 return piece[0]
             parameter = f"__stub_{len(self._pieces)}"
             self._pieces[parameter] = piece[0]
@@ -36,21 +38,25 @@ class Source:
 
     def definition(self, node: ast.AST) -> ast.AST:
         """The real definition, if the node is a stub."""
+        key = self._key(node)
+        if key and key not in self._parsed:
+            self._parsed[key] = next(iter(_parse(self._pieces[key])), node)
+        return self._parsed[key] if key else node
+
+    def called_when_defined(self, node: ast.AST) -> set[str]:
+        """For the stub of a class: the dotted names that its own body, run on import, may call."""
+        text = self._pieces.get(self._key(node), "")
+        if not text.startswith("\nclass"):
+            return set()
+        if indent := _INDENT.search(text):
+            # A statement goes on over the lines that are indented further.
+            own = rf"\n{indent[1]}(?!def |async |@)\S.*(?:\n{indent[1]}[ \t].*|\n(?=\n))*"
+            text = "".join(re.findall(own, text))
+        return {name[::-1] for name in set(_CALLED.findall(text[::-1]))}
+
+    def _key(self, node: ast.AST) -> str:
         stub = node.args.vararg if isinstance(node, ast.FunctionDef) else None
-        if stub is None or stub.arg not in self._pieces:
-            return node
-        if stub.arg not in self._parsed:
-            self._parsed[stub.arg] = next(iter(_parse(self._pieces[stub.arg])), node)
-        return self._parsed[stub.arg]
-
-
-def _calls_when_defined(class_text: str) -> bool:
-    """Whether a statement of the class's own body, which runs on import, may hold a call."""
-    indent = _INDENT.search(class_text)
-    if indent is None:
-        return True  # The body is on the line of the header.
-    statement = r"(?:(?:try|if|for|with)\b|[\w.]+(?:\(|(?::[^=\n]+)? *=[^\n]*\())"
-    return re.search(f"\n{indent[1]}{statement}", class_text) is not None
+        return stub.arg if stub and stub.arg in self._pieces else ""
 
 
 def _parse(text: str) -> list[ast.stmt]:

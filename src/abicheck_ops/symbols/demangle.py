@@ -15,7 +15,7 @@ _MOST_GROWTH = 1 << 17
 
 @cache
 def _demangler() -> Callable[[str], str]:
-    import cxxfilt  # With ctypes, it takes 8 ms, and a healthy check demangles nothing.
+    import cxxfilt  # With ctypes, it takes 13 ms, and a healthy check demangles nothing.
 
     # The default one frees with libc's own `free`, which aborts under a preloaded tcmalloc or
     # jemalloc. An empty name finds the `free` that the process really uses.

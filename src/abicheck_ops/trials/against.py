@@ -118,7 +118,7 @@ def _builds_named(
         builds = session.builds.in_environment(environment)
         return _read_from(typed, _at_least_one(builds, typed, session))
     if root.exists(typed):
-        from abicheck_ops.builds.snapshot import Snapshot  # With zipfile, 5 ms.
+        from abicheck_ops.builds.snapshot import Snapshot  # With zipfile, 11 ms.
 
         return _read_from(typed, Snapshot(root, typed, session.frameworks).builds)
     return _releases(typed, session, ranges)
@@ -140,7 +140,7 @@ def _at_least_one(builds: Sequence[Build], typed: str, session: Session) -> Sequ
 def _releases(
     typed: str, session: Session, ranges: list[tuple[Framework, Declared]]
 ) -> Sequence[Build]:
-    # packaging's parser of requirements takes 10 ms to import.
+    # packaging's parser of requirements takes 25 ms to import.
     from packaging.requirements import InvalidRequirement, Requirement
 
     from abicheck_ops.packages.requirements import Declared
