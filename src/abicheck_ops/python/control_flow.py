@@ -121,12 +121,11 @@ class ControlFlow(Evaluator):
 
     def _branch(self, block: list[ast.stmt], scope: Scope, then_raises: ast.Raise | None) -> bool:
         """Runs a block that may be skipped."""
-        start = len(self.attempts)
         self._branching.append(scope)
         self._raised = None
-        ends = self.run(block, scope, then_raises)
+        with self._changing(without_operators):
+            ends = self.run(block, scope, then_raises)
         self._branching.pop()
-        self.attempts[start:] = without_operators(self.attempts[start:])
         return ends
 
     def _branch_raised(self) -> frozenset[str] | None:

@@ -16,6 +16,7 @@ from abicheck_ops.python.attempts import (
     Kind,
     without_operators,
 )
+from abicheck_ops.python.parsing import FORMAT_FIELD
 from abicheck_ops.python.values import (
     UNKNOWN,
     Constant,
@@ -44,7 +45,6 @@ _ON_LINUX = {"sys.platform": "linux", "os.name": "posix", "platform.system()": "
 _ON_IMPORT: dict[str, Option] = {**_ON_LINUX, "typing.TYPE_CHECKING": Constant(False)}
 _PASS_THROUGH = {"list", "tuple", "sorted", "reversed", "str", "fspath"}
 _PASS_THROUGH |= {"abspath", "realpath", "normpath", "resolve", "absolute", "as_posix"}
-_FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[sd]")
 _OPERATOR = re.compile(r"(\w+::\w+)(\.\w+)?")
 # These functions of `torch.library` raise unless the operator exists already.
 _NEED_OPERATOR = ("register_fake", "impl_abstract", "register_autograd", "register_kernel")
@@ -207,7 +207,7 @@ class Evaluator(ABC):
             return UNKNOWN
         if name in ("import_module", "__import__"):
             anchor = (exact(arguments[1]) if arguments[1:] else None) or scope.package
-            targets = (_absolute(text, anchor) for text in strings(first))
+            targets = (absolute_name(text, anchor) for text in strings(first))
             return either(UNKNOWN, *(self.import_module(target, node) for target in targets))
         if name == "find_spec" and self.is_for_another_python(exact(first) or ""):
             return (Constant(None),)
@@ -277,8 +277,8 @@ def _partial(node: ast.Call, scope: Scope) -> Value:
     return (Definition(ast.Lambda(parameters, call), scope),)
 
 
-def _absolute(name: str, anchor: str) -> str:
-    """The module that `import_module` means by this name."""
+def absolute_name(name: str, anchor: str) -> str:
+    """The module that a name, perhaps with leading dots, means in the package `anchor`."""
     level = len(name) - len(name.lstrip("."))
     return f"{anchor.rsplit('.', level - 1)[0]}.{name[level:]}".strip(".") if level else name
 
@@ -313,7 +313,7 @@ def _combine(left: Value, operator: ast.operator, right: Value) -> Value:
 
 
 def _fill_in(template: str, arguments: Sequence[Value]) -> Value:
-    first, *literals = _FIELD.split(template)
+    first, *literals = FORMAT_FIELD.split(template)
     parts: list[Value] = [(first,)]
     for place, literal in enumerate(literals):
         parts += [arguments[place] if place < len(arguments) else UNKNOWN, (literal,)]

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from abicheck_ops.python.attempts import LOADERS, MODULE_NOT_FOUND, Attempt, Kind
 from abicheck_ops.python.control_flow import RESULT, ControlFlow, TooLong
-from abicheck_ops.python.expressions import external
+from abicheck_ops.python.expressions import absolute_name, external
 from abicheck_ops.python.parsing import Source
 from abicheck_ops.python.values import (
     UNKNOWN,
@@ -113,10 +113,7 @@ class _Importer(ControlFlow):
         return (scope and scope.get(name)) or (Module(f"{module.name}.{name}"),)
 
     def _import_from(self, node: ast.ImportFrom, scope: Scope) -> None:
-        name = node.module or ""
-        if node.level:
-            anchor = scope.package.rsplit(".", node.level - 1)[0]
-            name = f"{anchor}.{name}".strip(".")
+        name = absolute_name("." * node.level + (node.module or ""), scope.package)
         is_external = isinstance(self.import_module(name, node)[0], External)
         known = self._modules[name].variables if name in self._modules else {}
         for alias in node.names:
@@ -160,8 +157,8 @@ class _Importer(ControlFlow):
     def call(
         self, definition: Definition, arguments: Sequence[Value], keywords: dict[str, Value]
     ) -> Value:
+        bound = [(definition.instance,)] if definition.instance else []
         if definition.decorators and (wrappers := self._wrappers(definition)):
-            bound = [(definition.instance,)] if definition.instance else []
             return self._call_each(wrappers, [*bound, *arguments], keywords)
         outer = definition.scope
         node = outer.source.definition(definition.node)
@@ -172,7 +169,6 @@ class _Importer(ControlFlow):
         if isinstance(node, ast.ClassDef):
             scope.variables[RESULT] = self._instantiate(definition, arguments, keywords)
         elif isinstance(node, (ast.FunctionDef, ast.Lambda)):
-            bound = [(definition.instance,)] if definition.instance else []
             self._bind(node.args, [*bound, *arguments], keywords, scope)
             self.run(node.body if isinstance(node.body, list) else [ast.Return(node.body)], scope)
         self._calls.pop()

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from functools import cache, cached_property
 
 from abicheck_ops.python.attempts import LOADERS
+from abicheck_ops.python.parsing import FORMAT_FIELD
 
 _LITERAL = re.compile(r"""["']([\w./+*?%$:!{}\[\]()-]{1,200})(?=["'])""")
 _IMPORTED = (re.compile(r"import[ \t]+(\([^)]{0,9999}\)|.*)"), re.compile(r"from (\S+) import"))
-_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[sd]")
 
 
 class Mentions:
@@ -53,4 +53,4 @@ class Mentions:
 
 def _file_name(literal: str) -> str:
     """The last part of a path, with `*` for each field of a format string."""
-    return _PLACEHOLDER.sub("*", literal).rpartition("/")[2]
+    return FORMAT_FIELD.sub("*", literal).rpartition("/")[2]

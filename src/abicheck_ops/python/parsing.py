@@ -11,6 +11,7 @@ import ast
 import re
 import warnings
 
+FORMAT_FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[sd]")
 _LONG_STRING = "|".join(f"{q * 3}[^{q}]*(?:{q}(?!{q}{q})[^{q}]*)*{q * 3}" for q in "\"'")
 # A definition runs up to the next line that starts with code, outside a triple-quoted string.
 _BODY = rf"""(?:[^\n"']+|\n(?=[\s)#])|{_LONG_STRING}|"[^"\n]*"|'[^'\n]*'|["'])*"""
