@@ -23,7 +23,7 @@ from tqdm import tqdm
 
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.python.conditions import deep_stack
+from abicheck_ops.imports.conditions import deep_stack
 from cataloguing.fitting import with_fits
 from cataloguing.frameworks import add_builds
 from cataloguing.index import Index, Release

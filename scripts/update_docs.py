@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.catalog.published import Published
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.phrases import span
 from abicheck_ops.report.catalog_text import pythons_of
 from abicheck_ops.report.rules_text import render_rules_markdown
-from abicheck_ops.root.architectures import machine_number
 
 DOCS = Path(__file__).parents[1] / "docs"
 CODES = "## Codes\n\n"

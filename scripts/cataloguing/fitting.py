@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from abicheck_ops import _core
+from abicheck_ops.catalog.builds import Releases
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.catalog.releases import Releases
+from abicheck_ops.environments.neighbours import Neighbours
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.inputs.neighbours import Neighbours
 from abicheck_ops.packages.claim import minor_numbers
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.root.architectures import machine_number
-from abicheck_ops.root.root import Root
 from abicheck_ops.trials.runner import TrialRunner
 from abicheck_ops.trials.session import Session
 from abicheck_ops.trials.trial import Trial

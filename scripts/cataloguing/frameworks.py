@@ -13,16 +13,20 @@ from pathlib import Path
 from packaging.version import Version
 
 from abicheck_ops import _core
-from abicheck_ops.builds.build import Build, Imported
-from abicheck_ops.builds.capture import capture, capture_root
-from abicheck_ops.builds.snapshot import Snapshot, write_snapshot
-from abicheck_ops.builds.stored import BuildRecord
+from abicheck_ops.abi.extensions import first_numpy_major
 from abicheck_ops.catalog.published import Published
+from abicheck_ops.files.architectures import architecture_name
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.frameworks.snapshots import (
+    BuildRecord,
+    Snapshot,
+    capture,
+    capture_root,
+    write_snapshot,
+)
 from abicheck_ops.progress import no_progress
-from abicheck_ops.python.extensions import first_numpy_major
-from abicheck_ops.root.architectures import architecture_name
-from abicheck_ops.root.root import Root
 from abicheck_ops.trials.session import Session
 from cataloguing.index import Index, Release
 from cataloguing.listing import Key, Listing, entry_for, key_of

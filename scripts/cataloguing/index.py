@@ -13,7 +13,7 @@ from packaging.version import Version
 from pypi_simple import ACCEPT_JSON_ONLY, PyPISimple
 
 from abicheck_ops.catalog.catalog import ARCHITECTURES
-from abicheck_ops.inputs.wheel_tags import WheelTags
+from abicheck_ops.environments.wheel_tags import WheelTags
 from cataloguing.remote import RemoteWheel
 
 

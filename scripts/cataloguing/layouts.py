@@ -13,15 +13,14 @@ from typing import Any
 
 from tqdm import tqdm
 
-from abicheck_ops.builds.build import Build
+from abicheck_ops.abi.layouts import fingerprint, uses_of
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.files.atomic import write_atomically
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.layouts.table import fingerprint
-from abicheck_ops.layouts.uses import uses_of
 from abicheck_ops.packages.claim import minor_numbers, minor_of
-from abicheck_ops.root.architectures import machine_number
-from abicheck_ops.root.atomic import write_atomically
-from abicheck_ops.root.root import Root
 from cataloguing.headers import headers_defining, read_layouts
 from cataloguing.index import Index, PublishedWheel
 

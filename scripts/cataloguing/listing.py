@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.root.atomic import write_atomically
+from abicheck_ops.files.atomic import write_atomically
 from cataloguing.index import Release
 
 Key = tuple[str, str, str]

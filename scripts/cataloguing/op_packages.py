@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from abicheck_ops import _core
+from abicheck_ops.abi.extensions import SIGNS_OF_NUMPY
+from abicheck_ops.abi.toolchain import read_toolchain
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.op_records import (
     OpRecords,
@@ -18,16 +20,14 @@ from abicheck_ops.catalog.op_records import (
     encode_op_records,
 )
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.inputs.input import LibraryFile
-from abicheck_ops.inputs.wheel import Wheel, wheel_input
+from abicheck_ops.environments.input import LibraryFile
+from abicheck_ops.environments.wheel import Wheel, wheel_input
+from abicheck_ops.files.atomic import write_atomically
+from abicheck_ops.files.root import Root
+from abicheck_ops.imports.reading import Ask, Candidates
+from abicheck_ops.imports.recorded_usage import RecordedUsage, record_usage
 from abicheck_ops.packages.op_package import signs_of_library
-from abicheck_ops.packages.toolchain import read_toolchain
-from abicheck_ops.python.extensions import SIGNS_OF_NUMPY
-from abicheck_ops.python.reading import Ask, Candidates
-from abicheck_ops.python.recorded_usage import RecordedUsage, record_usage
-from abicheck_ops.root.atomic import write_atomically
-from abicheck_ops.root.root import Root
-from abicheck_ops.trials.forecasting import signs_of_operator
+from abicheck_ops.trials.loading import signs_of_operator
 from abicheck_ops.trials.session import Session
 from cataloguing.index import Index, Release
 from cataloguing.listing import Listing, entry_for, in_order

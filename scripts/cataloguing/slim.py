@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, cast
 
 from elftools.elf.elffile import ELFFile
 
-from abicheck_ops.packages.toolchain import MOST_DEBUG_BYTES
+from abicheck_ops.abi.toolchain import MOST_DEBUG_BYTES
 
 Span = tuple[int, int]  # start and end
 

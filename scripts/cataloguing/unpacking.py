@@ -10,12 +10,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from abicheck_ops import _core
+from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.environments.unpacking import TEXT_SUFFIXES
+from abicheck_ops.environments.wheel import SITE, place_of
+from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.distributions import normalise
-from abicheck_ops.inputs.unpacking import TEXT_SUFFIXES
-from abicheck_ops.inputs.wheel import SITE, place_of
 from abicheck_ops.packages.requirements import marker_values
-from abicheck_ops.root.root import Root
 from cataloguing.index import Index, Release
 from cataloguing.remote import RemoteWheel
 

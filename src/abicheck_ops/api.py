@@ -11,11 +11,11 @@ from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.check import VERIFY_TIMEOUT, Options, parse_python_version, run
 from abicheck_ops.diagnose.ignore import parse_ignore
 from abicheck_ops.errors import InputError, UsageError
+from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.gpu.hardware import parse_hardware
 from abicheck_ops.report.masked_results import without_secrets
 from abicheck_ops.result import Plans, Report
-from abicheck_ops.root.root import Root
 from abicheck_ops.trials.session import Session
 
 if TYPE_CHECKING:

@@ -19,11 +19,11 @@ from abicheck_ops.diagnose.checkup import (
 )
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.ignore import Ignore
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.environments.input import Input
+from abicheck_ops.environments.neighbours import Neighbours
 from abicheck_ops.errors import InputError, UsageError, collecting
 from abicheck_ops.gpu.hardware import Hardware
-from abicheck_ops.inputs.environment import Environment
-from abicheck_ops.inputs.input import Input
-from abicheck_ops.inputs.neighbours import Neighbours
 from abicheck_ops.packages.discovery import holds_no_elf
 from abicheck_ops.plans.wishes import Wishes
 from abicheck_ops.report.compose import compose_check, compose_report

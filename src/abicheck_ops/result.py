@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from abicheck_ops.symbols.demangle import demangle
+from abicheck_ops.abi.demangle import demangle
 
 Verdict = Literal["loads", "fails", "unknown"]
 Severity = Literal["error", "warning", "note"]

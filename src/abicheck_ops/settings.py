@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from abicheck_ops.diagnose.ignore import Ignore, parse_ignore
 from abicheck_ops.errors import UsageError
+from abicheck_ops.files.root import Root
 from abicheck_ops.gpu.hardware import Hardware, parse_hardware
 from abicheck_ops.phrases import series, suggest
 from abicheck_ops.result import FAIL_ON, FailOn
-from abicheck_ops.root.root import Root
 
 _KEYS = ("against", "driver", "fail-on", "gpu", "ignore")
 

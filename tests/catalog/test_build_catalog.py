@@ -8,8 +8,8 @@ import pytest
 
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.check import Options, run
+from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.root.root import Root
 from abicheck_ops.trials.session import Session
 from support.command import ROOT
 from support.lab import codes, really_runs

@@ -4,7 +4,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from abicheck_ops import _core
-from abicheck_ops.root.root import Root
+from abicheck_ops.files.root import Root
 
 SONAMES = ["libc.so.6", "libm.so.6", "libstdc++.so.6", "libgcc_s.so.1"]
 

@@ -9,11 +9,11 @@ import venv
 
 import pytest
 
-from abicheck_ops.root.images.manifests import Manifest
-from abicheck_ops.root.images.shell.state import SEARCH_PATHS
-from abicheck_ops.root.images.startup import read_startup
-from abicheck_ops.root.mounted import MountedRoot
-from abicheck_ops.root.trees import FolderTree
+from abicheck_ops.files.mounted import MountedRoot
+from abicheck_ops.files.trees import FolderTree
+from abicheck_ops.images.manifests import Manifest
+from abicheck_ops.images.shell.state import SEARCH_PATHS
+from abicheck_ops.images.startup import read_startup
 from support import downloads
 from support.tools import need
 

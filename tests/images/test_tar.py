@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from abicheck_ops.root.images.tar import FILE, TarError, TarReader
+from abicheck_ops.images.tar import FILE, TarError, TarReader
 from support.images import tar_of, tool
 
 FORMATS = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from abicheck_ops.abi.names import is_driver_library
 from abicheck_ops.advice.framework import for_broken_import
 from abicheck_ops.advice.gpus import for_gpu_trouble, for_no_cuda, for_unknown_kernels
 from abicheck_ops.advice.installer import Installer, installer_for
@@ -39,7 +40,6 @@ from abicheck_ops.diagnose.startup import is_about_permissions
 from abicheck_ops.diagnose.symbols import MissingSymbols
 from abicheck_ops.diagnose.versions import MissingVersions
 from abicheck_ops.loader.outcome import BeyondOldTag, ExecutableStack, StaticTls
-from abicheck_ops.symbols.accelerators import is_driver_library
 from abicheck_ops.trials.gaps import Gap, Unjudged
 from abicheck_ops.trials.trial import Role, Trial
 

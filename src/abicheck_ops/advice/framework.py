@@ -13,11 +13,11 @@ from abicheck_ops.advice.remedy import (
     Remedy,
 )
 from abicheck_ops.advice.supply import Supply, is_public
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.diagnose.framework import BrokenImport, Culprit
-from abicheck_ops.inputs.environment import Environment
-from abicheck_ops.root.root import Root
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build
 
 
 def for_broken_import(evidence: BrokenImport, catalog: Catalog) -> Advice:

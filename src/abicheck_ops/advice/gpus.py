@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from abicheck_ops.advice.installer import installer_for
 from abicheck_ops.advice.remedy import Action, Advice, Remedy
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.runnable import build_runs, release_runs
 from abicheck_ops.diagnose.gpus import GpuTrouble, KernelsUnknown, NoCuda
+from abicheck_ops.files.architectures import architecture_name
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.gpu.compatibility import Trouble
 from abicheck_ops.gpu.hardware import Hardware
 from abicheck_ops.packages.claim import minor_numbers
-from abicheck_ops.root.architectures import architecture_name
 
 
 def for_gpu_trouble(evidence: GpuTrouble, catalog: Catalog) -> Advice:

@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import NamedTuple
 
-from abicheck_ops.inputs.environment import Environment
+from abicheck_ops.environments.environment import Environment
 
 
 class Installer(NamedTuple):

@@ -14,8 +14,8 @@ from abicheck_ops.advice.remedy import (
     Remedy,
 )
 from abicheck_ops.advice.supply import Supply
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.claim import minor_of
 from abicheck_ops.phrases import span
 from abicheck_ops.trials.trial import Survey, Trial

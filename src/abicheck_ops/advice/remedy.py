@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from abicheck_ops.builds.build import Build
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 
 

@@ -16,9 +16,13 @@ from collections.abc import Sequence
 from abicheck_ops.advice.installer import Installer
 from abicheck_ops.advice.remedy import Action, Remedy
 from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.environments.distributions import (
+    DirectSource,
+    Distribution,
+    direct_source,
+    normalise,
+)
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.direct_source import DirectSource, direct_source
-from abicheck_ops.inputs.distributions import Distribution, normalise
 from abicheck_ops.packages.claim import name_and_range
 
 _SETUPTOOLS_OUTPUT = re.compile(r"(lib|temp)\.linux-.+")

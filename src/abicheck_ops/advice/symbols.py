@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from abicheck_ops.abi import names as accelerators
 from abicheck_ops.advice.matching import match_package_and_host, rebuild_with_flags
 from abicheck_ops.advice.remedy import Action, Advice, Remedy
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.root_cause import MENDED_BY_FLAGS, RootCause
 from abicheck_ops.diagnose.symbols import MissingSymbols
-from abicheck_ops.symbols import accelerators
 from abicheck_ops.trials.trial import Trial
 
 

@@ -11,22 +11,21 @@ from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
-from abicheck_ops.builds.build import Build
-from abicheck_ops.builds.import_facts import facts_of
+from abicheck_ops.files.architectures import architecture_name, machine_number
+from abicheck_ops.files.data import DATA
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build, facts_of
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.packages.known import Convention, KnownPackage
+from abicheck_ops.imports.reading import Candidates
+from abicheck_ops.packages.op_package import Convention, KnownPackage
 from abicheck_ops.phrases import release_ranges
-from abicheck_ops.python.reading import Candidates
 from abicheck_ops.result import Package
-from abicheck_ops.root.architectures import architecture_name, machine_number
-from abicheck_ops.root.data import DATA
-from abicheck_ops.root.root import Root
 
 if TYPE_CHECKING:
+    from abicheck_ops.abi.layouts import LayoutTable
+    from abicheck_ops.catalog.builds import Releases, SnapshotFile
     from abicheck_ops.catalog.op_records import OpRecords
     from abicheck_ops.catalog.published import Published
-    from abicheck_ops.catalog.releases import Releases, SnapshotFile
-    from abicheck_ops.layouts.table import LayoutTable
 
 ARCHITECTURES = ("x86_64", "aarch64")
 
@@ -62,7 +61,7 @@ class Catalog:
     # Frameworks
 
     def _releases(self, framework: Framework, architecture: int) -> Releases:
-        from abicheck_ops.catalog.releases import Releases
+        from abicheck_ops.catalog.builds import Releases
 
         listed = (release for name in framework.catalogued for release in self.published(name))
         processor = architecture_name(architecture)
@@ -70,8 +69,8 @@ class Catalog:
         return Releases(framework, own, self._snapshot_file)
 
     def _new_snapshot_file(self, name: str) -> SnapshotFile:
-        from abicheck_ops.builds.snapshot import Snapshot
-        from abicheck_ops.catalog.releases import SnapshotFile
+        from abicheck_ops.catalog.builds import SnapshotFile
+        from abicheck_ops.frameworks.snapshots import Snapshot
 
         path = f"{self._folder}/catalog/{name}"
         return SnapshotFile(lambda: Snapshot(self._files, path, self.frameworks, "catalog"))
@@ -95,13 +94,13 @@ class Catalog:
         return self.releases_beside(build).by_release.get(release)
 
     def _layouts(self, framework: Framework) -> LayoutTable:
-        from abicheck_ops.layouts.table import LayoutTable
+        from abicheck_ops.abi.layouts import LayoutTable
 
         return LayoutTable(self._index(f"{framework.key}.layouts") or {})
 
     def _is_published(self, build: Build) -> bool:
         """Whether it is the very build whose headers the layouts come from."""
-        from abicheck_ops.layouts.table import fingerprint
+        from abicheck_ops.abi.layouts import fingerprint
 
         pin = f"{build.name}=={build.version.partition('+')[0]}"
         known = self.layouts(build.framework).builds.get(pin)

@@ -10,17 +10,17 @@ import os
 import re
 from collections.abc import Iterable
 
+from abicheck_ops.abi.toolchain import Toolchain
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published, tags_of
+from abicheck_ops.environments.environment import PathEntry
+from abicheck_ops.environments.finder import EnvironmentFinder
+from abicheck_ops.environments.input import Input
+from abicheck_ops.environments.wheel import SITE, Wheel, place_of, wheel_input
+from abicheck_ops.files.root import Root
+from abicheck_ops.files.views import RecordedRoot
 from abicheck_ops.gpu.device_code import Kernels, stored_kernels
-from abicheck_ops.inputs.environment import PathEntry
-from abicheck_ops.inputs.finder import EnvironmentFinder
-from abicheck_ops.inputs.input import Input
-from abicheck_ops.inputs.wheel import SITE, Wheel, place_of, wheel_input
-from abicheck_ops.packages.recorded import Recorded
-from abicheck_ops.packages.toolchain import Toolchain
-from abicheck_ops.root.recorded import RecordedRoot
-from abicheck_ops.root.root import Root
+from abicheck_ops.packages.op_package import Recorded
 
 _FOLDER = "/abicheck-catalog"  # The packages appear to be installed under it.
 _PYTHON_SUFFIX = re.compile(r"\.cpython-\w+-")

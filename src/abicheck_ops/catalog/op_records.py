@@ -15,12 +15,12 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from abicheck_ops import _core
+from abicheck_ops.abi.toolchain import Toolchain
 from abicheck_ops.catalog.published import Published, tags_of
 from abicheck_ops.errors import InputError
-from abicheck_ops.packages.toolchain import Toolchain
-from abicheck_ops.python.recorded_usage import RecordedUsage, stored_usage
-from abicheck_ops.root.archives import ZIP_ERRORS, open_zip
-from abicheck_ops.root.root import Opened, Root
+from abicheck_ops.files.archives import ZIP_ERRORS, open_zip
+from abicheck_ops.files.root import Opened, Root
+from abicheck_ops.imports.recorded_usage import RecordedUsage, stored_usage
 
 _ITEMS = "items"
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from packaging.tags import parse_tag
 
-from abicheck_ops.builds.build import Build
-from abicheck_ops.inputs.wheel_tags import WheelTags
-from abicheck_ops.packages.applicable import allows, applicable
+from abicheck_ops.environments.wheel_tags import WheelTags
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.claim import minor_of
+from abicheck_ops.packages.requirements import allows, applicable
 from abicheck_ops.result import Package
 
 

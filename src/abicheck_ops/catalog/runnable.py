@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.gpu.compatibility import has_error
 from abicheck_ops.gpu.device_code import stored_kernels
 from abicheck_ops.gpu.hardware import Hardware

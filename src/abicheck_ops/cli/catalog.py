@@ -6,8 +6,8 @@ import argparse
 
 from abicheck_ops.cli.console import emit
 from abicheck_ops.cli.session import on_this_machine
+from abicheck_ops.environments.distributions import normalise
 from abicheck_ops.errors import UsageError
-from abicheck_ops.inputs.distributions import normalise
 from abicheck_ops.phrases import suggest
 from abicheck_ops.report.catalog_text import render_contents, render_releases
 

@@ -10,12 +10,12 @@ from abicheck_ops.check import VERIFY_TIMEOUT, Options, run
 from abicheck_ops.cli.console import append, complain, emit, tell
 from abicheck_ops.cli.session import on_this_machine
 from abicheck_ops.diagnose.ignore import parse_ignore
+from abicheck_ops.files.root import Root
 from abicheck_ops.report.json_report import render_json
 from abicheck_ops.report.style import Style, wants_colour
 from abicheck_ops.report.text import render_text
 from abicheck_ops.report.worded import WordedReport
 from abicheck_ops.result import FailOn
-from abicheck_ops.root.root import Root
 from abicheck_ops.settings import read_settings
 
 

@@ -8,9 +8,9 @@ import sys
 import time
 
 from abicheck_ops.errors import InputError
+from abicheck_ops.files.atomic import append_report, write_report
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import is_terminal
-from abicheck_ops.root.atomic import append_report, write_report
 
 
 def emit(text: str, path: str | None = None) -> None:

@@ -11,6 +11,7 @@ import sys
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.cli.console import emit, tell
 from abicheck_ops.errors import InputError, UsageError
+from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.logs.explanation import explain
 from abicheck_ops.logs.loader_messages import Message
@@ -18,7 +19,6 @@ from abicheck_ops.logs.scanner import MOST_FAILURES, Scan, Sighting, scan
 from abicheck_ops.report.explanation_text import render_explanation
 from abicheck_ops.report.json_report import render_json
 from abicheck_ops.report.style import Style, wants_colour
-from abicheck_ops.root.root import Root
 
 _C_PREFIXES = (
     "Absl",

@@ -7,9 +7,9 @@ import os
 
 from abicheck_ops.cli.console import emit
 from abicheck_ops.errors import UsageError
+from abicheck_ops.files.root import Root
 from abicheck_ops.hook.installation import hook_path, install, read_hook, uninstall
 from abicheck_ops.report.escape import plain
-from abicheck_ops.root.root import Root
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -8,13 +8,13 @@ import sys
 from abicheck_ops.check import Options, run
 from abicheck_ops.cli.console import complain, emit, tell
 from abicheck_ops.cli.session import on_this_machine
+from abicheck_ops.files.root import Root
 from abicheck_ops.plans.planning import parse_wishes
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.json_report import render_json
 from abicheck_ops.report.plan_text import plan_lines
 from abicheck_ops.report.style import Style, wants_colour
 from abicheck_ops.result import Plan, Plans
-from abicheck_ops.root.root import Root
 from abicheck_ops.settings import read_settings
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from abicheck_ops.cli.console import ProgressBar
+from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.root.root import Root
 from abicheck_ops.trials.session import Session
 
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 import argparse
 
 from abicheck_ops import _core
-from abicheck_ops.builds.capture import capture, capture_root
-from abicheck_ops.builds.snapshot import write_snapshot
-from abicheck_ops.builds.stored import BuildRecord
 from abicheck_ops.cli.console import tell
 from abicheck_ops.cli.session import on_this_machine
 from abicheck_ops.diagnose.framework import import_findings
 from abicheck_ops.errors import InputError
+from abicheck_ops.frameworks.snapshots import BuildRecord, capture, capture_root, write_snapshot
 from abicheck_ops.report.wording.table import word
 from abicheck_ops.trials.against import one_build
 from abicheck_ops.trials.session import Session

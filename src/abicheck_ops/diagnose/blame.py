@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.diagnose.extensions import OldNumPy
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.framework import BrokenImport
 from abicheck_ops.diagnose.hosts import Clash
 from abicheck_ops.diagnose.libraries import MissingLibraries
 from abicheck_ops.diagnose.versions import MissingVersions
-from abicheck_ops.inputs.distributions import Distribution
+from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.loader.outcome import Outcome
-from abicheck_ops.root.root import Root
 
 if TYPE_CHECKING:
-    from abicheck_ops.root.images.history import Step
+    from abicheck_ops.images.history import Step
 
 
 class Deed(Enum):

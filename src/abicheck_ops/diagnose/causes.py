@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from abicheck_ops import _core
+from abicheck_ops.abi import names as accelerators
+from abicheck_ops.abi.names import abseil_namespace
+from abicheck_ops.abi.spelling import Match, nearest, string_abi
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.codes import Code
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.loader.outcome import Outcome, Unresolved
-from abicheck_ops.symbols import accelerators
-from abicheck_ops.symbols.abseil import abseil_namespace
-from abicheck_ops.symbols.spelling import Match, nearest, string_abi
 from abicheck_ops.trials.trial import Trial
 
 # A package that lacks more symbols than this is not mismatched but unrelated, or hostile.

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from abicheck_ops import _core
-from abicheck_ops.builds.build import Build, Imported
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.causes import Causes, find_causes
@@ -30,9 +29,10 @@ from abicheck_ops.diagnose.startup import (
 )
 from abicheck_ops.diagnose.symbols import symbol_finding
 from abicheck_ops.diagnose.versions import version_findings
+from abicheck_ops.environments.input import Input
 from abicheck_ops.errors import InputError
+from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.gpu.hardware import Hardware
-from abicheck_ops.inputs.input import Input
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.result import SEVERITIES, Host

@@ -9,8 +9,8 @@ from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding, finding_about_all
 from abicheck_ops.diagnose.startup import unfollowed_findings
+from abicheck_ops.environments.input import Input
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.input import Input
 from abicheck_ops.packages.claim import minor_of
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.result import Package

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding, finding_about
-from abicheck_ops.packages.release_variants import without_this_release
-from abicheck_ops.python.fate import Stop
+from abicheck_ops.imports.fate import Stop
+from abicheck_ops.packages.release_copies import without_this_release
 from abicheck_ops.result import Severity
 from abicheck_ops.trials.trial import Load, Trial
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from abicheck_ops.builds.build import Build, Imported
+from abicheck_ops.abi import extensions
+from abicheck_ops.abi.extensions import Extension
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding
-from abicheck_ops.inputs.environment import Environment
-from abicheck_ops.python import extensions
-from abicheck_ops.python.extensions import Extension
-from abicheck_ops.python.fate import Sureness
-from abicheck_ops.python.installed_files import InstalledFiles
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.frameworks.build import Build, Imported
+from abicheck_ops.imports.fate import Sureness
+from abicheck_ops.imports.installed_files import InstalledFiles
 from abicheck_ops.result import Package, Severity
 from abicheck_ops.trials.trial import Trial
 

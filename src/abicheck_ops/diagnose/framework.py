@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck_ops import _core
-from abicheck_ops.builds.build import Build, Imported
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding
-from abicheck_ops.inputs.environment import Environment
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.search import Loaded
 from abicheck_ops.result import Package
@@ -61,7 +61,7 @@ def _cause(failure: Outcome) -> Code:
 def _culprit(
     build: Build, imported: Imported, failure: Outcome, environment: Environment
 ) -> Culprit | None:
-    from abicheck_ops.packages.dependencies import required_by, supplier_of  # 25 ms
+    from abicheck_ops.packages.requirements import required_by, supplier_of  # 25 ms
 
     if failure.refused:
         culprit = Culprit(os.path.basename(failure.refused[0].path), failure.refused[0].path)
@@ -85,7 +85,7 @@ def _outdated_copy(
     failure: Outcome, loaded: Sequence[Loaded], environment: Environment
 ) -> Loaded | None:
     """The library that should have had the missing version or symbol."""
-    from abicheck_ops.packages.dependencies import library_stem  # Imported with the above.
+    from abicheck_ops.packages.requirements import library_stem  # Imported with the above.
 
     if failure.unmet_versions:
         return failure.unmet_versions[0].provider

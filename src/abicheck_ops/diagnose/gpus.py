@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.gpu.compatibility import Problem, Trouble, problems
 from abicheck_ops.gpu.device_code import Kernels
 from abicheck_ops.gpu.hardware import Gpu, Hardware, newest_driver

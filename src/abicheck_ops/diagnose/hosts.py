@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding, finding_about_all
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.result import Package, Severity

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from abicheck_ops.abi.names import cuda_version_of, is_driver_library, is_gpu_library, project_of
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding, by_impact, finding_about
 from abicheck_ops.diagnose.root_cause import missing_gpu_libraries
 from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, NotFound
-from abicheck_ops.symbols.accelerators import cuda_version_of, is_driver_library, is_gpu_library
-from abicheck_ops.symbols.projects import project_of
 from abicheck_ops.trials.severity import must_load
 from abicheck_ops.trials.trial import Impact, Load, Role, Trial
 

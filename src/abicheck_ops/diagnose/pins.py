@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.checkup import Checkup, Reading
@@ -12,10 +11,11 @@ from abicheck_ops.diagnose.extensions import OldNumPy
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.gpus import GpuTrouble, framework_gpu_findings
 from abicheck_ops.diagnose.hosts import PinnedTogether, clash_severity
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.gpu.hardware import Hardware
 from abicheck_ops.result import SEVERITIES, Host, Package, Severity
-from abicheck_ops.root.architectures import machine_number
 from abicheck_ops.trials.gaps import Gap, Unjudged
 from abicheck_ops.trials.pinning import Pinned
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from abicheck_ops.abi import names as accelerators
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.causes import Cause
 from abicheck_ops.packages.claim import minor_numbers, minor_of
-from abicheck_ops.symbols import accelerators
 from abicheck_ops.trials.trial import Load, Trial
 
 MENDED_BY_FLAGS = (Code.CXX11_ABI, Code.CXX_STANDARD)

@@ -7,20 +7,20 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck_ops import _core
-from abicheck_ops.builds.build import Build
+from abicheck_ops.abi.names import is_driver_library
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.blame import failed_loads
 from abicheck_ops.diagnose.files import RefusedFiles
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.framework import BrokenImport
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.result import Package
-from abicheck_ops.root.root import Root
-from abicheck_ops.symbols.accelerators import is_driver_library
 from abicheck_ops.trials.trial import Trial
 
 if TYPE_CHECKING:
-    from abicheck_ops.root.images.shell.state import Gap
+    from abicheck_ops.images.shell.state import Gap
 
 
 class Unreadable(NamedTuple):

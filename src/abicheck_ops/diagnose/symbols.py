@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from abicheck_ops.abi.names import abseil_namespace
+from abicheck_ops.abi.spelling import string_abi
+from abicheck_ops.abi.toolchain import Toolchain
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.causes import Cause, Causes
 from abicheck_ops.diagnose.finding import Finding, finding_about, weight
 from abicheck_ops.diagnose.root_cause import RootCause, find_root_cause, missing_gpu_libraries
-from abicheck_ops.packages.toolchain import Toolchain
-from abicheck_ops.symbols.abseil import abseil_namespace
-from abicheck_ops.symbols.spelling import string_abi
 from abicheck_ops.trials.trial import Load, Trial
 
 _HAVE_OWN_FINDINGS = (Code.MISSING_LIBRARY, Code.SYMBOL_VERSION)

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Protocol
 
 from abicheck_ops import _core
-from abicheck_ops.inputs.environment import Environment
-from abicheck_ops.root.root import Root
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.files.root import Root
 
 
 class Importer(Protocol):
@@ -126,3 +126,39 @@ class Framework(ABC):
     @abstractmethod
     def link_names(self, core: str, accelerator: str) -> list[str]:
         """`-l` options, given the file name of its core library."""
+
+
+class PlainPython(Framework):
+    """It has no files, libraries or symbols, so callers need no special case for it."""
+
+    key = module = ""
+    title = "process"
+    folders = namespaces = c_prefixes = ()
+    libraries = core_library = distributions = version_label = re.compile("(?!)")
+
+    def should_export(self, symbol: str) -> bool:
+        return False
+
+    def main_libraries(self, root: Root, folder: str) -> list[str]:
+        return []
+
+    def run_import(self, importer: Importer, environment: Environment, folder: str) -> None:
+        return None
+
+    def version(self, root: Root, folder: str) -> str | None:
+        return None
+
+    def accelerator(self, root: Root, folder: str) -> str:
+        return ""
+
+    def include_folders(self, root: Root, folder: str) -> list[str]:
+        return []
+
+    def defines(self) -> list[str]:
+        return []
+
+    def link_names(self, core: str, accelerator: str) -> list[str]:
+        return []
+
+
+PLAIN_PYTHON = PlainPython()

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from abicheck_ops import _core
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.framework import Framework, Importer
-from abicheck_ops.inputs.environment import Environment
-from abicheck_ops.root.root import Root
 
 _ENTRY = "python/_pywrap_tensorflow_internal.so"
 _PLUGIN_VARIABLE = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"

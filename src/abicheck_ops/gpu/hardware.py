@@ -9,9 +9,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from abicheck_ops.errors import UsageError
+from abicheck_ops.files.data import DATA
+from abicheck_ops.files.root import Root
 from abicheck_ops.phrases import series
-from abicheck_ops.root.data import DATA
-from abicheck_ops.root.root import Root
 
 _TARGET = r"(?:sm|compute)_?([1-9]\d{1,2})[af]?"
 _NUMBER = r"([1-9]\d?)\.(\d)[af]?|([1-9]\d{1,2})"
@@ -80,7 +80,7 @@ def parse_hardware(gpus: Sequence[str], driver: str | None) -> Hardware:
     found: dict[Gpu, None] = {}
     for text in (part.strip() for typed in gpus for part in re.split("[,;]", typed)):
         if text.lower() == "auto":
-            from abicheck_ops.root.nvidia_smi import ask_nvidia_smi  # With subprocess, 5 ms.
+            from abicheck_ops.files.programs import ask_nvidia_smi  # With subprocess, 5 ms.
 
             for model, capability, version in ask_nvidia_smi():
                 # A GPU that is really there may be newer than the table, which sm_NN allows.

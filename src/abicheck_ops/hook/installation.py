@@ -11,11 +11,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from abicheck_ops.environments.finder import EnvironmentFinder
 from abicheck_ops.errors import InputError
-from abicheck_ops.inputs.finder import EnvironmentFinder
-from abicheck_ops.root.atomic import write_atomically
-from abicheck_ops.root.interpreters import ask_interpreter
-from abicheck_ops.root.root import Root
+from abicheck_ops.files.atomic import write_atomically
+from abicheck_ops.files.programs import ask_interpreter
+from abicheck_ops.files.root import Root
 
 FORMAT = 2
 _FILE_NAME = "abicheck_ops_hook.pth"

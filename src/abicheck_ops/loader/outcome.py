@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Union
 
 from abicheck_ops import _core
+from abicheck_ops.files import manylinux
+from abicheck_ops.files.architectures import architecture_name
+from abicheck_ops.files.root import Root
 from abicheck_ops.loader.process import LoadPlan, Process, Refused
 from abicheck_ops.loader.search import Loaded
 from abicheck_ops.result import Verdict
-from abicheck_ops.root import manylinux
-from abicheck_ops.root.architectures import architecture_name
-from abicheck_ops.root.root import Root
 
 STATIC_TLS_RESERVE = 1600  # bytes; measured, and shared by the whole process
 _REFUSES_EXECUTABLE_STACK = (2, 41)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Optional
 
 from abicheck_ops import _core
+from abicheck_ops.files.root import Root
 from abicheck_ops.loader import standins
 from abicheck_ops.loader.search import Loaded, Opened, Search, accept, denial, expand, search
-from abicheck_ops.root.root import Root
 
 LOADED_FIRST = "loaded first"
 LOADED_GLOBALLY = "loaded first, with RTLD_GLOBAL"

@@ -9,9 +9,9 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
+from abicheck_ops.files.root import Root
 from abicheck_ops.loader.process import LoadPlan, Planner, Process, Supplier
 from abicheck_ops.loader.search import Opened
-from abicheck_ops.root.root import Root
 
 _WORTH_REUSING = 16  # libraries in a plan
 

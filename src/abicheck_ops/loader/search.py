@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import NamedTuple, Union
 
 from abicheck_ops import _core
-from abicheck_ops.root.architectures import architecture_name
-from abicheck_ops.root.root import Root
+from abicheck_ops.files.architectures import architecture_name
+from abicheck_ops.files.root import Root
 
 Opened = Union[_core.Module, _core.Refusal]
 _Kind = _core.RefusalKind

@@ -13,7 +13,7 @@ from functools import cache
 from string import ascii_uppercase
 
 from abicheck_ops import _core
-from abicheck_ops.root import manylinux
+from abicheck_ops.files import manylinux
 
 _CXX = "_ZNSt _ZNKSt _ZNSs _ZNKSs _ZNSo _ZNSi _ZNSa _ZSt _ZTVSt _ZTISt _ZTVNSt _ZTINSt _Zn _Zd"
 _GLIB = "g_ glib_"

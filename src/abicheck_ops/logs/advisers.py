@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from abicheck_ops.advice.installer import Installer
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.runnable import build_runs
 from abicheck_ops.errors import UsageError
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.gpu.hardware import Hardware, parse_hardware
 from abicheck_ops.logs.case import Case, Reading
 from abicheck_ops.logs.libraries import newer_runtime, nvidia_clash

@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from abicheck_ops.builds.build import Build
+from abicheck_ops.catalog.builds import Releases
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.catalog.releases import Releases
+from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.distributions import normalise
 from abicheck_ops.logs.scanner import Sighting
 from abicheck_ops.logs.shown import Shown, Stated
 from abicheck_ops.logs.table import Row, row_for_library, row_for_refusal, row_for_symbol
 from abicheck_ops.phrases import release_ranges
 from abicheck_ops.result import Fix
-from abicheck_ops.root.architectures import machine_number
 
 
 class Reading(NamedTuple):

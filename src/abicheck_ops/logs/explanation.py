@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from abicheck_ops.abi.demangle import demangle
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.logs.advisers import ADVISERS
 from abicheck_ops.logs.case import Case, Reading
@@ -16,7 +17,6 @@ from abicheck_ops.logs.result import Explanation, Failure, Harmless
 from abicheck_ops.logs.scanner import MOST_FAILURES, Scan
 from abicheck_ops.logs.symbols import read_symbol
 from abicheck_ops.result import Fix
-from abicheck_ops.symbols.demangle import demangle
 
 
 class WordedFailure(NamedTuple):

@@ -6,17 +6,17 @@ import os
 import re
 from collections.abc import Iterator
 
-from abicheck_ops.builds.build import Build
-from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.logs.case import Case, Reading
-from abicheck_ops.logs.pairs import first_pair, matching, offer
-from abicheck_ops.result import Fix
-from abicheck_ops.symbols.accelerators import (
+from abicheck_ops.abi.names import (
     cuda_version_of,
     is_gpu_library,
     is_nvidia_library,
     platform_wanted,
 )
+from abicheck_ops.frameworks.build import Build
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.logs.case import Case, Reading
+from abicheck_ops.logs.pairs import first_pair, matching, offer
+from abicheck_ops.result import Fix
 
 _TITLES = {"cpu": "the CPU alone", "cuda": "CUDA", "rocm": "ROCm"}
 

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from abicheck_ops.logs.table import rows, wrappable
-from abicheck_ops.logs.wrapping import whole_symbol
+from abicheck_ops.logs.text import whole_symbol
 
 _PATH = r"[^\s\"'`,;:|()\[\]{}<>\\\ufffd\ufeff\u2018-\u201d]{1,1024}"
 _QUOTE = r"[`'\"\\\u2018\u2019\ufffd]{0,4}"

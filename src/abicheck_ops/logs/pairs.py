@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from abicheck_ops.advice.installer import Installer
 from abicheck_ops.advice.supply import Supply
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.published import Published
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.logs.case import Case, Reading, ShownHost
-from abicheck_ops.packages.applicable import applicable
 from abicheck_ops.packages.claim import name_and_range
+from abicheck_ops.packages.requirements import applicable
 from abicheck_ops.result import Fix
 
 

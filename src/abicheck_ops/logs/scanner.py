@@ -14,9 +14,7 @@ from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.logs.loader_messages import LoaderMessages, Message, loader_phrases
 from abicheck_ops.logs.shown import Shown, ShownReader
 from abicheck_ops.logs.table import Row, rows
-from abicheck_ops.logs.text import clean, line_before, pieces
-from abicheck_ops.logs.tracebacks import module_before
-from abicheck_ops.logs.wrapping import unwrapped
+from abicheck_ops.logs.text import clean, line_before, pieces, unwrapped
 from abicheck_ops.masking import masked
 
 MOST_FAILURES = 1000
@@ -114,3 +112,27 @@ class _Scanner:
 def _is_source_code(match: re.Match[str]) -> bool:
     """A traceback quotes lines that hold messages, and a notebook's has some that never ran."""
     return bool(_CODE_BEFORE.search(line_before(match.string, match.start(), 200)))
+
+
+_REACH = 6000  # characters before the message
+_EARLIER_ERROR = re.compile(r"(?:Error|Warning): [^\n]*\w[^\n]*\n|Traceback \(most")
+_FRAME = re.compile(
+    r"-packages/((\w+)[\w/-]*)\.py\b"
+    r"|(?:, in \S+\n(?:[^\n]*?  )?|-> *\d+ +|>>> )\s*(?:import|from) (\w+)"
+)
+# The frameworks' own code that loads or looks up what belongs to others.
+_GO_BETWEEN = re.compile(
+    r"torch/(_ops|_classes|library|_library/|utils/cpp_extension|nn/modules/module)"
+    r"|tensorflow\w*/python/framework/load_library"
+)
+
+
+def module_before(text: str, place: int) -> str | None:
+    """The top-level module of the last frame, or the one that this frame imports."""
+    end_of_previous_line = text.rfind("\n", 0, place) + 1
+    start = max(place - _REACH, 0)
+    for error in _EARLIER_ERROR.finditer(text, start, end_of_previous_line):
+        start = error.end()
+    frames = reversed(_FRAME.findall(text, start, place))
+    modules = (top or imported for path, top, imported in frames if not _GO_BETWEEN.match(path))
+    return next(modules, None)

@@ -9,8 +9,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.environments.distributions import normalise
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.distributions import normalise
 from abicheck_ops.logs.text import line_before
 
 # All these patterns read the text in lower case. Each starts with a literal, for speed.

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from abicheck_ops import _core
-from abicheck_ops.builds.build import Build
+from abicheck_ops.abi.demangle import demangle
+from abicheck_ops.abi.names import abseil_namespace, is_gpu_symbol
+from abicheck_ops.abi.spelling import Match, nearest, string_abi
 from abicheck_ops.codes import Code
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.logs.case import Case, Reading
 from abicheck_ops.logs.libraries import import_first, other_copy, reinstall_framework
 from abicheck_ops.logs.pairs import matching, rebuild, rebuild_command
 from abicheck_ops.result import Fix
-from abicheck_ops.symbols.abseil import abseil_namespace
-from abicheck_ops.symbols.accelerators import is_gpu_symbol
-from abicheck_ops.symbols.demangle import demangle
-from abicheck_ops.symbols.spelling import Match, nearest, string_abi
 
 _STRING_ABIS = {
     "old": "The op was built with the old C++ string ABI, _GLIBCXX_USE_CXX11_ABI=0.",

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from abicheck_ops.root.data import DATA
-from abicheck_ops.root.root import Root
+from abicheck_ops.files.data import DATA
+from abicheck_ops.files.root import Root
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from abicheck_ops import _core
+from abicheck_ops.abi.names import cuda_version_of, is_nvidia_library
+from abicheck_ops.environments.input import LibraryFile
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.input import LibraryFile
+from abicheck_ops.gpu.device_code import Kernels, read_device_code
+from abicheck_ops.imports.fate import Sureness
+from abicheck_ops.imports.installed_files import InstalledFiles
 
 
 class PackageLibrary(NamedTuple):
@@ -42,3 +46,43 @@ def not_defined_in(libraries: Sequence[PackageLibrary], symbols: Sequence[str]) 
     except _core.DamagedError:
         return list(symbols)  # Binding will meet the same damage, and name the file.
     return [symbol for symbol, place in zip(symbols, places) if place is None]
+
+
+def package_kernels(files: InstalledFiles, libraries: Sequence[PackageLibrary]) -> Kernels:
+    """That of its op libraries, of any that is named as PATH, and of its own that those need."""
+    judged = {
+        library.file.inside: library.opened
+        for library in libraries
+        if (library.op_of or library.file.named) and not library.part_of
+        if not is_nvidia_library(library.name) and not files.is_superseded(library.file.inside)
+    }
+    modules = {inside: it for inside, it in judged.items() if isinstance(it, _core.Module)}
+    helpers = dict(_helpers(files, modules))
+    codes = {inside: read_device_code(it) for inside, it in {**helpers, **modules}.items()}
+    found = {inside: code for inside, code in codes.items() if code}
+
+    def optional() -> list[str]:
+        """Those that the import could do without, if none of them were of any use."""
+        ops = sorted(found.keys() & modules) if files.usage.has_code else []
+        fates = files.fates_if_failing(ops)
+        needed = (Sureness.FATAL, Sureness.MAY_BE_FATAL)
+        return [inside for inside, fate in zip(ops, fates) if fate.sureness not in needed]
+
+    needed = (name for inside in found for name in (modules.get(inside) or helpers[inside]).needed)
+    linked = [int(major) for major in map(cuda_version_of, needed) if major]
+    return Kernels(found, min(linked, default=None), optional)
+
+
+def _helpers(
+    files: InstalledFiles, modules: dict[str, _core.ImportingModule]
+) -> Iterator[tuple[str, _core.Module]]:
+    shipped = {os.path.basename(inside): inside for inside in files.libraries}
+    waiting: list[_core.Module] = list(modules.values())
+    for module in waiting:
+        for name in module.needed:
+            inside = shipped.pop(name, None)
+            if inside and inside not in modules and not is_nvidia_library(name):
+                opened = files.environment.root.open_library(files.libraries[inside])
+                if isinstance(opened, _core.Module):
+                    waiting.append(opened)
+                    yield inside, opened

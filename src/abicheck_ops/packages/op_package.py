@@ -5,16 +5,19 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from abicheck_ops import _core
-from abicheck_ops.builds.build import Build
-from abicheck_ops.builds.import_facts import facts_of
+from abicheck_ops.abi.extensions import first_numpy_major, holds, is_extension_module
+from abicheck_ops.abi.toolchain import Toolchain, read_toolchain
+from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.frameworks.build import Build, facts_of
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.gpu.device_code import Kernels
-from abicheck_ops.inputs.distributions import normalise
+from abicheck_ops.imports.installed_files import InstalledFiles
+from abicheck_ops.imports.reading import Candidates, Facts, Reading
 from abicheck_ops.packages.claim import (
     BuiltFor,
     Claim,
@@ -23,20 +26,13 @@ from abicheck_ops.packages.claim import (
     minors_in_label,
     name_and_range,
 )
-from abicheck_ops.packages.kernels import package_kernels
-from abicheck_ops.packages.known import Convention, KnownPackage
-from abicheck_ops.packages.library import PackageLibrary
-from abicheck_ops.packages.recorded import Recorded
-from abicheck_ops.packages.toolchain import read_toolchain
-from abicheck_ops.python.extensions import first_numpy_major, holds, is_extension_module
-from abicheck_ops.python.installed_files import InstalledFiles
-from abicheck_ops.python.reading import Candidates, Facts, Reading
+from abicheck_ops.packages.library import PackageLibrary, package_kernels
 from abicheck_ops.result import Package
 
 if TYPE_CHECKING:
-    from abicheck_ops.inputs.input import LibraryFile
-    from abicheck_ops.layouts.uses import Use
-    from abicheck_ops.python.usage import Usage
+    from abicheck_ops.abi.layouts import Use
+    from abicheck_ops.environments.input import LibraryFile
+    from abicheck_ops.imports.usage import Usage
 
 
 _SHORTEST_MODULE_NAME = 6  # A shorter one may end some other string by chance.
@@ -205,3 +201,40 @@ class OpPackage:
             return  # Most packages have no such file, and others use the name for something else.
         if minor:
             yield BuiltFor((minor,), file)
+
+
+class KnownPackage(NamedTuple):
+    framework: str = ""  # the key of the framework that it is mainly for
+    # Which of its releases the catalog holds: `all`, the `last-patch` of each minor version, or
+    # `none`, for a package that is published only as source.
+    wheels: str = "all"
+    modules: Sequence[str] = ()  # what a log may call it: its modules that have other names
+    shares_version: bool = False  # its version starts with the framework's minor release
+    has_variants: bool = False  # the framework's own index has a build of it for each device
+    # For each framework, what its build must be given. Without it, many a setup.py downloads a
+    # wheel and compiles nothing.
+    build_variables: Mapping[str, str] = {}
+    tighter_bounds: Sequence[str] = ()  # on what it requires, where its metadata is too loose
+    optional: str | None = None  # why most who have it can do without it
+    kernels_are_add_ons: bool = False  # it does its main job on a GPU that they cannot run on
+    source: str = ""  # where those last four come from
+
+
+class Convention(NamedTuple):
+    """A way in which some package records the framework release that it was built for.
+
+    Forks and renamed builds keep the habit, so a convention is recognised by its
+    form. data/conventions.json lists them.
+    """
+
+    source: str  # the package that it comes from
+    file: str | None = None  # a JSON file in the package's folder
+    keys: Mapping[str, str] = {}  # for each framework, its key in that file
+    version: str | None = None  # a pattern for versions that start with the framework's
+
+
+class Recorded(NamedTuple):
+    usage: Usage
+    toolchains: Mapping[str, Toolchain]  # by the path of each library
+    kernels: Kernels
+    built_with: Mapping[str, str]  # as in catalog/published.py

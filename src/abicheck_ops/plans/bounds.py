@@ -7,8 +7,8 @@ from functools import cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from abicheck_ops.builds.build import Build
-from abicheck_ops.packages.applicable import Bounds
+from abicheck_ops.frameworks.build import Build
+from abicheck_ops.packages.requirements import Bounds
 
 NUMPY_1 = {"numpy": SpecifierSet("<2")}
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.packages.applicable import Bounds, allows, applicable
+from abicheck_ops.packages.requirements import Bounds, allows, applicable
 from abicheck_ops.plans.bounds import exactly, joined, overlap, spelled
 from abicheck_ops.plans.plan import Objection
 from abicheck_ops.plans.situation import Situation

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 from abicheck_ops.advice.installer import Installer, installer_for
 from abicheck_ops.advice.remedy import Advice
 from abicheck_ops.advice.supply import Supply
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.diagnose.checkup import Checkup
 from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.files.architectures import architecture_name
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.gpu.compatibility import has_error
 from abicheck_ops.gpu.hardware import Hardware
-from abicheck_ops.inputs.environment import Environment
 from abicheck_ops.packages.claim import minor_of
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.packages.release_variants import without_this_release
+from abicheck_ops.packages.release_copies import without_this_release
 from abicheck_ops.plans.origins import origin_of_build, origin_of_package
 from abicheck_ops.plans.situation import Dependant, Group, Member, Origin, Situation
 from abicheck_ops.plans.triage import Checked, Triage, triage
-from abicheck_ops.root.architectures import architecture_name
 from abicheck_ops.trials.replacement import may_fit
 from abicheck_ops.trials.trial import Trial
 

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.runnable import release_runs
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.gpus import GpuTrouble
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.gpu.hardware import Hardware
-from abicheck_ops.inputs.locks.lock import Pin
 from abicheck_ops.packages.claim import minor_of
+from abicheck_ops.pins.lock import Pin
 from abicheck_ops.plans.situation import Dependant, Group, Member, Origin, Situation
 from abicheck_ops.plans.triage import Checked, Triage, triage
 from abicheck_ops.result import Package
-from abicheck_ops.root.architectures import machine_number
 from abicheck_ops.trials.gaps import Gap
 from abicheck_ops.trials.pinning import Pinned
 

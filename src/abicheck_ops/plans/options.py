@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.runnable import release_runs
-from abicheck_ops.packages.applicable import Bounds, allows, applicable
+from abicheck_ops.frameworks.build import Build
+from abicheck_ops.packages.requirements import Bounds, allows, applicable
 from abicheck_ops.plans.bounds import NUMPY_1, agree, exactly, joined, met_by, ordinal
 from abicheck_ops.plans.plan import Choice, Move
 from abicheck_ops.plans.situation import Group, Member, Origin, Situation

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abicheck_ops.advice.supply import is_public
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.inputs.direct_source import direct_source
+from abicheck_ops.environments.distributions import direct_source
+from abicheck_ops.files.architectures import architecture_name
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.plans.situation import Origin
-from abicheck_ops.root.architectures import architecture_name
 
 
 def origin_of_build(build: Build) -> Origin:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.plans.situation import Group, Member, Situation
 from abicheck_ops.result import Package
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.errors import InputError
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.claim import minor_numbers
 from abicheck_ops.phrases import series
 from abicheck_ops.plans.bounds import ordinal

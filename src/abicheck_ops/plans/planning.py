@@ -12,11 +12,11 @@ from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.diagnose.checkup import Checkup
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.ignore import Ignore
+from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.environments.input import Input
 from abicheck_ops.errors import UsageError
 from abicheck_ops.gpu.hardware import Hardware
-from abicheck_ops.inputs.distributions import normalise
-from abicheck_ops.inputs.environment import Environment
-from abicheck_ops.inputs.input import Input
 from abicheck_ops.plans.bounds import joined
 from abicheck_ops.plans.environments import of_environment, of_wheel
 from abicheck_ops.plans.locks import of_lock

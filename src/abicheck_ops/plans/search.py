@@ -12,20 +12,20 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.runnable import build_runs
 from abicheck_ops.diagnose.gpus import GpuTrouble
-from abicheck_ops.packages.applicable import Bounds, allows, applicable
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.claim import minor_numbers
+from abicheck_ops.packages.requirements import Bounds, allows, applicable
 from abicheck_ops.plans.bounds import NUMPY_1, exactly, joined, met_by, ordinal, spelled
 from abicheck_ops.plans.dependants import Dependants
 from abicheck_ops.plans.options import Option, Options
 from abicheck_ops.plans.plan import Choice, Move, Objection, Solution
 from abicheck_ops.plans.situation import Group, Member, Origin, Situation
 from abicheck_ops.plans.wishes import Wishes
-from abicheck_ops.root.architectures import machine_number
 
 
 class Attempt(NamedTuple):

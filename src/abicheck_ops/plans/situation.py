@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck_ops.advice.installer import Installer
 from abicheck_ops.advice.remedy import Remedy
-from abicheck_ops.builds.build import Build
 from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.gpu.hardware import Hardware
-from abicheck_ops.inputs.distributions import Distribution
 from abicheck_ops.result import Package
 
 if TYPE_CHECKING:

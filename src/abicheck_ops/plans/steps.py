@@ -9,8 +9,8 @@ from abicheck_ops.advice.installer import Installer
 from abicheck_ops.advice.remedy import Action
 from abicheck_ops.advice.supply import is_public
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.packages.applicable import allows, applicable
 from abicheck_ops.packages.claim import name_and_range
+from abicheck_ops.packages.requirements import allows, applicable
 from abicheck_ops.plans.bounds import joined, spelled
 from abicheck_ops.plans.plan import Move, Solution
 from abicheck_ops.plans.situation import Origin, Situation

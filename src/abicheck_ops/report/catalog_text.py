@@ -5,11 +5,11 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.catalog.published import Published
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.phrases import span
-from abicheck_ops.root.architectures import machine_number
 
 
 def render_contents(catalog: Catalog) -> str:

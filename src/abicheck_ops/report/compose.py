@@ -7,15 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from abicheck_ops import result
 from abicheck_ops.advice.remedy import Action, Advice, Remedy
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.diagnose.blame import steps_behind
 from abicheck_ops.diagnose.causes import Causes
 from abicheck_ops.diagnose.checkup import Checkup
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.ignore import Ignore
+from abicheck_ops.environments.input import Input
 from abicheck_ops.errors import InputError
-from abicheck_ops.inputs.input import Input
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.loader.process import LoadPlan
 from abicheck_ops.loader.search import Loaded
 from abicheck_ops.report.worded import (
@@ -30,7 +31,6 @@ from abicheck_ops.report.wording.commands import shown_commands
 from abicheck_ops.report.wording.parts import sentence
 from abicheck_ops.report.wording.remedies import outlook_notes, remedy_lines
 from abicheck_ops.report.wording.table import word
-from abicheck_ops.root.root import Root
 from abicheck_ops.trials.trial import Load, Trial
 
 

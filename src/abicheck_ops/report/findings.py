@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from abicheck_ops.abi.demangle import demangle
 from abicheck_ops.report.contrast import first_difference, shortened
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import Style
 from abicheck_ops.report.worded import WordedFinding, WordedFix
 from abicheck_ops.report.wording.images import step_line
 from abicheck_ops.report.wording.parts import MOST_FILES, Difference
-from abicheck_ops.symbols.demangle import demangle
 
 _LONGEST_NAME = 400
 _READABLE = 160  # characters, past which a reader cannot spot where two names differ

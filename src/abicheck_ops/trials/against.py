@@ -6,17 +6,17 @@ import re
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
+from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.environments.finder import EnvironmentFinder
+from abicheck_ops.environments.mounts import Place
+from abicheck_ops.environments.paths import is_wheel_name
 from abicheck_ops.errors import InputError, collecting
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.distributions import normalise
-from abicheck_ops.inputs.finder import EnvironmentFinder
-from abicheck_ops.inputs.mounts import Place
-from abicheck_ops.inputs.paths import is_wheel_name
 from abicheck_ops.packages.claim import minor_numbers
 from abicheck_ops.phrases import series, suggest
-from abicheck_ops.root.architectures import machine_number
 from abicheck_ops.trials.session import Session
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ def _builds_named(
         builds = session.builds.in_environment(environment)
         return _read_from(typed, _at_least_one(builds, typed, session))
     if root.exists(typed):
-        from abicheck_ops.builds.snapshot import Snapshot  # With zipfile, 11 ms.
+        from abicheck_ops.frameworks.snapshots import Snapshot  # With zipfile, 11 ms.
 
         return _read_from(typed, Snapshot(root, typed, session.frameworks).builds)
     return _releases(typed, session, ranges)

@@ -10,7 +10,7 @@ from abicheck_ops.frameworks.framework import Framework
 
 if TYPE_CHECKING:
     from abicheck_ops.catalog.published import Published
-    from abicheck_ops.inputs.locks.lock import Pin
+    from abicheck_ops.pins.lock import Pin
     from abicheck_ops.trials.target import Target
 
 

@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING
 
 from abicheck_ops import _core
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
+from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.packages.claim import minor_numbers, minor_of
 from abicheck_ops.packages.library import PackageLibrary, not_defined_in
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.root.architectures import architecture_name
 from abicheck_ops.trials.trial import Load, OwnRelease, Trial
 
 if TYPE_CHECKING:
-    from abicheck_ops.layouts.table import LayoutTable
-    from abicheck_ops.layouts.uses import Use
+    from abicheck_ops.abi.layouts import LayoutTable, Use
 
 
 def with_layouts(trial: Trial, catalog: Catalog) -> Trial:
@@ -28,7 +27,7 @@ def with_layouts(trial: Trial, catalog: Catalog) -> Trial:
     if not stated and catalogued in (None, host):
         return trial
     # With the demangler, these take 15 ms.
-    from abicheck_ops.layouts.changes import changes_to
+    from abicheck_ops.abi.layouts import changes_to
 
     table = catalog.layouts(trial.framework)
     own = _own_release(trial, catalogued, table, catalog)
@@ -85,7 +84,7 @@ def _is_as_published(package: OpPackage, catalog: Catalog) -> bool:
 
 
 def _uses(library: PackageLibrary, package: OpPackage, table: LayoutTable) -> dict[str, set[Use]]:
-    from abicheck_ops.layouts.uses import Use, uses_of  # Imported with the above.
+    from abicheck_ops.abi.layouts import Use, uses_of  # Imported with the above.
 
     if library.file not in package.type_uses:
         module, keys = library.opened, library.op_of and library.op_of.kernel_keys

@@ -12,20 +12,20 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from abicheck_ops import _core
-from abicheck_ops.builds.build import Build
-from abicheck_ops.inputs.distributions import normalise
+from abicheck_ops.abi.extensions import holds, is_extension_module
+from abicheck_ops.abi.names import is_driver_library, is_driver_symbol
+from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, LoadPlan, Supplied
 from abicheck_ops.loader.search import Loaded, open_accepted, search
 from abicheck_ops.packages.claim import name_and_range
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage, signs_of_library
-from abicheck_ops.python.extensions import holds, is_extension_module
-from abicheck_ops.root.root import Root
-from abicheck_ops.symbols.accelerators import is_driver_library, is_driver_symbol
 
 if TYPE_CHECKING:
-    from abicheck_ops.python.reading import Open
+    from abicheck_ops.imports.reading import Open
 
 
 class LoadedFirst:
@@ -57,8 +57,8 @@ class LoadedFirst:
         """What the import may open on this build, its own libraries and others alike."""
         if not self._package.usage.has_code:
             return []
-        from abicheck_ops.python.forecast import possible_opens  # With playing.py, 3 ms.
-        from abicheck_ops.python.playing import Supposition
+        from abicheck_ops.imports.forecast import possible_opens  # With playing.py, 3 ms.
+        from abicheck_ops.imports.playing import Supposition
 
         anything = Supposition(None, facts=self._package.facts_on(self._build))
         opens = possible_opens(self._package.reading_on(self._build), anything)

@@ -21,15 +21,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from abicheck_ops.builds.build import Build
-from abicheck_ops.builds.interpreter import plain_python
+from abicheck_ops.environments.input import Input
+from abicheck_ops.environments.neighbours import Neighbours
 from abicheck_ops.errors import InputError
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.input import Input
-from abicheck_ops.inputs.neighbours import Neighbours
+from abicheck_ops.frameworks.importer import plain_python
+from abicheck_ops.imports.fate import Sureness
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.python.fate import Sureness
 from abicheck_ops.trials.against import NamedBuilds, catalogued_builds, not_catalogued
 from abicheck_ops.trials.session import Session
 

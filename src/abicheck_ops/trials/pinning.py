@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 
 from packaging.version import InvalidVersion, Version
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.environments.input import Input
+from abicheck_ops.environments.paths import is_constraints_name
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.distributions import normalise
-from abicheck_ops.inputs.input import Input
-from abicheck_ops.inputs.locks.lock import Pin
-from abicheck_ops.inputs.paths import is_constraints_name
-from abicheck_ops.packages.applicable import allows, applicable
 from abicheck_ops.packages.claim import name_and_range
-from abicheck_ops.root.architectures import machine_number
+from abicheck_ops.packages.requirements import allows, applicable
+from abicheck_ops.pins.lock import Pin
 from abicheck_ops.trials.gaps import Gap, Unjudged
 from abicheck_ops.trials.session import Session
 from abicheck_ops.trials.target import choose_target, is_for_linux

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.files.architectures import architecture_name
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.claim import minor_numbers
-from abicheck_ops.root.architectures import architecture_name
 from abicheck_ops.trials.trial import Replacement, Trial
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def _candidates(trial: Trial, releases: Sequence[Published], catalog: Catalog) -
     host = trial.build
     if not releases:
         return []
-    from abicheck_ops.packages.applicable import allows, applicable  # With packaging, 25 ms.
+    from abicheck_ops.packages.requirements import allows, applicable  # With packaging, 25 ms.
 
     def fits_it(release: Published) -> tuple[bool, bool]:
         version = host.version.partition("+")[0]

@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from abicheck_ops.builds.build import Build, Imported
+from abicheck_ops.environments.folders import library_input
+from abicheck_ops.environments.input import Input
+from abicheck_ops.environments.neighbours import Neighbours
+from abicheck_ops.files.root import Root
+from abicheck_ops.files.views import GraftedRoot, WheelPlatform, prefix_of
+from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.folders import library_input
-from abicheck_ops.inputs.input import Input
-from abicheck_ops.inputs.neighbours import Neighbours
 from abicheck_ops.packages.discovery import Discovery, discover
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.root.root import Root
-from abicheck_ops.root.view import GraftedRoot
-from abicheck_ops.root.wheel_platform import WheelPlatform, prefix_of
 from abicheck_ops.trials.layouts import with_layouts
 from abicheck_ops.trials.loading import run_trials
 from abicheck_ops.trials.pairing import Selection

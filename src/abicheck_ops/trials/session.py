@@ -7,15 +7,15 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from abicheck_ops.builds.installed import InstalledBuilds
 from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.environments.finder import EnvironmentFinder
+from abicheck_ops.environments.input import Input
+from abicheck_ops.environments.paths import InputReader
+from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.inputs.finder import EnvironmentFinder
-from abicheck_ops.inputs.input import Input
-from abicheck_ops.inputs.paths import InputReader
+from abicheck_ops.frameworks.installed import InstalledBuilds
 from abicheck_ops.packages.discovery import Discovery, discover
 from abicheck_ops.progress import Progress, no_progress
-from abicheck_ops.root.root import Root
 
 if TYPE_CHECKING:
     from abicheck_ops.catalog.op_inputs import OpInputs

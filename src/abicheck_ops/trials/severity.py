@@ -11,17 +11,17 @@ from __future__ import annotations
 import os
 
 from abicheck_ops import _core
+from abicheck_ops.abi import names as accelerators
+from abicheck_ops.abi.extensions import is_extension_module
+from abicheck_ops.abi.names import is_project_symbol, project_of
+from abicheck_ops.files.manylinux import is_runtime
 from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.imports.fate import Fate, Sureness
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.packages.release_variants import for_other_releases, without_this_release
-from abicheck_ops.python.extensions import is_extension_module
-from abicheck_ops.python.fate import Fate, Sureness
+from abicheck_ops.packages.release_copies import for_other_releases, without_this_release
 from abicheck_ops.result import Severity
-from abicheck_ops.root.manylinux import is_runtime
-from abicheck_ops.symbols import accelerators
-from abicheck_ops.symbols.projects import is_project_symbol, project_of
 from abicheck_ops.trials.trial import Impact, Load, Role, Trial
 
 _Kind = _core.RefusalKind

@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from abicheck_ops import _core
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.library import PackageLibrary, not_defined_in
-from abicheck_ops.packages.release_variants import for_other_releases
-from abicheck_ops.root.root import Root
+from abicheck_ops.packages.release_copies import for_other_releases
 from abicheck_ops.trials.layouts import with_layouts
 from abicheck_ops.trials.loading import run_trials, verdicts_only
 from abicheck_ops.trials.severity import must_load
 from abicheck_ops.trials.trial import Survey, Trial
 
 if TYPE_CHECKING:
-    from abicheck_ops.catalog.releases import Releases
+    from abicheck_ops.catalog.builds import Releases
 
 RootFor = Callable[[Build], Root]
 

@@ -11,9 +11,9 @@ from packaging.specifiers import SpecifierSet
 from abicheck_ops.catalog.catalog import ARCHITECTURES
 from abicheck_ops.catalog.published import tags_of
 from abicheck_ops.errors import InputError
-from abicheck_ops.inputs.locks.lock import Lock, Markers, Pin, Place, holds
+from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.packages.requirements import marker_values
-from abicheck_ops.root.architectures import architecture_name
+from abicheck_ops.pins.lock import Lock, Markers, Pin, Place, holds
 from abicheck_ops.trials.session import Session
 
 _PYTHONS = [f"3.{minor}" for minor in range(6, 20)]

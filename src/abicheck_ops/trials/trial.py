@@ -7,20 +7,20 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck_ops import _core
-from abicheck_ops.builds.build import Build, Imported
+from abicheck_ops.abi.names import lacks_only_the_driver
+from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.imports.fate import Stop
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.packages.claim import NO_CLAIM, Claim
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.python.fate import Stop
 from abicheck_ops.result import Severity, Verdict
-from abicheck_ops.symbols.accelerators import lacks_only_the_driver
 
 if TYPE_CHECKING:
+    from abicheck_ops.abi.layouts import Change
     from abicheck_ops.catalog.published import Published
-    from abicheck_ops.layouts.changes import Change
-    from abicheck_ops.python.forecast import Forecast
+    from abicheck_ops.imports.forecast import Forecast
 
 
 class RealLoad(NamedTuple):

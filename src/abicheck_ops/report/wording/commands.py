@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from abicheck_ops.masking import masked
-from abicheck_ops.masking.mark import MASK
+from abicheck_ops.files.root import Root
+from abicheck_ops.masking import MASK, masked
 from abicheck_ops.report.wording.images import placed
-from abicheck_ops.root.root import Root
 
 _NEEDS_SECRET = f"  # before you run this, put back what {MASK} hides"
 

@@ -6,9 +6,9 @@ import os
 
 from abicheck_ops.diagnose import coverage
 from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.phrases import series
 from abicheck_ops.report.wording.parts import Wording
-from abicheck_ops.root.architectures import architecture_name
 
 
 def no_elf(finding: Finding, evidence: coverage.NoElf) -> Wording:

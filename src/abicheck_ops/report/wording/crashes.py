@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abicheck_ops import _core
+from abicheck_ops.abi.demangle import demangle
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.crashes import (
     NoCopyForRelease,
@@ -12,11 +13,10 @@ from abicheck_ops.diagnose.crashes import (
     VtableMismatches,
 )
 from abicheck_ops.diagnose.finding import Finding
+from abicheck_ops.imports.fate import Stop
 from abicheck_ops.phrases import count, series
-from abicheck_ops.python.fate import Stop
 from abicheck_ops.report.wording.layouts import what_changed
 from abicheck_ops.report.wording.parts import Wording, claimed_release, file_lines, sentence
-from abicheck_ops.symbols.demangle import demangle
 
 _MAY_CRASH = (
     "C++ classes change between releases without any symbol changing, "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from abicheck_ops.abi.demangle import demangle
 from abicheck_ops.diagnose.extensions import OldNumPy, WrongPython
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.framework import BrokenImport, Culprit
@@ -12,7 +13,6 @@ from abicheck_ops.diagnose.hosts import Clash, NoHost, PinnedTogether
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.phrases import count, series
 from abicheck_ops.report.wording.parts import Wording
-from abicheck_ops.symbols.demangle import demangle
 
 
 def no_host(finding: Finding, evidence: NoHost) -> Wording:

@@ -11,14 +11,14 @@ from abicheck_ops import result
 from abicheck_ops.diagnose.blame import Blame
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.startup import Unfollowed, Unreadable, doubt_that_may_mend
-from abicheck_ops.inputs.input import Input
+from abicheck_ops.environments.input import Input
+from abicheck_ops.files.root import Root
 from abicheck_ops.phrases import series
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.wording.parts import Wording
-from abicheck_ops.root.root import Root
 
 if TYPE_CHECKING:
-    from abicheck_ops.root.images.shell.state import Gap, Place
+    from abicheck_ops.images.shell.state import Gap, Place
 
 _UNUSED = "this would be an error, but nothing in the image's settings starts this environment"
 _LONGEST_COMMAND = 110

@@ -12,8 +12,7 @@ from abicheck_ops.report.wording.parts import Wording, claimed_release, file_lin
 from abicheck_ops.trials.trial import Trial
 
 if TYPE_CHECKING:
-    from abicheck_ops.layouts.changes import Change
-    from abicheck_ops.layouts.table import Moved
+    from abicheck_ops.abi.layouts import Change, Moved
 
 _MOST_TYPES = 3
 _VERBS = {

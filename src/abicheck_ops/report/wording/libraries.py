@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from abicheck_ops.abi.names import is_driver_library
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.libraries import LoadedFirst, MissingLibraries
 from abicheck_ops.diagnose.versions import MissingVersions, NeededVersion
@@ -19,7 +20,6 @@ from abicheck_ops.report.wording.parts import (
     file_lines,
     other_cuda_sentence,
 )
-from abicheck_ops.symbols.accelerators import is_driver_library
 from abicheck_ops.trials.trial import Load, Role, Trial
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from abicheck_ops import result
 from abicheck_ops.advice.supply import is_public, pin_of
-from abicheck_ops.builds.build import Build
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.inputs.direct_source import direct_source
-from abicheck_ops.inputs.distributions import Distribution
+from abicheck_ops.environments.distributions import Distribution, direct_source
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.masking import masked
 from abicheck_ops.packages.claim import name_and_range
 from abicheck_ops.phrases import count, series
@@ -20,7 +20,6 @@ from abicheck_ops.report.worded import WordedPlan
 from abicheck_ops.report.wording.commands import shown_commands
 from abicheck_ops.report.wording.parts import sentence
 from abicheck_ops.report.wording.table import word
-from abicheck_ops.root.root import Root
 
 _ELSEWHERE = {
     Origin.CONDA: "with conda",

@@ -5,6 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from abicheck_ops.abi import names as accelerators
+from abicheck_ops.abi.demangle import demangle
+from abicheck_ops.abi.names import abseil_namespace
+from abicheck_ops.abi.spelling import string_abi
 from abicheck_ops.codes import Code
 from abicheck_ops.diagnose.finding import Finding
 from abicheck_ops.diagnose.libraries import other_cuda
@@ -21,10 +25,6 @@ from abicheck_ops.report.wording.parts import (
     file_lines,
     other_cuda_sentence,
 )
-from abicheck_ops.symbols import accelerators
-from abicheck_ops.symbols.abseil import abseil_namespace
-from abicheck_ops.symbols.demangle import demangle
-from abicheck_ops.symbols.spelling import string_abi
 from abicheck_ops.trials.trial import Trial
 
 # Any two releases differ in these ways, so they are counted and not described one by one.

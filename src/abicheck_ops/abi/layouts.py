@@ -1,0 +1,180 @@
+"""The catalogued layouts of one framework, and how a type differs between two of its releases."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from abicheck_ops.abi.demangle import demangle
+from abicheck_ops.frameworks.build import Imported
+from abicheck_ops.frameworks.framework import Framework
+
+
+class Layout(NamedTuple):
+    """A class has the first three, and an enum the last."""
+
+    size: int = 0
+    fields: Mapping[str, int] = {}  # the offset of each, those of its bases too
+    methods: Sequence[str] = ()  # the virtual ones, by slot; a destructor's slots are blank
+    values: Mapping[str, int] = {}
+
+
+class Moved(NamedTuple):
+    name: str
+    old: int
+    new: int
+
+
+class Difference(NamedTuple):
+    """From the release that an op was built for to the host's. What was only added is left out."""
+
+    old: Layout
+    new: Layout
+    fields: Sequence[Moved]
+    methods: Sequence[Moved]
+    values: Sequence[Moved]
+
+
+class LayoutTable:
+    def __init__(self, stored: Any) -> None:
+        self.builds: Mapping[str, int] = stored.get("builds", {})  # the fingerprint of each pin
+        self._types: Mapping[str, Sequence[tuple[str, Any]]] = stored.get("types", {})
+
+    @cached_property
+    def minors(self) -> set[str]:
+        variants = (variant for own in self._types.values() for variant in own)
+        return {minor for held, _ in variants for minor in held.split()}
+
+    @cached_property
+    def namespaces(self) -> list[str]:
+        return sorted({name.partition("::")[0] for name in self._types})
+
+    def layout(self, name: str, minor: str) -> Layout | None:
+        variants = (layout for held, layout in self._types.get(name, ()) if minor in held.split())
+        return next((Layout(**layout) for layout in variants), None)
+
+    def difference(self, name: str, own: str, host: str) -> Difference | None:
+        """None if it is the same in both, or is not known in both."""
+        old, new = self.layout(name, own), self.layout(name, host)
+        if old is None or new is None or old == new:
+            return None
+        return Difference(
+            old,
+            new,
+            _moved(old.fields, new.fields),
+            _moved(_slots(old.methods), _slots(new.methods)),
+            _moved(old.values, new.values),
+        )
+
+
+def _slots(methods: Sequence[str]) -> dict[str, int]:
+    """Of overloads, the first stands for all."""
+    return {name: methods.index(name) for name in methods if name}
+
+
+def _moved(old: Mapping[str, int], new: Mapping[str, int]) -> list[Moved]:
+    return [Moved(name, at, new[name]) for name, at in old.items() if new.get(name, at) != at]
+
+
+def fingerprint(framework: Framework, imported: Imported) -> int:
+    """Of its core library's exports, which another compiler or other options would change."""
+    cores = (it.module for it in imported.libraries if framework.is_core_library(it.name))
+    names = sorted({name for core in cores for name in core.exports()})
+    return zlib.crc32("\n".join(names).encode(errors="replace"))
+
+
+_QUALIFIED = re.compile(r"\w+(?:::\w+)+")
+# A constructor, or a destructor that does not also free the object.
+_MAKES = re.compile(r"((?:\w+::)+)(\w+)::~?\2\(")
+
+
+class Use(Enum):
+    DERIVES = auto()
+    CONSTRUCTS = auto()
+    LOOKS_UP = auto()  # It asks for objects by their type, as `dynamic_cast` does, to call them.
+    PASSES = auto()  # It is among the parameters of a function that the library imports.
+    REGISTERS = auto()  # It files its kernels with the host under this enum's values.
+
+
+def uses_of(imports: Iterable[str], bases: Iterable[str]) -> dict[str, set[Use]]:
+    """By the name of each type. `bases` are the `_ZTI` symbols that its own classes derive from."""
+    uses: dict[str, set[Use]] = {}
+    for symbol in imports:
+        for name, use in _uses_in(symbol):
+            uses.setdefault(name, set()).add(use)
+    for symbol in bases:
+        uses.setdefault(demangle(symbol).removeprefix("typeinfo for "), set()).add(Use.DERIVES)
+    return uses
+
+
+@cache
+def _uses_in(symbol: str) -> list[tuple[str, Use]]:
+    return list(_read(demangle(symbol).replace("[abi:cxx11]", "")))
+
+
+def _read(text: str) -> Iterator[tuple[str, Use]]:
+    if text.startswith("vtable for "):  # An inline constructor stores its address.
+        yield text.removeprefix("vtable for "), Use.CONSTRUCTS
+    elif text.startswith("typeinfo for "):
+        yield text.removeprefix("typeinfo for "), Use.LOOKS_UP
+    elif made := _MAKES.match(text):
+        yield made[1] + made[2], Use.CONSTRUCTS
+    for name in _QUALIFIED.findall(text.partition("(")[2]):
+        if not name.startswith("std::"):
+            yield name, Use.PASSES
+
+
+class Kind(Enum):
+    """The clearest evidence first."""
+
+    BASE_MOVED = auto()  # a class that it derives from has another size, or fields elsewhere
+    VALUES_MOVED = auto()  # an enum that it passes has other values
+    OBJECT_MOVED = auto()  # a class that it constructs has another size, or fields elsewhere
+    METHODS_MOVED = auto()  # a class that it can call virtually has methods in other slots
+
+
+class Change(NamedTuple):
+    kind: Kind
+    type: str
+    difference: Difference
+    is_harmful: bool  # whether its like went wrong in real runs; docs/layouts.md has those
+
+
+def changes_to(
+    uses: Mapping[str, set[Use]], table: LayoutTable, own: Sequence[str], host: str
+) -> list[Change]:
+    """If it may have been built for any of several releases, a change must hold for them all."""
+    each = [list(_changes(uses, table, minor, host)) for minor in own]
+    keys = ({(it.kind, it.type, it.is_harmful) for it in changes} for changes in each)
+    common = set.intersection(*keys)
+    found = [it for it in each[-1] if (it.kind, it.type, it.is_harmful) in common]
+    return sorted(found, key=lambda change: (change.kind.value, change.type))
+
+
+def _changes(
+    uses: Mapping[str, set[Use]], table: LayoutTable, own: str, host: str
+) -> Iterator[Change]:
+    for name, how in uses.items():
+        difference = table.difference(name, own, host)
+        if difference is None:
+            continue
+        old, new = difference.old, difference.new
+        is_reshaped = old.size != new.size or difference.fields
+        if is_reshaped and Use.DERIVES in how:
+            # The host's new fields lie on top of the derived class's own.
+            yield Change(Kind.BASE_MOVED, name, difference, new.size > old.size)
+        elif is_reshaped and Use.CONSTRUCTS in how:
+            # The op's inline code reads the wrong fields, or leaves the host too little room.
+            is_shuffled = 2 * len(difference.fields) > len(old.fields)
+            yield Change(Kind.OBJECT_MOVED, name, difference, is_shuffled)
+        if difference.methods and not how.isdisjoint((Use.LOOKS_UP, Use.PASSES)):
+            # If it derives from the class, the objects that it calls are its own.
+            is_called = Use.LOOKS_UP in how and Use.DERIVES not in how
+            yield Change(Kind.METHODS_MOVED, name, difference, is_called)
+        if difference.values and Use.PASSES in how:
+            is_shuffled = 2 * len(difference.values) > len(old.values)
+            yield Change(Kind.VALUES_MOVED, name, difference, is_shuffled and Use.REGISTERS in how)

@@ -1,1 +1,0 @@
-"""Builds of a framework, whether installed, in a wheel or in a snapshot."""

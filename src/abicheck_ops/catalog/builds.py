@@ -1,0 +1,132 @@
+"""The catalogued builds of one framework for one processor, and which of them export a symbol."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from abicheck_ops import _core
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.build import Build, Imported
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.gpu.device_code import Kernels, stored_kernels
+from abicheck_ops.result import Host
+
+if TYPE_CHECKING:
+    from abicheck_ops.frameworks.snapshots import Snapshot
+
+
+class SnapshotFile:
+    """One of the catalog's snapshots. It is opened only when one of its builds is needed."""
+
+    def __init__(self, read: Callable[[], Snapshot]) -> None:
+        self._read = read
+        self._exporters: dict[str, frozenset[int]] = {}
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        return self._read()
+
+    @cached_property
+    def _places(self) -> dict[tuple[str, str, int], int]:
+        return {(*b.release, b.architecture): at for at, b in enumerate(self._snapshot.builds)}
+
+    @cached_property
+    def _place_of_module(self) -> dict[int, int]:
+        records = enumerate(self._snapshot.records)
+        return {library.module: at for at, record in records for library in record.libraries}
+
+    def _place(self, release: Published) -> int:
+        return self._places[release.name, release.version, machine_number(release.architecture)]
+
+    def build(self, release: Published) -> Build:
+        return self._snapshot.builds[self._place(release)]
+
+    def modules(self, release: Published) -> list[_core.Module]:
+        libraries = self._snapshot.records[self._place(release)].libraries
+        return [self._snapshot.module(library.module) for library in libraries]
+
+    def exporters(self, symbols: Sequence[str]) -> list[frozenset[int]]:
+        """For each symbol, the places of the builds that export it."""
+        if unknown := [symbol for symbol in symbols if symbol not in self._exporters]:
+            for symbol, modules in zip(unknown, self._snapshot.store.exporters(unknown)):
+                self._exporters[symbol] = frozenset(map(self._place_of_module.__getitem__, modules))
+        return list(map(self._exporters.__getitem__, symbols))
+
+    def exporting(self, releases: Sequence[Published], symbols: Sequence[str]) -> list[bool]:
+        """For each release, whether it exports all of these."""
+        places = list(map(self._place, releases))
+        having_all = set(places).intersection(*self.exporters(symbols))
+        return [place in having_all for place in places]
+
+
+class _Contents(NamedTuple):
+    file: SnapshotFile
+    release: Published
+
+    def load(self, root: Root) -> Imported:
+        return self.file.build(self.release).imported(root)
+
+    def describe(self) -> Host:
+        return self.file.build(self.release).host
+
+    def kernels(self) -> Kernels:
+        kernels = stored_kernels(self.release.kernels)
+        for pin in self.release.includes:
+            if runtime := re.match(r"nvidia-cuda-runtime[\w-]*==\d+\.(\d+)", pin):
+                kernels.cuda_minor = int(runtime[1])
+        return kernels
+
+    def release_memory(self) -> None:
+        return None  # The builds of a file all share one store.
+
+
+class Releases:
+    def __init__(
+        self,
+        framework: Framework,
+        published: Sequence[Published],
+        file_named: Callable[[str], SnapshotFile],
+    ) -> None:
+        self.published: dict[Build, Published] = {}
+        self._file_named = file_named
+        for release in published:
+            contents = _Contents(file_named(release.file), release)
+            architecture = machine_number(release.architecture)
+            build = Build(framework, release.package, architecture, contents, "catalog")
+            build.unloaded = release.unloaded
+            self.published[build] = release
+        self.builds = list(self.published)  # by name, then oldest first
+        self.by_release = {build.release: build for build in self.builds}
+
+    @cached_property
+    def newest(self) -> Build:
+        return max(self.builds, key=lambda build: list(map(int, build.version.split(".")[:3])))
+
+    def of_version(self, version: str) -> list[Build]:
+        return [build for build in self.builds if build.version == version]
+
+    def modules(self, build: Build) -> list[_core.Module]:
+        release = self.published[build]
+        return self._file_named(release.file).modules(release)
+
+    def exported(self, symbols: Sequence[str]) -> list[str]:
+        """Those that some build in its files exports."""
+        files = {release.file for release in self.published.values()}
+        exporters = zip(*(self._file_named(name).exporters(symbols) for name in files))
+        return [symbol for symbol, places in zip(symbols, exporters) if any(places)]
+
+    def exporting(self, symbols: Sequence[str], among: Sequence[Build] = ()) -> list[Build]:
+        """The builds that export all of these from some library that their import loads."""
+        by_file: dict[str, list[Build]] = {}
+        for build in among or self.builds:
+            by_file.setdefault(self.published[build].file, []).append(build)
+        found: dict[Build, bool] = {}
+        for name, builds in by_file.items():
+            releases = [self.published[build] for build in builds]
+            found.update(zip(builds, self._file_named(name).exporting(releases, symbols)))
+        return [build for build in among or self.builds if found[build]]

@@ -1,0 +1,117 @@
+"""Unpacks as much of a wheel as a check reads."""
+
+from __future__ import annotations
+
+import os
+import re
+import zipfile
+
+from packaging.tags import Tag, parse_tag
+
+from abicheck_ops import _core
+from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.environments.wheel import SITE, Wheel, place_of
+from abicheck_ops.environments.wheel_tags import WheelTags
+from abicheck_ops.errors import InputError
+from abicheck_ops.files.archives import ZIP_ERRORS, extract, open_zip
+from abicheck_ops.files.root import LARGEST_TEXT, Root
+from abicheck_ops.progress import Progress
+
+TEXT_SUFFIXES = (".py", "/metadata.json", "/version.h", "/TorchConfig.cmake")
+_SHARED_OBJECT = re.compile(rb"\x7fELF.{12}\x03\x00", re.DOTALL)  # e_type is ET_DYN
+_SMALLEST_LIBRARY = 1024
+_MOST_UNPACKED = 32 << 30
+_MOST_TEXT = 256 << 20
+_MOST_MEMBERS = 15_000
+# Libraries pack about 5 to 1. A wheel may do far better only while it is small.
+_BOMB_SIZE, _BOMB_RATIO = 3 << 29, 100
+
+
+def unpack(root: Root, path: str, prefix: str, progress: Progress) -> Wheel:
+    with open_zip(root, path, "wheel") as archive:
+        places = {member: place_of(path, member.filename) for member in archive.infolist()}
+        metadata = [
+            place.rpartition("/")[0]
+            for place in places.values()
+            if re.fullmatch(rf"{SITE}/[^/]+\.dist-info/(WHEEL|METADATA)", place)
+        ]
+        if not metadata:
+            raise InputError(path, "it is not a wheel: it has no .dist-info folder")
+        binaries = [member for member in places if _may_be_library(archive, member)]
+        texts = [member for member in places if _is_wanted_text(member, bool(binaries))]
+        _require_plausible(path, root.size(path) or 0, binaries, texts)
+        wanted = [*binaries, *texts]
+        total = sum(member.file_size for member in wanted)
+
+        done = 0
+
+        def advance(size: int) -> None:
+            nonlocal done
+            done += size
+            progress(f"unpacking {os.path.basename(path)}", done, total)
+
+        for member in wanted:
+            try:
+                extract(archive, member, os.path.join(prefix, places[member]), advance)
+            except ZIP_ERRORS as error:
+                cause = f"its member {member.filename} cannot be unpacked: {error}"
+                raise InputError(path, cause) from error
+        advance(total - done)
+
+    unpacked = {member.filename: os.path.join(prefix, places[member]) for member in binaries}
+    libraries = {member: file for member, file in unpacked.items() if not _is_program(root, file)}
+    name = normalise(os.path.basename(metadata[0]).partition("-")[0])
+    tags = _tags(path, root.read_text(os.path.join(prefix, metadata[0], "WHEEL")))
+    version = os.path.basename(metadata[0]).removesuffix(".dist-info").partition("-")[2]
+    return Wheel(path, prefix, name, version, WheelTags(tags), libraries)
+
+
+def _is_wanted_text(member: zipfile.ZipInfo, has_libraries: bool) -> bool:
+    is_metadata = re.fullmatch(r"[^/]+\.dist-info/[A-Z]+", member.filename)
+    is_source = has_libraries and member.filename.endswith(TEXT_SUFFIXES)
+    return bool(is_metadata or is_source) and member.file_size <= LARGEST_TEXT
+
+
+def _may_be_library(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
+    """`dlopen` takes any name, so a library need not be called `*.so`."""
+    name = os.path.basename(member.filename)
+    if _core.is_library_name(name):
+        return True
+    if member.file_size < _SMALLEST_LIBRARY or name.endswith((*TEXT_SUFFIXES, ".h", ".debug")):
+        return False
+    try:
+        with archive.open(member) as file:
+            return bool(_SHARED_OBJECT.match(file.read(18)))
+    except ZIP_ERRORS:
+        return True  # Unpacking it will name the damage.
+
+
+def _is_program(root: Root, path: str) -> bool:
+    if _core.is_library_name(os.path.basename(path)):
+        return False
+    opened = root.open_library(path)
+    return isinstance(opened, _core.Module) and opened.executable
+
+
+def _require_plausible(
+    path: str, packed_size: int, binaries: list[zipfile.ZipInfo], texts: list[zipfile.ZipInfo]
+) -> None:
+    binary, text = (sum(member.file_size for member in members) for members in (binaries, texts))
+    most = min(_MOST_UNPACKED, max(_BOMB_SIZE, _BOMB_RATIO * packed_size))
+    if binary > most or text > _MOST_TEXT:
+        raise InputError(
+            path, f"it would unpack to {(binary + text) / 1e9:.1f} GB, like a zip bomb"
+        )
+    if len(binaries) + len(texts) > _MOST_MEMBERS:
+        raise InputError(path, f"it holds over {_MOST_MEMBERS:,} libraries and Python files")
+
+
+def _tags(path: str, wheel_file: str) -> frozenset[Tag]:
+    """Installers go by the file's name. A renamed wheel still has its WHEEL file."""
+    tag = r"[\w.]{1,200}-[\w.]{1,200}-[\w.]{1,400}"
+    named = re.search(rf"-\d[^-]*-({tag})(?: ?\(\d+\))?\.whl(?:\.\d+)?$", os.path.basename(path))
+    recorded = re.findall(rf"^Tag: *({tag})", wheel_file, re.MULTILINE)
+    try:
+        return frozenset().union(*map(parse_tag, [named[1]] if named else recorded[:20]))
+    except ValueError as error:
+        raise InputError(path, f"its tag is invalid: {error}") from error

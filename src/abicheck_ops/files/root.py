@@ -1,0 +1,235 @@
+"""The Root: a file system, with the loader configuration and the variables that go with it.
+
+Every read of an inspected file goes through a Root, so the rest of the program
+never assumes that a path is on this machine. Paths are as the inspected Python
+would see them. This class is this machine; root/mounted.py has the Root of an image.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, BinaryIO, Protocol, Union
+
+from abicheck_ops import _core
+from abicheck_ops.errors import InputError
+from abicheck_ops.files.ld_config import LoaderConfig
+from abicheck_ops.files.manylinux import is_runtime
+
+if TYPE_CHECKING:
+    from abicheck_ops.images.image import Image
+
+
+Opened = Union[_core.ImportingModule, _core.Refusal]
+LARGEST_TEXT = 64 << 20
+
+
+class Walked(Protocol):
+    """What a search of a folder found, by paths from that folder."""
+
+    @property
+    def libraries(self) -> list[str]: ...
+
+    @property
+    def wheels(self) -> list[str]: ...
+
+    @property
+    def unreadable(self) -> list[tuple[str, str]]: ...
+
+
+class Root:
+    is_mounted = False  # whether it is an image or an unpacked root
+    image: Image | None = None
+
+    def __init__(self, variables: Mapping[str, str] = os.environ) -> None:
+        self.variables = variables
+        self.loader = LoaderConfig(self)
+        self._elf_files = _core.ElfFiles()
+        self._opened: dict[str, Opened] = {}
+
+    # Paths
+
+    def shown(self, path: str) -> str:
+        """The path as a report gives it."""
+        return path
+
+    def locate(self, path: str) -> str:
+        """The path that this process must use to reach the file."""
+        return path
+
+    def real_path(self, path: str) -> str:
+        """The path with its symlinks resolved."""
+        return os.path.realpath(path)
+
+    def absolute(self, path: str) -> str:
+        """Like abspath, but `..` after a symlink is followed on disk, as the kernel does."""
+        head, dots, tail = f"/{path}/".rpartition("/../")
+        if not dots:
+            return os.path.abspath(path)
+        return os.path.normpath(os.path.join(self.real_path((head + dots)[1:]), tail))
+
+    def status(self, path: str, follow: bool = True) -> os.stat_result:
+        return os.stat(self.locate(path), follow_symlinks=follow)
+
+    def _mode(self, path: str, follow: bool = True) -> int:
+        try:
+            return self.status(path, follow).st_mode
+        except (OSError, ValueError):
+            return 0
+
+    def exists(self, path: str) -> bool:
+        """A symlink exists even if it leads nowhere."""
+        return bool(self._mode(path, follow=False))
+
+    def is_file(self, path: str) -> bool:
+        return stat.S_ISREG(self._mode(path))
+
+    def is_folder(self, path: str) -> bool:
+        return stat.S_ISDIR(self._mode(path))
+
+    def is_barred(self, path: str) -> bool:
+        """Whether a folder on the way to it may not be entered."""
+        try:
+            self.status(path)
+        except (OSError, ValueError) as error:
+            return isinstance(error, PermissionError)
+        return False
+
+    def is_same_file(self, first: str, second: str) -> bool:
+        try:
+            return os.path.samestat(self.status(first), self.status(second))
+        except (OSError, ValueError):
+            return False
+
+    def is_link(self, path: str) -> bool:
+        return stat.S_ISLNK(self._mode(path, follow=False))
+
+    def allows(self, path: str, mode: int) -> bool:
+        """`mode` is `os.X_OK` or one of its like."""
+        return os.access(self.locate(path), mode)
+
+    def why_denied(self, path: str, mode: int) -> str | None:
+        """Says why the user that an image runs as may not use a file that abicheck can see."""
+        return None
+
+    def size(self, path: str) -> int | None:
+        """None unless the path leads to a regular file."""
+        try:
+            status = self.status(path)
+        except (OSError, ValueError):
+            return None
+        return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+    # Folders
+
+    def list_folder(self, path: str) -> list[str]:
+        """The sorted names in a folder, or none if it cannot be listed."""
+        try:
+            return sorted(os.listdir(self.locate(path)))
+        except (OSError, ValueError) as error:
+            raise_if_ours(path, error)
+            return []
+
+    def files_under(self, folder: str) -> list[str]:
+        located = self.locate(folder)
+        return [
+            os.path.join(folder + parent[len(located) :], name)
+            for parent, _, names in os.walk(located)
+            for name in names
+        ]
+
+    def find_libraries(self, folder: str, skipped: Sequence[str]) -> Walked:
+        """The libraries and wheels under a folder, but not in those whose paths end so."""
+        return _core.walk(self.locate(folder), skipped)
+
+    # Files
+
+    def open(self, path: str) -> BinaryIO:
+        return open(self.locate(path), "rb")
+
+    def read_text(self, path: str) -> str:
+        """Reads a small file that only gives hints, such as metadata or Python source.
+
+        A file that is absent, unreadable, a FIFO or absurdly large reads as empty,
+        so that the libraries beside it are still checked.
+        """
+        size = self.size(path)
+        if size is None or size > LARGEST_TEXT:
+            return ""
+        try:
+            with self.open(path) as file:
+                return file.read().decode("utf-8-sig", "surrogateescape")
+        except OSError as error:
+            raise_if_ours(path, error)
+            return ""
+
+    def open_library(self, path: str) -> Opened:
+        if path not in self._opened:
+            self._opened[path] = self._elf_files.open(self.locate(path))
+        return self._opened[path]
+
+    def open_libraries(self, paths: Sequence[str]) -> Sequence[Opened]:
+        """Opens many at once, on several threads."""
+        return self._elf_files.open_all([self.locate(path) for path in paths])
+
+    # What the dynamic loader sees
+
+    @property
+    def library_path(self) -> list[str]:
+        value = self.variables.get("LD_LIBRARY_PATH")
+        return re.split("[:;]", value) if value else []
+
+    @property
+    def preloads(self) -> list[str]:
+        listed = re.sub("#.*", "", self.read_text("/etc/ld.so.preload"))
+        return f"{self.variables.get('LD_PRELOAD', '')} {listed}".replace(":", " ").split()
+
+    def glibc_for(self, architecture: int) -> tuple[int, int] | None:
+        """The glibc that will load a library for this processor, if that is known."""
+        return self.loader.glibc if architecture == self.loader.architecture else None
+
+    def search_folders(self, entry: str) -> Sequence[str]:
+        """The folders that the loader tries for one entry of a search path."""
+        return self.loader.with_subfolders(entry)
+
+    def may_supply(self, soname: str) -> bool:
+        """Whether ld.so.cache and the default folders may supply this library."""
+        return True
+
+    def tag_of(self, path: str) -> tuple[int, int] | None:
+        """The glibc of the manylinux tag that limits what this library may require, if any."""
+        return None
+
+    def promises(self, soname: str, architecture: int) -> bool:
+        """Whether the library counts as present even though no file is found.
+
+        That holds for the C runtime where this Root has none for the processor.
+        """
+        has_runtime = (self.glibc_for(architecture) or (0, 0)) > (0, 0)
+        return not has_runtime and is_runtime(soname)
+
+    def will_have(self, path: str) -> bool:
+        """Whether a library that is not at hand will be installed at this path."""
+        return False
+
+    def own_runtime(self, soname: str) -> _core.Module | None:
+        """Its own copy of a library of the C and C++ runtime, whatever it lets the loader see."""
+        copies = map(
+            self.open_library, self.loader.cached_paths(soname) if is_runtime(soname) else ()
+        )
+        return next((copy for copy in copies if isinstance(copy, _core.Module)), None)
+
+
+def raise_if_ours(path: str, error: Exception) -> None:
+    """A file must not pass as empty because this process ran out of descriptors or memory."""
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+        raise InputError(path, f"cannot be read: {error.strerror}") from error
+
+
+def relative_to(path: str, folder: str) -> str | None:
+    """The rest of `path`, if it lies inside `folder`."""
+    prefix = folder.rstrip("/") + "/"
+    return path[len(prefix) :] if path.startswith(prefix) else None

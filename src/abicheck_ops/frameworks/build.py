@@ -1,0 +1,179 @@
+"""The Build: one build of a framework. Users know it as the host."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
+
+from abicheck_ops import _core
+from abicheck_ops.abi.extensions import holds
+from abicheck_ops.abi.names import cuda_version_of
+from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.framework import PLAIN_PYTHON, Framework
+from abicheck_ops.imports.installed_files import InstalledFiles
+from abicheck_ops.imports.reading import Facts
+from abicheck_ops.loader.outcome import Outcome
+from abicheck_ops.loader.process import Process
+from abicheck_ops.loader.search import Loaded
+from abicheck_ops.result import Host, Package
+
+if TYPE_CHECKING:
+    from abicheck_ops.gpu.device_code import Kernels
+
+
+Source = Literal["installed", "wheel", "snapshot", "catalog"]
+
+
+class Imported(NamedTuple):
+    """A Python process, as modelled just after it has imported a build."""
+
+    process: Process
+    libraries: Sequence[Loaded] = ()  # those that the import loaded
+    failures: Sequence[Outcome] = ()  # the steps of the import that fail
+    broken_plugins: Sequence[str] = ()  # these fail the import too, but are other packages' files
+
+
+class Contents(Protocol):
+    """A build's libraries, which are either files or entries of a snapshot."""
+
+    def load(self, root: Root) -> Imported: ...
+
+    def describe(self) -> Host: ...
+
+    def kernels(self) -> Kernels | None: ...
+
+    def release_memory(self) -> None: ...
+
+
+class Build:
+    """Installed, in a wheel, in a snapshot or catalogued, a build has this one type."""
+
+    def __init__(
+        self,
+        framework: Framework,
+        package: Package,
+        architecture: int,
+        contents: Contents,
+        source: Source,
+        origin: str = "pip",
+        environment: Environment | None = None,
+        folder: str = "",
+        owners: Sequence[Package] = (),
+        files: InstalledFiles | None = None,
+    ) -> None:
+        self.framework = framework
+        self.package = package
+        self.name, self.version = self.release = package.name, package.version
+        self.architecture = architecture
+        self.source = source
+        self.origin = origin  # `pip`, `conda`, or `source` if no installer recorded it
+        self.unloaded: Sequence[str] = ()  # for a catalogued one, as in catalog/published.py
+        # The rest is empty for a build whose files are not at hand.
+        self.environment = environment
+        self.folder = folder
+        # Its folder as a report shows it, or the wheel or snapshot that it was read from.
+        self.location = environment.root.shown(folder) if environment and folder else folder
+        self.owners = owners  # every distribution whose RECORD lists its files
+        self.files = files
+        self._contents = contents
+        self._imports: WeakKeyDictionary[Root, Imported] = WeakKeyDictionary()
+
+    def __str__(self) -> str:
+        return str(self.package)
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}=={self.version}"
+
+    @property
+    def distribution(self) -> Distribution | None:
+        """The one that installed its files."""
+        return self.files.distribution if self.files else None
+
+    @property
+    def has_framework(self) -> bool:
+        return self.framework is not PLAIN_PYTHON
+
+    @property
+    def python(self) -> str | None:
+        """The version of the Python that it is installed in."""
+        return self.environment.python if self.environment else None
+
+    @cached_property
+    def host(self) -> Host:
+        """Its facts and its compiler flags, as the report gives them."""
+        return self._contents.describe()
+
+    @cached_property
+    def kernels(self) -> Kernels | None:
+        """None if that is not known, as for an early snapshot."""
+        return self._contents.kernels()
+
+    def imported(self, root: Root) -> Imported:
+        """The process that imports it in `root`. An installed build stays in its own Root."""
+        if root not in self._imports:
+            self._imports[root] = self._contents.load(root)
+        return self._imports[root]
+
+    def release_memory(self) -> None:
+        """Frees what can be read again, since a run may have dozens of snapshots."""
+        self._contents.release_memory()
+
+    def cuda_version(self, imported: Imported) -> str | None:
+        """The major version of the CUDA runtime that it was built for, if it links one."""
+        needed = (name for module in self.own_modules(imported) for name in module.needed)
+        return next(filter(None, map(cuda_version_of, needed)), None)
+
+    def own_modules(self, imported: Imported) -> list[_core.Module]:
+        """The framework's own libraries, without the third-party ones that it loads."""
+        is_own = self.framework.is_own_library
+        return [library.module for library in imported.libraries if is_own(library.name)]
+
+
+def facts_of(build: Build) -> Facts:
+    """By the names that python/interpreter/models/frameworks.py gives them."""
+    if not build.has_framework:
+        return {}
+    framework, version = build.framework, build.version
+    if build.environment:
+        root, folder = build.environment.root, build.folder
+        version = framework.version(root, folder) or version
+        accelerator = framework.accelerator(root, folder)
+        major, minor = framework.cuda_version(root, folder), framework.cuda_minor(root, folder)
+    else:
+        kernels = build.kernels
+        major, minor = (kernels.cuda, kernels.cuda_minor) if kernels else (None, None)
+        accelerator = "cuda" if major else "cpu"
+        if build.source != "catalog":  # The catalog's index has it, so its snapshots stay closed.
+            accelerator = build.host.accelerator
+        if major and minor is not None and framework.variant_index and "+" not in version:
+            version += (
+                f"+cu{major}{minor}"  # The wheel's name leaves this out, but its Python has it.
+            )
+    facts = {"version": version, "accelerator": accelerator}
+    if major and minor is not None:
+        facts["cuda"] = f"{major}.{minor}"
+    return {f"{framework.module} {name}": value for name, value in facts.items()}
+
+
+def has_attribute(build: Build, imported: Imported, dotted: str) -> bool | None:
+    """None if that is not known, as for any build whose Python is not at hand."""
+    if build.environment is None or dotted.partition(".")[0] != build.framework.module:
+        return None
+    from abicheck_ops.imports.framework_attributes import Attributes  # With `ast`, 4 ms.
+
+    @cache
+    def is_in_native_code(name: str) -> bool:
+        for library in imported.libraries:
+            is_binding = "python" in library.name or "pywrap" in library.name
+            if is_binding and holds(library.module, [f"{name}\0"])[0]:
+                return True
+        return False
+
+    site = os.path.dirname(build.folder)
+    return Attributes(build.environment.root, site, is_in_native_code).has(dotted)

@@ -1,0 +1,121 @@
+"""Opens the images in a file or folder, each as a Root."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+
+from abicheck_ops.errors import InputError
+from abicheck_ops.files.archives import remove_unpacked
+from abicheck_ops.files.mounted import MountedRoot
+from abicheck_ops.images.archive import Archive, FolderArchive, StreamedArchive, TarArchive
+from abicheck_ops.images.filesystem import LayeredTree
+from abicheck_ops.images.formats import STANDARD_INPUT, compression_of
+from abicheck_ops.images.history import History, Step
+from abicheck_ops.images.layers import LayerReader, ScratchError, is_library_path
+from abicheck_ops.images.limits import Budget, ImageError
+from abicheck_ops.images.manifests import Manifest, read_manifests, require_layers
+from abicheck_ops.images.startup import read_startup
+from abicheck_ops.progress import Progress
+
+
+class Image:
+    """What an image knows that its files do not say."""
+
+    def __init__(self, manifest: Manifest, tree: LayeredTree, typed: str) -> None:
+        self.manifest = manifest
+        self.history = History(manifest.history, len(manifest.layers))
+        self._tree = tree
+        self.root = MountedRoot(
+            tree, f"{typed}:", manifest.variables, manifest.workdir, manifest.processor
+        )
+        self.root.image = self
+        self.startup = read_startup(self.root, manifest)
+        self.root.variables = self.startup.variables
+        self.root.workdir = self.startup.workdir
+        self.root.account = self.startup.account
+
+    def step_that_brought(self, path: str) -> Step | None:
+        if not self.root.is_file(path):
+            return None
+        return self.history.of_layer(self._tree.layer_of(self.root.real_path(path)))
+
+    def step_that_deleted(self, library: str) -> Step | None:
+        """The file may have gone and left its symlink, as libz.so.1.3 leaves libz.so.1."""
+        deleted = self._tree.deleted
+        layers = [deleted[name] for name in deleted if f"{name}.".startswith(f"{library}.")]
+        return self.history.of_layer(max(layers)) if layers else None
+
+    def lost_links(self) -> list[str]:
+        """Returns the hard links that a check may need, whose contents were not kept."""
+        return self._tree.lost_links()
+
+    @cached_property
+    def library_copies(self) -> dict[str, int]:
+        """How many different files the image has for each library's name."""
+        files: dict[str, set[str]] = {}
+        for path in self.root.files_under("/"):
+            if is_library_path(path):
+                files.setdefault(os.path.basename(path), set()).add(self.root.real_path(path))
+        return {name: len(paths) for name, paths in files.items()}
+
+
+class ImageFile:
+    """`cleanup` deletes the scratch folder that holds what is kept of the layers."""
+
+    def __init__(self, path: str, cleanup: ExitStack, progress: Progress) -> None:
+        self._path = path
+        budget = Budget(os.path.basename(path.rstrip("/")), progress)
+        with self._failing_clearly():
+            try:
+                scratch = tempfile.mkdtemp(prefix="abicheck-")
+            except OSError as error:
+                raise ScratchError(error.strerror) from error
+            cleanup.callback(remove_unpacked, scratch)
+            self._archive = _open(path, LayerReader(scratch, budget), budget)
+            self.manifests = read_manifests(self._archive)
+
+    def images(self, manifests: Sequence[Manifest], typed: str) -> list[Image]:
+        """Layers that several of them share are read once. Their paths are shown after `typed`."""
+        with self._failing_clearly():
+            for manifest in manifests:
+                if manifest.system != "linux":
+                    raise ImageError(f"it is an image for {manifest.system}, not Linux")
+                require_layers(manifest, self._archive)
+            wanted = {blob: None for manifest in manifests for blob in manifest.layers}
+            layers = self._archive.layers(wanted)
+            return [
+                Image(manifest, LayeredTree([layers[blob] for blob in manifest.layers]), typed)
+                for manifest in manifests
+            ]
+
+    @contextmanager
+    def _failing_clearly(self) -> Iterator[None]:
+        try:
+            yield
+        except ImageError as error:
+            raise InputError(self._path, str(error)) from error
+        except ScratchError as error:
+            cause = f"its libraries cannot be unpacked; set $TMPDIR to a folder with room ({error})"
+            raise InputError(self._path, cause) from error
+        except OSError as error:
+            raise InputError(self._path, error) from error
+
+
+def _open(path: str, reader: LayerReader, budget: Budget) -> Archive:
+    if path == STANDARD_INPUT:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise ImageError("nothing is piped in; try `docker save IMAGE | abicheck -`")
+        return StreamedArchive(sys.stdin.buffer, reader, budget)
+    if os.path.isdir(path):
+        return FolderArchive(path, reader, budget)
+    with open(path, "rb") as file:
+        if os.path.isfile(path):
+            if not compression_of(file.peek(8)):
+                return TarArchive(path, reader, budget)
+            budget.total = os.path.getsize(path)
+        return StreamedArchive(file, reader, budget)

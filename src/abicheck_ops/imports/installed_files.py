@@ -1,0 +1,159 @@
+"""The files of one installed package, as RECORD lists them or an editable install maps them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from abicheck_ops import _core
+from abicheck_ops.abi.extensions import Extension, is_extension_module
+from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.files.architectures import architecture_name
+from abicheck_ops.files.root import Opened
+from abicheck_ops.imports.fate import Fate
+
+if TYPE_CHECKING:
+    from abicheck_ops.imports.forecast import Forecast
+    from abicheck_ops.imports.usage import Usage
+
+
+class InstalledFiles:
+    """Files go by their paths from the site folder. `top` is its top-level folder or file there."""
+
+    def __init__(
+        self,
+        environment: Environment,
+        distribution: Distribution | None,
+        site: str,
+        top: str,
+        recorded_usage: Usage | None = None,
+    ) -> None:
+        self.environment = environment
+        self.distribution = distribution
+        self.site = site
+        self.top = top
+        self._recorded_usage = recorded_usage
+
+    @cached_property
+    def libraries(self) -> dict[str, str]:
+        """The real path of each library."""
+        if self.distribution and self.distribution.libraries and not self._editable:
+            site = self.distribution.site
+            return {inside: f"{site}/{inside}" for inside in self.distribution.libraries}
+        files = self._unrecorded.items()
+        return {
+            inside: path for inside, path in files if _core.is_library_name(os.path.basename(path))
+        }
+
+    @cached_property
+    def usage(self) -> Usage:
+        if self._recorded_usage:
+            return self._recorded_usage
+        from abicheck_ops.imports.source_usage import SourceUsage  # 6 ms
+
+        files: dict[str, str] = {}
+        if self.distribution and self.distribution.libraries and not self._editable:
+            site = self.distribution.site
+            files = {inside: f"{site}/{inside}" for inside in self.distribution.recorded(".py")}
+        # A distribution of libraries alone may put them in another's package.
+        files = files or self._unrecorded
+        sources = {inside: path for inside, path in files.items() if inside.endswith(".py")}
+        return SourceUsage(self, sources)
+
+    def fate_if_failing(self, inside: str, as_module: bool = False) -> Fate:
+        """What it would mean for the import if this library alone failed.
+
+        With `as_module`, the loader takes it, and it fails only as an extension module.
+        """
+        return self._suppose(failing=[inside], as_module=as_module).fate(inside)
+
+    def fates_if_failing(self, libraries: Sequence[str]) -> list[Fate]:
+        """The same for each of several libraries, if they all failed."""
+        return list(map(self._suppose(failing=libraries).fate, libraries)) if libraries else []
+
+    def requires_module(self, framework: str) -> bool:
+        """Whether its import fails if this framework's module is not installed."""
+        return self._suppose(absent_framework=framework).requires(framework)
+
+    def _suppose(self, **suppositions: Any) -> Forecast:
+        from abicheck_ops.imports.forecast import forecast  # With playing.py, 3 ms.
+        from abicheck_ops.imports.playing import Supposition
+
+        return forecast(self.usage.reading(), Supposition(**suppositions))
+
+    @cached_property
+    def cuda_version(self) -> str | None:
+        """That which it was compiled with, such as `13.0`, if a label such as `+cu130` gives it."""
+        texts = [self.distribution.package.version] if self.distribution else []
+        texts.append(self.environment.root.read_text(f"{self.site}/{self.top}/version.py"))
+        label = re.search(r"\+\w*?cu(\d\d)(\d)(?!\d)", " ".join(texts))
+        return f"{label[1]}.{label[2]}" if label else None
+
+    @cached_property
+    def architecture(self) -> str:
+        """The processor that its libraries are for."""
+        root = self.environment.root
+        opened = map(root.open_library, self.libraries.values())
+        machines = (module.machine for module in opened if isinstance(module, _core.Module))
+        machine = next(machines, None) if self.environment.is_wheel else None
+        return architecture_name(machine or root.loader.architecture)
+
+    def may_be_imported(self, inside: str, opened: Opened) -> bool:
+        """Whether Python could take this file for an extension module."""
+        return self.environment.can_import(os.path.basename(inside)) and (
+            isinstance(opened, _core.Refusal) or is_extension_module(inside, opened)
+        )
+
+    @cached_property
+    def extensions(self) -> list[Extension]:
+        opened = self.environment.root.open_libraries(list(self.libraries.values()))
+        return [
+            Extension(inside, module)
+            for inside, module in zip(self.libraries, opened)
+            if isinstance(module, _core.ImportingModule) and is_extension_module(inside, module)
+        ]
+
+    def is_public_module(self, inside: str) -> bool:
+        """Whether an extension module is one that users import by its own top-level name.
+
+        One whose name marks it as private matters only if its distribution's Python imports it.
+        """
+        is_private = inside.startswith("_") and self.distribution and self.usage.has_code
+        return "/" not in inside and not is_private
+
+    def is_superseded(self, inside: str) -> bool:
+        """Whether it is a module for another Python, beside one that this Python can import."""
+        if self.environment.can_import(os.path.basename(inside)):
+            return False
+        folder, name = os.path.split(self.libraries.get(inside, os.path.join(self.site, inside)))
+        stem = name.partition(".")[0]
+        others = (
+            file
+            for file in self.environment.root.list_folder(folder)
+            if file.startswith(f"{stem}.")
+        )
+        return any(
+            file.endswith((".so", ".py")) and self.environment.can_import(file) for file in others
+        )
+
+    @cached_property
+    def _editable(self) -> dict[str, str]:
+        """The files that its editable install adds."""
+        files: dict[str, str] = {}
+        for entry in self.environment.path:
+            if self.distribution and self.environment.installer_of(entry) is self.distribution:
+                files.update({**self._under(entry.folder), **dict(entry.mapped)})
+        return files
+
+    @cached_property
+    def _unrecorded(self) -> dict[str, str]:
+        return {**self._under(self.site), **self._editable}
+
+    def _under(self, site: str) -> dict[str, str]:
+        root, top = self.environment.root, os.path.join(site, self.top)
+        paths = [top] if root.is_file(top) else root.files_under(top)
+        return {path[len(site) :].lstrip("/"): path for path in paths}

@@ -1,0 +1,149 @@
+"""Reads a package's Python source, to answer the questions that usage.py lists."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from abicheck_ops.imports.mentions import Mentions
+from abicheck_ops.imports.reading import NO_FACTS, Ask, Candidates, Facts, Reading
+from abicheck_ops.imports.surroundings import Surroundings, is_telling, module_name
+
+if TYPE_CHECKING:
+    from abicheck_ops.imports.installed_files import InstalledFiles
+
+# The parts of a path in which builds of one library for different machines differ.
+_VARIANT = re.compile(r"[\d.]*\d|cpu|cuda|gpu|rocm|hip|xpu|avx|sse|cu(?=\d)")
+_QUOTED_SUFFIX = re.compile(r"""(\.so[.\d]*)["']""")
+_FEW_MODULES = 16  # To read so few costs no more than to search them.
+
+
+class SourceUsage:
+    """`sources` has the real path of each Python file, by its path from the site folder."""
+
+    def __init__(self, files: InstalledFiles, sources: Mapping[str, str]) -> None:
+        self._files = files
+        self._sources = sources
+        self._modules = {module_name(inside): path for inside, path in sources.items()}
+        self._reading: Reading | None = None
+        self._candidates: dict[str, list[str]] = {}  # that the reading was made for
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self._modules)
+
+    @property
+    def has_loader(self) -> bool:
+        return self._mentions.has_loader
+
+    @property
+    def loads_ops(self) -> bool:
+        return any(map(self._mentions.has, ("load_op_library", "load_library")))
+
+    @property
+    def opens_globally(self) -> bool:
+        return self._mentions.has("RTLD_GLOBAL")
+
+    @cached_property
+    def may_open_what_it_lacks(self) -> bool:
+        if len(self._modules) <= _FEW_MODULES:
+            return self.has_code
+        shipped = {os.path.basename(library) for library in self._files.libraries}
+        for path in self._modules.values():
+            text = self._files.environment.root.read_text(path)
+            for suffix in _QUOTED_SUFFIX.finditer(text):
+                stem = re.split("[\"'/]", text[max(suffix.start() - 200, 0) : suffix.start()])[-1]
+                if stem + suffix[1] not in shipped:
+                    return True
+        return False
+
+    def module_spelling(self, file_name: str) -> str | None:
+        return self._mentions.module_naming(file_name)
+
+    def module_naming(self, library: str) -> str | None:
+        named = self._mentions.module_naming(os.path.basename(library))
+        return named or self._named_by_patterns.get(library)
+
+    def variants_of(self, library: str) -> frozenset[str]:
+        if library not in self._named_by_patterns:
+            return frozenset()
+        return self._families[_family(library)]
+
+    def has_importable_build(self, library: str) -> bool:
+        twins = self._families[_family(library)] - {library}
+        return any(self._files.environment.can_import(os.path.basename(twin)) for twin in twins)
+
+    def reading(self, facts: Facts = NO_FACTS, others: Callable[[], Candidates] = dict) -> Reading:
+        if self._reading is not None and self._serves(self._reading, facts):
+            return self._reading
+        # Most runs have one build. One that has none, or a second, goes on to the whole catalog.
+        further = others() if self._candidates or not facts else {}
+        for name in (*facts, *further):
+            values = [*self._candidates.get(name, ()), *further.get(name, ()), facts.get(name)]
+            self._candidates[name] = list(dict.fromkeys(filter(None, values)))
+        from abicheck_ops.imports.interpreter.importing import read_import  # 15 ms
+
+        surroundings = Surroundings(self._files, self._sources, self._candidates)
+        self._reading = read_import(self._entries(), surroundings)
+        return self._reading
+
+    def _serves(self, reading: Reading, facts: Facts) -> bool:
+        """A fact that made no difference for one value is taken to make none for another."""
+        for name, value in facts.items():
+            if name not in self._candidates:
+                return False
+            if value not in self._candidates[name] and name in reading.subjects(Ask.FACT):
+                return False
+        return True
+
+    def _entries(self) -> list[str]:
+        """What users import: the distribution's namesake, or else its packages with libraries."""
+        files = self._files
+        names = [*self._modules, *(module_name(it) for it in files.libraries if "/__init__." in it)]
+        outermost = [name for name in names if not self._is_in_a_package(name)]
+        packages = [
+            name for name in outermost if "__init__." in self._modules.get(name, "__init__.")
+        ]
+        own_name = files.distribution.package.name if files.distribution else files.top
+        spelled = own_name.replace("-", "_")
+        namesakes = [name for name in names if name.lower().replace(".", "_") == spelled]
+        tops = {library.partition("/")[0] for library in files.libraries}
+        holding = [name for name in packages if name.partition(".")[0] in tops]
+        chosen = namesakes or holding or [name for name in outermost if "." not in name]
+        return list(dict.fromkeys(chosen))
+
+    def _is_in_a_package(self, module: str) -> bool:
+        parent = module.rpartition(".")[0]
+        return bool(parent) and (parent in self._modules or self._is_in_a_package(parent))
+
+    @cached_property
+    def _mentions(self) -> Mentions:
+        read = self._files.environment.root.read_text
+        return Mentions({name: read(path) for name, path in self._modules.items()})
+
+    @cached_property
+    def _named_by_patterns(self) -> dict[str, str]:
+        named = {}
+        for pattern, module in self._mentions.patterns.items():
+            if pattern == "*.so" or is_telling(pattern):
+                for library in self._files.libraries:
+                    name = os.path.basename(library)
+                    spellings = {name, name.partition(".")[0], name.partition(".so")[0]}
+                    if any(fnmatchcase(spelling, pattern) for spelling in spellings):
+                        named[library] = module
+        return named
+
+    @cached_property
+    def _families(self) -> dict[str, frozenset[str]]:
+        families: dict[str, list[str]] = {}
+        for library in self._files.libraries:
+            families.setdefault(_family(library), []).append(library)
+        return {name: frozenset(members) for name, members in families.items()}
+
+
+def _family(library: str) -> str:
+    return _VARIANT.sub("", library)

@@ -1,0 +1,76 @@
+"""A lock file in TOML, which can name the line of each of its packages."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from packaging.specifiers import SpecifierSet
+
+from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.errors import InputError
+from abicheck_ops.pins.lock import Pin, Place
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_T = TypeVar("_T")
+
+
+class Document:
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        try:
+            self.data: Any = tomllib.loads(text)
+        except (ValueError, RecursionError) as error:
+            last_line = f"line {len(text.splitlines())}"
+            cause = str(error).replace("at end of document", f"at {last_line}")
+            raise InputError(path, f"it is not valid TOML: {cause}") from error
+        lines = enumerate(text.split("\n"), 1)
+        self._lines = [number for number, line in lines if re.match(r"\[\[packages?\]\]", line)]
+
+    def require_format(self, version: object, kind: str, known: Sequence[str]) -> None:
+        """`known` are the major versions of the format that can be read."""
+        if version is None:
+            raise Place(self.path, 1).error(f"it gives no format version, as a {kind} must")
+        if str(version).partition(".")[0] not in known:
+            cause = f"its format, {version}, is newer than this abicheck reads"
+            raise Place(self.path, 1).error(cause)
+
+    def packages(self, key: str, read: Callable[[Any, Place], _T]) -> list[_T]:
+        found = []
+        for number, table in enumerate(self.data.get(key, [])):
+            place = Place(self.path, self._lines[number] if number < len(self._lines) else 1)
+            with self.blaming(place):
+                found.append(read(table, place))
+        return found
+
+    @contextmanager
+    def blaming(self, place: Place | None) -> Iterator[None]:
+        """Turns a missing key, or a value of the wrong kind, into an error about this package."""
+        subject, place = "the package" if place else "the file", place or Place(self.path, 1)
+        try:
+            yield
+        except KeyError as error:
+            raise place.error(f"{subject} lacks the key {error}") from error
+        except (TypeError, AttributeError, RecursionError) as error:
+            raise place.error(f"{subject} has a value of the wrong type") from error
+        except ValueError as error:
+            cause = str(error).partition("\n")[0]
+            raise place.error(f"{subject} has a bad value: {cause}") from error
+
+
+def locked_pin(
+    table: Any, place: Place, url: str | None, indexes: Sequence[str], files: Sequence[str]
+) -> Pin:
+    """`files` are the names or URLs of its wheels and its source archive."""
+    versions = SpecifierSet("" if url else f"=={table['version']}")
+    wheels = [file.rpartition("/")[2] for file in files if file.endswith(".whl")]
+    is_built = bool(files) and not wheels
+    url, indexes = url and str(url), list(map(str, indexes))
+    return Pin(normalise(table["name"]), versions, place, url, is_built, indexes, wheels)
