@@ -6,8 +6,7 @@ import subprocess
 import pytest
 
 from abicheck_ops import _core
-from abicheck_ops.files.ld_config import LoaderConfig
-from abicheck_ops.files.root import Root
+from abicheck_ops.files.root import LoaderConfig, Root
 from support.elf_edit import dynamic_entry, poke
 from support.tiny_host import TinyHost
 from support.tools import need

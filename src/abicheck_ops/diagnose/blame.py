@@ -19,7 +19,7 @@ from abicheck_ops.frameworks.build import Build
 from abicheck_ops.loader.outcome import Outcome
 
 if TYPE_CHECKING:
-    from abicheck_ops.images.history import Step
+    from abicheck_ops.files.image_facts import Step
 
 
 class Deed(Enum):

@@ -20,7 +20,7 @@ from abicheck_ops.result import Package
 from abicheck_ops.trials.trial import Trial
 
 if TYPE_CHECKING:
-    from abicheck_ops.images.shell.state import Gap
+    from abicheck_ops.files.image_facts import Gap
 
 
 class Unreadable(NamedTuple):

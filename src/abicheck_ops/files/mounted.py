@@ -8,17 +8,13 @@ import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from abicheck_ops import _core
 from abicheck_ops.files.architectures import architecture_name
-from abicheck_ops.files.ld_config import LoaderConfig
-from abicheck_ops.files.root import Opened, Root, raise_if_ours
+from abicheck_ops.files.image_facts import Account
+from abicheck_ops.files.root import LoaderConfig, Opened, Root, raise_if_ours
 from abicheck_ops.files.trees import Tree, failure, resolve
-
-if TYPE_CHECKING:
-    from abicheck_ops.files.root import Root
-
 
 _Kind = _core.RefusalKind
 _REFUSALS = {
@@ -253,13 +249,6 @@ class MountedLoaderConfig(LoaderConfig):
     def _cpu(self) -> set[str]:
         """It must work on whatever machine it is sent to, so no feature is assumed."""
         return set()
-
-
-class Account(NamedTuple):
-    name: str  # as USER gives it
-    uid: int | None  # None if the image does not list that name
-    gids: frozenset[int]
-    home: str
 
 
 class _DeniedError(Exception):

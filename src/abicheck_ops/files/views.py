@@ -11,8 +11,7 @@ from typing import BinaryIO
 from abicheck_ops import _core
 from abicheck_ops.files import manylinux
 from abicheck_ops.files.architectures import architecture_name
-from abicheck_ops.files.ld_config import LoaderConfig
-from abicheck_ops.files.root import Opened, Root, Walked
+from abicheck_ops.files.root import LoaderConfig, Opened, Root, Walked
 
 
 class View(Root):

@@ -11,9 +11,10 @@ from collections.abc import Collection
 from typing import IO, NamedTuple, cast
 
 from abicheck_ops.background import in_background
+from abicheck_ops.files.image_facts import Blob
 from abicheck_ops.files.mounted import MountedRoot
 from abicheck_ops.files.trees import FolderTree
-from abicheck_ops.images.blobs import Blob, Digester, require_digest
+from abicheck_ops.images.blobs import Digester, require_digest
 from abicheck_ops.images.formats import compression_of, is_tar
 from abicheck_ops.images.layers import Entry, LayerReader, rooted
 from abicheck_ops.images.limits import (

@@ -7,18 +7,10 @@ but the image's configuration has a "diff ID" for each layer: the digest once it
 from __future__ import annotations
 
 import hashlib
-from typing import NamedTuple
 
 from abicheck_ops.images.limits import ImageError
 
 _ALGORITHMS = ("sha256", "sha384", "sha512")
-
-
-class Blob(NamedTuple):
-    name: str  # of its member in the archive
-    size: int | None = None
-    digest: str | None = None
-    diff_id: str | None = None
 
 
 class Digester:

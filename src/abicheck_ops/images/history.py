@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple
 
+from abicheck_ops.files.image_facts import Step
 from abicheck_ops.masking import masked
 
 _LONGEST = 4000  # characters of a step that are kept
@@ -18,11 +18,6 @@ _SHELL = r"[\w./-]*sh(?: -[\w-]+| pipefail| errexit| nounset){0,10} -\w*c "
 _SHELL_AT_START = re.compile(rf"^(?:RUN )?{_SHELL}")
 _SHELL_AFTER_ARGUMENTS = re.compile(f" {_SHELL}")
 _UNKNOWN_COMMAND = "(not shown, since the history runs it together with its build arguments)"
-
-
-class Step(NamedTuple):
-    number: int  # its place in the history, with the base image's steps, from 1
-    command: str  # empty if the history does not say
 
 
 class History:

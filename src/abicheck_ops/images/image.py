@@ -11,14 +11,15 @@ from functools import cached_property
 
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.archives import remove_unpacked
+from abicheck_ops.files.image_facts import Manifest, Step
 from abicheck_ops.files.mounted import MountedRoot
 from abicheck_ops.images.archive import Archive, FolderArchive, StreamedArchive, TarArchive
 from abicheck_ops.images.filesystem import LayeredTree
 from abicheck_ops.images.formats import STANDARD_INPUT, compression_of
-from abicheck_ops.images.history import History, Step
+from abicheck_ops.images.history import History
 from abicheck_ops.images.layers import LayerReader, ScratchError, is_library_path
 from abicheck_ops.images.limits import Budget, ImageError
-from abicheck_ops.images.manifests import Manifest, read_manifests, require_layers
+from abicheck_ops.images.manifests import read_manifests, require_layers
 from abicheck_ops.images.startup import read_startup
 from abicheck_ops.progress import Progress
 

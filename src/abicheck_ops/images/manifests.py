@@ -7,8 +7,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from abicheck_ops.files.image_facts import Blob, Manifest
 from abicheck_ops.images.archive import Archive, layer_named
-from abicheck_ops.images.blobs import Blob, Digester, require_digest, require_size
+from abicheck_ops.images.blobs import Digester, require_digest, require_size
 from abicheck_ops.images.limits import (
     LARGEST_DOCUMENT,
     MOST_IMAGES,
@@ -17,40 +18,14 @@ from abicheck_ops.images.limits import (
     LimitError,
 )
 
+__all__ = ["Manifest", "read_manifests", "require_layers"]
+
 _NAMES = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
 _MOST_MANIFESTS = 1024  # with those of attestations, and of platforms that were not pulled
-_PROCESSORS = {
-    "amd64": "x86_64",
-    "arm64": "aarch64",
-    "386": "i686",
-    "arm": "armv7l",
-    "loong64": "loongarch64",
-}
 # Media types, in OCI's spelling and in Docker's.
 _MANIFEST_TYPE = re.compile(r"image\.(manifest|index)\.v1|distribution\.manifest\.(list\.)?v2")
 _CONFIG_TYPE = re.compile(r"image\.(config\.)?v1")
 _LAYER_TYPE = re.compile(r"image\.(layer|rootfs)\.|\btar\b")
-
-
-class Manifest(NamedTuple):
-    tags: tuple[str, ...]
-    layers: tuple[Blob, ...]
-    system: str
-    architecture: str  # as OCI spells it
-    variables: dict[str, str]
-    workdir: str
-    user: str
-    command: tuple[str, ...]  # ENTRYPOINT and CMD
-    history: tuple[tuple[str, bool], ...]  # each step's command, and whether it made a layer
-    absent_platforms: tuple[str, ...] = ()  # that its index lists, and the archive does not hold
-
-    @property
-    def platform(self) -> str:
-        return f"{self.system}/{self.architecture}"
-
-    @property
-    def processor(self) -> str | None:
-        return _PROCESSORS.get(self.architecture, self.architecture) or None
 
 
 class _Listed(NamedTuple):

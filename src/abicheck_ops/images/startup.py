@@ -2,37 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
-
-from abicheck_ops.files.mounted import Account, MountedRoot
-from abicheck_ops.images.manifests import Manifest
+from abicheck_ops.files.image_facts import FOLDER, USER, Gap, Manifest, Place, Startup, Why
+from abicheck_ops.files.mounted import MountedRoot
 from abicheck_ops.images.shell.programs import Launch, start
 from abicheck_ops.images.shell.reader import ScriptReader, TooLongError
-from abicheck_ops.images.shell.state import (
-    SEARCH_PATHS,
-    Gap,
-    Place,
-    State,
-    Why,
-    first_mark,
-    known_entries,
-    merged,
-)
+from abicheck_ops.images.shell.state import SEARCH_PATHS, State, first_mark, known_entries, merged
 from abicheck_ops.images.shell.utilities import PERMISSIONS
 from abicheck_ops.images.users import find_account
-
-FOLDER, USER = "folder", "user"
-
-
-class Startup(NamedTuple):
-    variables: Mapping[str, str]  # with only the entries that they surely have
-    workdir: str
-    account: Account | None  # None if it is root, or is not known
-    commands: Sequence[Sequence[str]]  # that may be the job
-    # What is not sure, and why: a search path, FOLDER, USER, or something that the scripts change.
-    doubts: Mapping[str, Gap]
-    set_by_script: Mapping[str, Place]  # the search paths that are not as ENV has them
 
 
 def read_startup(root: MountedRoot, manifest: Manifest) -> Startup:

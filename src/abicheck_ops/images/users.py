@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abicheck_ops.files.mounted import Account
+from abicheck_ops.files.image_facts import Account
 from abicheck_ops.files.root import Root
 
 

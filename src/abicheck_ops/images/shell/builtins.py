@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from abicheck_ops.files.image_facts import Place, Why
 from abicheck_ops.images.shell import conda
 from abicheck_ops.images.shell.conditions import EQUALITIES, Condition
 from abicheck_ops.images.shell.nodes import Array, Command, Literal, Word
 from abicheck_ops.images.shell.programs import find_program, start
-from abicheck_ops.images.shell.state import Place, State, Why, first_mark
+from abicheck_ops.images.shell.state import State, first_mark
 from abicheck_ops.images.shell.words import Expander
 
 if TYPE_CHECKING:

@@ -12,7 +12,8 @@ import re
 import shlex
 from typing import TYPE_CHECKING
 
-from abicheck_ops.images.shell.state import State, Why, first_mark
+from abicheck_ops.files.image_facts import Why
+from abicheck_ops.images.shell.state import State, first_mark
 
 if TYPE_CHECKING:
     from abicheck_ops.images.shell.reader import ScriptReader

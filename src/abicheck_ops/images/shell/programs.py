@@ -6,8 +6,9 @@ import os
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
+from abicheck_ops.files.image_facts import Place, Why
 from abicheck_ops.images.shell import conda
-from abicheck_ops.images.shell.state import Place, State, Why, first_mark
+from abicheck_ops.images.shell.state import State, first_mark
 from abicheck_ops.images.shell.utilities import note_changes, run_utility
 from abicheck_ops.images.users import find_account
 

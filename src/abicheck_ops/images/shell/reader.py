@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from abicheck_ops.files.image_facts import Gap, Place, Why
 from abicheck_ops.files.root import Root
 from abicheck_ops.images.shell import nodes
 from abicheck_ops.images.shell.builtins import run_command
@@ -18,7 +19,7 @@ from abicheck_ops.images.shell.conditions import any_of, negated
 from abicheck_ops.images.shell.parser import Parser
 from abicheck_ops.images.shell.programs import Launch
 from abicheck_ops.images.shell.scanner import ShellSyntaxError
-from abicheck_ops.images.shell.state import Gap, Marks, Place, State, Why, first_mark, merged
+from abicheck_ops.images.shell.state import Marks, State, first_mark, merged
 from abicheck_ops.images.shell.words import Expander, matches
 
 _MOST_STEPS = 50_000

@@ -11,42 +11,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
-from typing import NamedTuple
 
+from abicheck_ops.files.image_facts import Gap
 from abicheck_ops.images.shell.nodes import Node
 
 # The variables that decide which Python starts, and what it loads.
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH")
 _FIRST_MARK = 0xF0000
 _MARK = re.compile("[\U000f0000-\U000fffff]")
-
-
-class Why(Enum):
-    TEST = auto()
-    OUTPUT = auto()
-    EXPANSION = auto()
-    ABSENT = auto()
-    COMPUTED_CODE = auto()
-    SYNTAX = auto()
-    TOO_LONG = auto()
-    LAUNCHER = auto()
-    SEVERAL_PYTHONS = auto()
-    CHANGES_FILES = auto()
-    REFUSES = auto()
-    UNKNOWN_USER = auto()
-
-
-class Place(NamedTuple):
-    script: str  # empty for the image's ENTRYPOINT and CMD themselves
-    line: int
-
-
-class Gap(NamedTuple):
-    """It never quotes the script, which may hold secrets."""
-
-    place: Place
-    why: Why
 
 
 class Marks:

@@ -6,7 +6,8 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from abicheck_ops.images.shell.state import Gap, State, Why, first_mark
+from abicheck_ops.files.image_facts import Gap, Why
+from abicheck_ops.images.shell.state import State, first_mark
 from abicheck_ops.images.users import find_account
 
 if TYPE_CHECKING:

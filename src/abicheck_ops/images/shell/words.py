@@ -8,8 +8,9 @@ import os
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
+from abicheck_ops.files.image_facts import Why
 from abicheck_ops.images.shell.nodes import Literal, Parameter, Part, Substitution, Word
-from abicheck_ops.images.shell.state import State, Why, first_mark
+from abicheck_ops.images.shell.state import State, first_mark
 
 if TYPE_CHECKING:
     from abicheck_ops.images.shell.reader import ScriptReader

@@ -18,7 +18,7 @@ from abicheck_ops.report.escape import plain
 from abicheck_ops.report.wording.parts import Wording
 
 if TYPE_CHECKING:
-    from abicheck_ops.images.shell.state import Gap, Place
+    from abicheck_ops.files.image_facts import Gap, Place
 
 _UNUSED = "this would be an error, but nothing in the image's settings starts this environment"
 _LONGEST_COMMAND = 110
