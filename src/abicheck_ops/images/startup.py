@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from abicheck_ops.files.image_facts import FOLDER, USER, Gap, Manifest, Place, Startup, Why
 from abicheck_ops.files.mounted import MountedRoot
-from abicheck_ops.images.shell.programs import Launch, start
-from abicheck_ops.images.shell.reader import ScriptReader, TooLongError
+from abicheck_ops.images.shell.commands import CommandReader
+from abicheck_ops.images.shell.programs import PERMISSIONS, start
+from abicheck_ops.images.shell.reader import Launch, ScriptReader, TooLongError
 from abicheck_ops.images.shell.state import SEARCH_PATHS, State, first_mark, known_entries, merged
-from abicheck_ops.images.shell.utilities import PERMISSIONS
 from abicheck_ops.images.users import find_account
 
 
@@ -18,7 +18,7 @@ def read_startup(root: MountedRoot, manifest: Manifest) -> Startup:
         environment["HOME"] = find_account(root, manifest.user).home
     variables: dict[str, tuple[str, ...]] = {name: (text,) for name, text in environment.items()}
     initial = State(variables, set(variables), root.workdir, manifest.user)
-    reader = ScriptReader(root)
+    reader = CommandReader(root)
     state, launches = _follow(reader, list(manifest.command), initial)
 
     final = state.environment

@@ -10,13 +10,10 @@ import json
 import os
 import re
 import shlex
-from typing import TYPE_CHECKING
 
 from abicheck_ops.files.image_facts import Why
+from abicheck_ops.images.shell.reader import ScriptReader
 from abicheck_ops.images.shell.state import State, first_mark
-
-if TYPE_CHECKING:
-    from abicheck_ops.images.shell.reader import ScriptReader
 
 _OWN_SCRIPT = re.compile(r"(.*)/(etc/profile\.d/(conda|mamba|micromamba)\.sh|bin/activate)")
 _BASE = "_CONDA_ROOT"

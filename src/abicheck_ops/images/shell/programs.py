@@ -1,19 +1,15 @@
-"""Commands that start another program: a wrapper, a shell, a script or Python."""
+"""Commands that start another program: a wrapper, a shell, a script, a small utility or Python."""
 
 from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING, NamedTuple
 
-from abicheck_ops.files.image_facts import Place, Why
+from abicheck_ops.files.image_facts import Gap, Why
 from abicheck_ops.images.shell import conda
+from abicheck_ops.images.shell.reader import Launch, ScriptReader
 from abicheck_ops.images.shell.state import State, first_mark
-from abicheck_ops.images.shell.utilities import note_changes, run_utility
 from abicheck_ops.images.users import find_account
-
-if TYPE_CHECKING:
-    from abicheck_ops.images.shell.reader import ScriptReader
 
 _PYTHON = re.compile(r"python[\d.]*t?")
 _SHELLS = ("sh", "bash", "dash", "ash")
@@ -35,15 +31,16 @@ _OPAQUE_LAUNCHERS = ("su", "sudo", "runuser", "setpriv", "chroot", "zsh", "fish"
 _PROJECT_TOOLS = ("uv", "poetry", "pipenv", "pdm", "hatch", "rye", "pixi")
 _PROFILES = (".bash_profile", ".bash_login", ".profile")
 
+# What a script may change of the image, before its job starts.
+PACKAGES, LIBRARIES, PERMISSIONS = "packages", "libraries", "permissions"
 
-class Launch(NamedTuple):
-    """A program that the scripts start, and that may be what the image is for."""
-
-    command: tuple[str, ...]  # with the program's path first, if it was found
-    state: State
-    place: Place
-    is_job: bool  # whether it is Python, or a shell for the user to start Python in
-    is_final: bool  # whether it takes the place of the container's first process
+_INSTALLS = re.compile(
+    r"(^|/| -m )(pip[\d.]*|uv|poetry|pipenv|conda|(micro)?mamba|apt(-get)?|dnf|yum)"
+    r"( \S+){0,3}? (install|uninstall|sync|add|update|upgrade|remove)( |$)"
+    r"|setup\.py (install|develop|build)"
+)
+_WRITERS = ("mkdir", "touch", "cp", "ln", "mv", "rm")
+_QUIET = (*_WRITERS, "chmod", "chown", "chgrp", "ldconfig", "sleep")
 
 
 def find_program(reader: ScriptReader, name: str, state: State, mode: int = os.X_OK) -> str | None:
@@ -70,7 +67,7 @@ def start(
         path = find_program(reader, command[-1], state)
         state.write(f"{path or reader.mark(Why.OUTPUT)}\n")
         state.succeeded = True if path else None  # It may be a builtin, or come with the driver.
-    elif not run_utility(reader, command, state):
+    elif not _run_utility(reader, command, state):
         reader.in_subshell(lambda child: _become(reader, command, child), state)
     return state
 
@@ -99,7 +96,7 @@ def _become(reader: ScriptReader, command: list[str], state: State) -> State | N
     if conda.is_manager(name) and (hook := conda.hook(reader, path, arguments, state)):
         state.write(hook)
         return state
-    note_changes(reader, command)
+    _note_changes(reader, command)
     interpreter = _interpreter_of(reader, path)
     if path and _is_shell_script(path, interpreter):
         return _become(reader, [*(interpreter or ["sh"]), path, *arguments], state)
@@ -243,3 +240,68 @@ def _startup_files(reader: ScriptReader, flags: str, is_bash: bool, shell: State
     if is_bash and "i" not in flags:
         paths.append(shell.get("BASH_ENV"))
     return list(filter(is_file, paths))
+
+
+# Small programs whose output the image's files settle, and programs that change those files
+
+
+def _note_changes(reader: ScriptReader, command: list[str]) -> None:
+    name, line = os.path.basename(command[0]), " ".join(command)
+    gap = Gap(reader.place, Why.CHANGES_FILES)
+    prints_only = not {"-p", "--print-cache"}.isdisjoint(command)
+    if _INSTALLS.search(line):
+        reader.changes.setdefault(PACKAGES, gap)
+    elif (name == "ldconfig" and not prints_only) or (name in _WRITERS and ".so" in line):
+        reader.changes.setdefault(LIBRARIES, gap)
+    elif name in ("chmod", "chown", "chgrp", "usermod", "useradd", "adduser"):
+        reader.changes.setdefault(PERMISSIONS, gap)
+
+
+def _run_utility(reader: ScriptReader, command: list[str], state: State) -> bool:
+    """Returns whether the command is one of these programs. They are taken to succeed."""
+    name, arguments = os.path.basename(command[0]), command[1:]
+    operands = [word for word in arguments if not word.startswith("-")]
+    if name in _QUIET and state.output is None:
+        _note_changes(reader, command)
+        if name in _WRITERS:
+            made = operands[-1:] if name in ("cp", "ln") else operands
+            reader.written.update(os.path.normpath(os.path.join(state.folder, it)) for it in made)
+        return True
+    output = _output(reader, name, arguments, operands, state)
+    if output is not None:
+        state.write(output)
+    return output is not None
+
+
+def _output(
+    reader: ScriptReader, name: str, arguments: list[str], operands: list[str], state: State
+) -> str | None:
+    root, unknown = reader.root, first_mark(*arguments) or reader.mark(Why.OUTPUT)
+    if name == "echo":
+        return " ".join(operands) + "\n" if arguments == operands else unknown
+    if name == "printf":
+        return arguments[1] if len(arguments) == 2 and arguments[0] in ("%s", r"%s\n") else unknown
+    if name == "pwd":
+        return root.real_path(state.folder) if "-P" in arguments else state.folder
+    if name == "uname" and arguments in ([], ["-s"]):
+        return "Linux"
+    if name == "arch" or (name, arguments) == ("uname", ["-m"]):
+        return root.loader.processor
+    if (name, arguments) == ("id", ["-u"]):
+        uid = find_account(root, state.user).uid
+        return unknown if uid is None else str(uid)
+    if len(operands) != 1 or first_mark(*operands):
+        return None
+    (operand,) = operands
+    if name == "dirname":
+        return os.path.dirname(operand.rstrip("/") or "/") or "."
+    if name == "basename":
+        return os.path.basename(operand.rstrip("/"))
+    path = os.path.join(state.folder, operand)
+    if reader.is_unsettled(path, state):
+        return None
+    if name == "realpath" or (name == "readlink" and arguments[0] in ("-f", "-e", "-m")):
+        return root.real_path(path)
+    if name == "cat" and arguments == operands:
+        return root.read_text(path) or None
+    return None

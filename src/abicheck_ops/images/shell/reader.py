@@ -1,29 +1,24 @@
-"""Follows the control flow of a script, as far as the image's files settle it.
+"""Follows scripts, functions and subshells, and keeps what is learnt on the way.
 
 Each method takes the State before a command, and returns the State after it, or None if control
-never gets there. Where a test is not settled, both branches are followed and then merged.
+never gets there.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
 
 from abicheck_ops.files.image_facts import Gap, Place, Why
 from abicheck_ops.files.root import Root
 from abicheck_ops.images.shell import nodes
-from abicheck_ops.images.shell.builtins import run_command
-from abicheck_ops.images.shell.conditions import any_of, negated
-from abicheck_ops.images.shell.parser import Parser
-from abicheck_ops.images.shell.programs import Launch
-from abicheck_ops.images.shell.scanner import ShellSyntaxError
+from abicheck_ops.images.shell.parser import Parser, ShellSyntaxError
 from abicheck_ops.images.shell.state import Marks, State, first_mark, merged
-from abicheck_ops.images.shell.words import Expander, matches
 
 _MOST_STEPS = 50_000
-_MOST_TURNS = 32  # of a `while` loop
 _LONGEST_SCRIPT = 256 << 10
 # A container engine supplies these when it starts: devices, secrets and the GPU's driver.
 _OF_RUN_TIME = re.compile(
@@ -35,7 +30,19 @@ class TooLongError(Exception):
     pass
 
 
-class ScriptReader:
+class Launch(NamedTuple):
+    """A program that the scripts start, and that may be what the image is for."""
+
+    command: tuple[str, ...]  # with the program's path first, if it was found
+    state: State
+    place: Place
+    is_job: bool  # whether it is Python, or a shell for the user to start Python in
+    is_final: bool  # whether it takes the place of the container's first process
+
+
+class ScriptReader(ABC):
+    """What all the commands of one start-up share, and the ways into a script and out of it."""
+
     def __init__(self, root: Root) -> None:
         self.root = root
         self.marks = Marks()
@@ -48,6 +55,10 @@ class ScriptReader:
         self.hidden: list[dict[str, tuple[str, ...] | None]] = []  # by each running function
         self._jumps: dict[str, list[State]] = {}
         self._steps = 0
+
+    @abstractmethod
+    def follow(self, node: nodes.Node, state: State | None) -> State | None:
+        """Follows one command. commands.py has what each kind does."""
 
     def mark(self, why: Why) -> str:
         return self.marks.of(Gap(self.place, why))
@@ -135,115 +146,3 @@ class ScriptReader:
         jumped = self._jumps.pop(kind, [])
         self._jumps[kind] = outer
         return merged([after, *jumped], self.mark(Why.TEST))
-
-    # Compound commands
-
-    def follow(self, node: nodes.Node, state: State | None) -> State | None:
-        if state is None:
-            return None
-        self.spend(1 + len(state.variables) // 256)
-        if line := getattr(node, "line", 0):
-            self.last_place = self.place = self.place._replace(line=line)
-        if isinstance(node, nodes.Command):
-            return run_command(self, node, state)
-        if isinstance(node, nodes.Block):
-            for child in node.nodes:
-                state = self.follow(child, state)
-            return state
-        if isinstance(node, nodes.Branch):
-            return self._branch(node, state)
-        if isinstance(node, nodes.Case):
-            return self._case(node, state)
-        if isinstance(node, nodes.For):
-            return self.until("break", lambda: self._for(node, state))
-        if isinstance(node, nodes.While):
-            return self.until("break", lambda: self._while(node, state))
-        if isinstance(node, nodes.Subshells):
-            return self._subshells(node.nodes, state)
-        if isinstance(node, nodes.Function):
-            state.functions[node.name] = (self.place.script, node.body)
-            return state
-        if after := self.follow(node.body, state):
-            after.succeeded = negated(after.succeeded)
-        return after
-
-    def _branch(self, node: nodes.Branch, state: State) -> State | None:
-        mark = self.mark(Why.TEST)
-        tested = self.follow(node.test, state)
-        if tested is None:
-            return None
-        if tested.succeeded is not None:
-            return self._settled_branch(node, tested)
-        failed = tested.copy()
-        tested.succeeded, failed.succeeded = True, False
-        outcomes = [self.follow(node.on_success, tested), self.follow(node.on_failure, failed)]
-        return merged(outcomes, mark)
-
-    def _settled_branch(self, node: nodes.Branch, state: State) -> State | None:
-        """A script may refuse to start without a volume, or a variable from `docker run -e`.
-
-        A container that does its job has what is asked for, and so takes the other branch.
-        """
-        taken, other = node.on_success, node.on_failure
-        if not state.succeeded:
-            taken, other = other, taken
-        exits = self._jumps.setdefault("exit", [])
-        earlier_exits, untaken = len(exits), state.copy()
-        after = self.follow(taken, state)
-        new_exits = exits[earlier_exits:]
-        only_refuses = bool(new_exits) and all(end.succeeded is False for end in new_exits)
-        if after is not None or not only_refuses:
-            return after
-        untaken.succeeded = not untaken.succeeded
-        return self.follow(other, untaken)
-
-    def _case(self, node: nodes.Case, state: State) -> State | None:
-        mark, expander = self.mark(Why.TEST), Expander(self, state)
-        subject = expander.text(node.subject)
-        state.succeeded = True
-        outcomes = []
-        for patterns, body in node.arms:
-            is_match = any_of([matches(subject, expander.pattern(word)) for word in patterns])
-            if is_match is not False:
-                outcomes.append(self.follow(body, state.copy()))
-            if is_match:
-                return merged(outcomes, mark)
-        return merged([*outcomes, state], mark)
-
-    def _turn(self, body: nodes.Node, state: State) -> State | None:
-        return self.until("continue", lambda: self.follow(body, state))
-
-    def _for(self, node: nodes.For, state: State) -> State | None:
-        mark = self.mark(Why.TEST)
-        for value in Expander(self, state).fields(*node.words):
-            skipped = state.copy() if first_mark(value) else None  # It may be no word at all.
-            state.variables[node.name] = (value,)
-            after = merged([self._turn(node.body, state), skipped], mark)
-            if after is None:
-                return None
-            state = after
-        return state
-
-    def _while(self, node: nodes.While, state: State) -> State | None:
-        mark = self.mark(Why.TEST)
-        ends: list[State | None] = []
-        current: State | None = state
-        for _ in range(_MOST_TURNS):
-            current = self.follow(node.test, current)
-            if current is None or current.succeeded is False or len(ends) > 1:
-                break
-            if current.succeeded is None:  # Two turns show which variables the loop changes.
-                ends.append(current.copy())
-            current = self._turn(node.body, current)
-        else:
-            ends.append(current and self._turn(node.body, current.copy()))
-        return merged([current, *ends], mark)
-
-    def _subshells(self, children: Sequence[nodes.Node], state: State) -> State:
-        output = state.output
-        for node in children:
-            self.in_subshell(partial(self.follow, node), state)
-        if len(children) > 1:
-            state.output, state.succeeded = output, None
-            state.write(self.mark(Why.OUTPUT))
-        return state

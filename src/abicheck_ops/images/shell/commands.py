@@ -1,23 +1,31 @@
-"""Simple commands: assignments, calls of functions, and what a shell does itself."""
+"""What each command of a script does, as far as the image's files settle it.
+
+Where a test is not settled, both branches are followed and then merged.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from abicheck_ops.files.image_facts import Place, Why
-from abicheck_ops.images.shell import conda
-from abicheck_ops.images.shell.conditions import EQUALITIES, Condition
-from abicheck_ops.images.shell.nodes import Array, Command, Literal, Word
+from abicheck_ops.images.shell import conda, nodes
 from abicheck_ops.images.shell.programs import find_program, start
-from abicheck_ops.images.shell.state import State, first_mark
-from abicheck_ops.images.shell.words import Expander
+from abicheck_ops.images.shell.reader import ScriptReader
+from abicheck_ops.images.shell.state import State, first_mark, merged
+from abicheck_ops.images.shell.words import (
+    EQUALITIES,
+    Condition,
+    Expander,
+    any_of,
+    matches,
+    negated,
+)
 
-if TYPE_CHECKING:
-    from abicheck_ops.images.shell.reader import ScriptReader
+_MOST_TURNS = 32  # of a `while` loop
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=")
 _DECLARATIONS = ("export", "local", "declare", "typeset", "readonly")
@@ -25,19 +33,139 @@ _READERS = ("read", "readarray", "mapfile", "getopts", "let")
 _WITHOUT_EFFECT = (":", "true", "hash", "trap", "umask", "ulimit", "alias", "unalias", "complete")
 
 
-def run_command(reader: ScriptReader, command: Command, state: State) -> State | None:
+# Compound commands
+
+
+class CommandReader(ScriptReader):
+    """Follows the control flow of a script."""
+
+    def follow(self, node: nodes.Node, state: State | None) -> State | None:
+        if state is None:
+            return None
+        self.spend(1 + len(state.variables) // 256)
+        if line := getattr(node, "line", 0):
+            self.last_place = self.place = self.place._replace(line=line)
+        if isinstance(node, nodes.Command):
+            return _run_command(self, node, state)
+        if isinstance(node, nodes.Block):
+            for child in node.nodes:
+                state = self.follow(child, state)
+            return state
+        if isinstance(node, nodes.Branch):
+            return self._branch(node, state)
+        if isinstance(node, nodes.Case):
+            return self._case(node, state)
+        if isinstance(node, nodes.For):
+            return self.until("break", lambda: self._for(node, state))
+        if isinstance(node, nodes.While):
+            return self.until("break", lambda: self._while(node, state))
+        if isinstance(node, nodes.Subshells):
+            return self._subshells(node.nodes, state)
+        if isinstance(node, nodes.Function):
+            state.functions[node.name] = (self.place.script, node.body)
+            return state
+        if after := self.follow(node.body, state):
+            after.succeeded = negated(after.succeeded)
+        return after
+
+    def _branch(self, node: nodes.Branch, state: State) -> State | None:
+        mark = self.mark(Why.TEST)
+        tested = self.follow(node.test, state)
+        if tested is None:
+            return None
+        if tested.succeeded is not None:
+            return self._settled_branch(node, tested)
+        failed = tested.copy()
+        tested.succeeded, failed.succeeded = True, False
+        outcomes = [self.follow(node.on_success, tested), self.follow(node.on_failure, failed)]
+        return merged(outcomes, mark)
+
+    def _settled_branch(self, node: nodes.Branch, state: State) -> State | None:
+        """A script may refuse to start without a volume, or a variable from `docker run -e`.
+
+        A container that does its job has what is asked for, and so takes the other branch.
+        """
+        taken, other = node.on_success, node.on_failure
+        if not state.succeeded:
+            taken, other = other, taken
+        exits = self._jumps.setdefault("exit", [])
+        earlier_exits, untaken = len(exits), state.copy()
+        after = self.follow(taken, state)
+        new_exits = exits[earlier_exits:]
+        only_refuses = bool(new_exits) and all(end.succeeded is False for end in new_exits)
+        if after is not None or not only_refuses:
+            return after
+        untaken.succeeded = not untaken.succeeded
+        return self.follow(other, untaken)
+
+    def _case(self, node: nodes.Case, state: State) -> State | None:
+        mark, expander = self.mark(Why.TEST), Expander(self, state)
+        subject = expander.text(node.subject)
+        state.succeeded = True
+        outcomes = []
+        for patterns, body in node.arms:
+            is_match = any_of([matches(subject, expander.pattern(word)) for word in patterns])
+            if is_match is not False:
+                outcomes.append(self.follow(body, state.copy()))
+            if is_match:
+                return merged(outcomes, mark)
+        return merged([*outcomes, state], mark)
+
+    def _turn(self, body: nodes.Node, state: State) -> State | None:
+        return self.until("continue", lambda: self.follow(body, state))
+
+    def _for(self, node: nodes.For, state: State) -> State | None:
+        mark = self.mark(Why.TEST)
+        for value in Expander(self, state).fields(*node.words):
+            skipped = state.copy() if first_mark(value) else None  # It may be no word at all.
+            state.variables[node.name] = (value,)
+            after = merged([self._turn(node.body, state), skipped], mark)
+            if after is None:
+                return None
+            state = after
+        return state
+
+    def _while(self, node: nodes.While, state: State) -> State | None:
+        mark = self.mark(Why.TEST)
+        ends: list[State | None] = []
+        current: State | None = state
+        for _ in range(_MOST_TURNS):
+            current = self.follow(node.test, current)
+            if current is None or current.succeeded is False or len(ends) > 1:
+                break
+            if current.succeeded is None:  # Two turns show which variables the loop changes.
+                ends.append(current.copy())
+            current = self._turn(node.body, current)
+        else:
+            ends.append(current and self._turn(node.body, current.copy()))
+        return merged([current, *ends], mark)
+
+    def _subshells(self, children: Sequence[nodes.Node], state: State) -> State:
+        output = state.output
+        for node in children:
+            self.in_subshell(partial(self.follow, node), state)
+        if len(children) > 1:
+            state.output, state.succeeded = output, None
+            state.write(self.mark(Why.OUTPUT))
+        return state
+
+
+# Simple commands: assignments, calls of functions, and what a shell does itself
+
+
+def _run_command(reader: ScriptReader, command: nodes.Command, state: State) -> State | None:
     expander = Expander(reader, state)
     assignments = list(takewhile(_is_assignment, command.words))
     words = command.words[len(assignments) :]
     for target in command.writes:
         reader.written.add(os.path.normpath(os.path.join(state.folder, expander.text(target))))
-    if words[:1] == ((Literal("[["),),):
+    if words[:1] == ((nodes.Literal("[["),),):
         return _extended_test(reader, words[1:], state)
-    if words and words[0] in [(Literal(name),) for name in _DECLARATIONS]:
+    if words and words[0] in [(nodes.Literal(name),) for name in _DECLARATIONS]:
         return _declare(reader, expander.text(words[0]), words[1:], state)
 
     arguments = expander.fields(*words)
-    only_redirects = words == ((Literal("exec"),),)
+    only_redirects = words == ((nodes.Literal("exec"),),)
     if not arguments or only_redirects:
         for word in assignments:
             _assign(reader, word, state)
@@ -60,21 +188,23 @@ def run_command(reader: ScriptReader, command: Command, state: State) -> State |
     return after
 
 
-def _is_assignment(word: Word) -> bool:
+def _is_assignment(word: nodes.Word) -> bool:
     first = word[0]
     return (
-        isinstance(first, Literal) and not first.is_quoted and bool(_ASSIGNMENT.match(first.text))
+        isinstance(first, nodes.Literal)
+        and not first.is_quoted
+        and bool(_ASSIGNMENT.match(first.text))
     )
 
 
-def _assign(reader: ScriptReader, word: Word, state: State, is_local: bool = False) -> str:
+def _assign(reader: ScriptReader, word: nodes.Word, state: State, is_local: bool = False) -> str:
     """Carries out an assignment, and returns the variable's name."""
     expander = Expander(reader, state)
     name, _, value = expander.text(word).partition("=")
     is_append, name = name.endswith("+"), name.removesuffix("+")
     if is_local:
         reader.hidden[-1].setdefault(name, state.variables.get(name))
-    if isinstance(word[-1], Array):
+    if isinstance(word[-1], nodes.Array):
         earlier = state.variables.get(name, ()) if is_append else ()
         state.variables[name] = (*earlier, *expander.fields(*word[-1].words))
     else:
@@ -92,7 +222,9 @@ def _restore(state: State, name: str, value: tuple[str, ...] | None) -> None:
         state.variables[name] = value
 
 
-def _declare(reader: ScriptReader, builtin: str, words: Sequence[Word], state: State) -> State:
+def _declare(
+    reader: ScriptReader, builtin: str, words: Sequence[nodes.Word], state: State
+) -> State:
     options, names = "", []
     for word in words:
         may_be_local = builtin not in ("export", "readonly") and "g" not in options
@@ -106,7 +238,7 @@ def _declare(reader: ScriptReader, builtin: str, words: Sequence[Word], state: S
             elif text.startswith("-"):
                 options += text
             elif "=" in text:
-                names.append(_assign(reader, (Literal(text, True),), state, is_local))
+                names.append(_assign(reader, (nodes.Literal(text, True),), state, is_local))
             else:
                 names.append(text)
                 if is_local:
@@ -119,7 +251,7 @@ def _declare(reader: ScriptReader, builtin: str, words: Sequence[Word], state: S
     return state
 
 
-def _extended_test(reader: ScriptReader, words: Sequence[Word], state: State) -> State:
+def _extended_test(reader: ScriptReader, words: Sequence[nodes.Word], state: State) -> State:
     expander = Expander(reader, state)
     texts: list[str] = []
     for word in words:
