@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 from abicheck_ops.errors import UsageError
 from abicheck_ops.files.data import DATA
+from abicheck_ops.files.programs import ask_nvidia_smi
 from abicheck_ops.files.root import Root
 from abicheck_ops.phrases import series
 
@@ -80,8 +82,6 @@ def parse_hardware(gpus: Sequence[str], driver: str | None) -> Hardware:
     found: dict[Gpu, None] = {}
     for text in (part.strip() for typed in gpus for part in re.split("[,;]", typed)):
         if text.lower() == "auto":
-            from abicheck_ops.files.programs import ask_nvidia_smi  # With subprocess, 5 ms.
-
             for model, capability, version in ask_nvidia_smi():
                 # A GPU that is really there may be newer than the table, which sm_NN allows.
                 gpu = _parse_gpu(f"sm_{capability.replace('.', '')}" if capability else model)
@@ -109,8 +109,6 @@ def _parse_gpu(text: str) -> Gpu:
     key = _key(text)
     if gpu := next(filter(None, (models.get(f"{line}{key}") for line in ("", "rtx", "gtx"))), None):
         return gpu
-    import difflib  # 1 ms, and only a mistyped command line needs it.
-
     near = [models[name].model for name in difflib.get_close_matches(key, models, 4, 0.5)]
     hint = f"the nearest {'are' if near[1:] else 'is'} {series(near)}. Or " if near else ""
     raise UsageError(f"unknown GPU {text!r}; {hint}{_FORMS}")

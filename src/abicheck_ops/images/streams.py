@@ -8,7 +8,7 @@ import lzma
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, TYPE_CHECKING, Any, Protocol, cast
+from typing import IO, Any, Protocol, cast
 
 from isal import igzip, igzip_threaded, isal_zlib
 
@@ -20,9 +20,6 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 Observer = Callable[[memoryview], object]
 
@@ -58,7 +55,7 @@ class _Observed(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         target = memoryview(buffer)[: self._left]
         data = target[: self._source.readinto(target)]
         self._left -= len(data)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from abicheck_ops.imports.reading import Open
+from abicheck_ops.imports.reading import Open
 
 
 class Sureness(Enum):

@@ -1,12 +1,15 @@
-"""The files of one installed package, as RECORD lists them or an editable install maps them."""
+"""The files of one installed package, and the questions that can be asked of its Python code.
+
+The files are those that RECORD lists, or that an editable install maps.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 from abicheck_ops import _core
 from abicheck_ops.abi.extensions import Extension, is_extension_module
@@ -15,10 +18,53 @@ from abicheck_ops.environments.environment import Environment
 from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import Opened
 from abicheck_ops.imports.fate import Fate
+from abicheck_ops.imports.forecast import Forecast, forecast
+from abicheck_ops.imports.playing import Supposition
+from abicheck_ops.imports.reading import NO_FACTS, Candidates, Facts, Reading
 
-if TYPE_CHECKING:
-    from abicheck_ops.imports.forecast import Forecast
-    from abicheck_ops.imports.usage import Usage
+
+class Usage(Protocol):
+    """How a package's Python code uses each of its libraries.
+
+    It is read from the source, or from the catalog. A library goes by its path from the site.
+    """
+
+    @property
+    def has_code(self) -> bool: ...
+
+    @property
+    def has_loader(self) -> bool:
+        """Whether the code opens any library by its path."""
+
+    @property
+    def loads_ops(self) -> bool:
+        """Whether it does so through a framework."""
+
+    @property
+    def opens_globally(self) -> bool:
+        """Whether it uses RTLD_GLOBAL."""
+
+    @property
+    def may_open_what_it_lacks(self) -> bool:
+        """Whether its import is worth reading even though all its libraries load."""
+
+    def module_spelling(self, file_name: str) -> str | None:
+        """A module that spells this name out, in a string or an import."""
+
+    def module_naming(self, library: str) -> str | None:
+        """A module that spells the library's name out, or has a pattern that matches it."""
+
+    def variants_of(self, library: str) -> frozenset[str]:
+        """Its builds for other versions or devices, among which the code picks by a pattern."""
+
+    def has_importable_build(self, library: str) -> bool:
+        """Whether a build of this module for another Python has a twin, as in `py311/_C`."""
+
+    def reading(self, facts: Facts = NO_FACTS, others: Callable[[], Candidates] = dict) -> Reading:
+        """What importing the package does, in a form that serves for a build with these facts.
+
+        `others` gives those of the builds that may be asked about next.
+        """
 
 
 class InstalledFiles:
@@ -53,7 +99,8 @@ class InstalledFiles:
     def usage(self) -> Usage:
         if self._recorded_usage:
             return self._recorded_usage
-        from abicheck_ops.imports.source_usage import SourceUsage  # 6 ms
+        # Importing it here saves 6 ms in a check that has no question about any Python source.
+        from abicheck_ops.imports.source_usage import SourceUsage
 
         files: dict[str, str] = {}
         if self.distribution and self.distribution.libraries and not self._editable:
@@ -69,21 +116,22 @@ class InstalledFiles:
 
         With `as_module`, the loader takes it, and it fails only as an extension module.
         """
-        return self._suppose(failing=[inside], as_module=as_module).fate(inside)
+        return self._forecast(Supposition(failing=[inside], as_module=as_module)).fate(inside)
 
     def fates_if_failing(self, libraries: Sequence[str]) -> list[Fate]:
         """The same for each of several libraries, if they all failed."""
-        return list(map(self._suppose(failing=libraries).fate, libraries)) if libraries else []
+        return (
+            list(map(self._forecast(Supposition(failing=libraries)).fate, libraries))
+            if libraries
+            else []
+        )
 
     def requires_module(self, framework: str) -> bool:
         """Whether its import fails if this framework's module is not installed."""
-        return self._suppose(absent_framework=framework).requires(framework)
+        return self._forecast(Supposition(absent_framework=framework)).requires(framework)
 
-    def _suppose(self, **suppositions: Any) -> Forecast:
-        from abicheck_ops.imports.forecast import forecast  # With playing.py, 3 ms.
-        from abicheck_ops.imports.playing import Supposition
-
-        return forecast(self.usage.reading(), Supposition(**suppositions))
+    def _forecast(self, supposition: Supposition) -> Forecast:
+        return forecast(self.usage.reading(), supposition)
 
     @cached_property
     def cuda_version(self) -> str | None:

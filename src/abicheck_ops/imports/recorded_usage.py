@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from abicheck_ops.imports.installed_files import Usage
 from abicheck_ops.imports.reading import NO_FACTS, Candidates, Facts, Reading, stored_reading
-from abicheck_ops.imports.usage import Usage
 
 
 class RecordedUsage(NamedTuple):

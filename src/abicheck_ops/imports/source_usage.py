@@ -1,4 +1,4 @@
-"""Reads a package's Python source, to answer the questions that usage.py lists."""
+"""Reads a package's Python source, to answer the questions of `installed_files.Usage`."""
 
 from __future__ import annotations
 
@@ -6,26 +6,31 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cache, cached_property
 
-from abicheck_ops.imports.mentions import Mentions
+from abicheck_ops.imports.parsing import FORMAT_FIELD
 from abicheck_ops.imports.reading import NO_FACTS, Ask, Candidates, Facts, Reading
-from abicheck_ops.imports.surroundings import Surroundings, is_telling, module_name
-
-if TYPE_CHECKING:
-    from abicheck_ops.imports.installed_files import InstalledFiles
+from abicheck_ops.imports.surroundings import (
+    LOADER_WORDS,
+    PackageFiles,
+    Surroundings,
+    is_telling,
+    module_name,
+)
 
 # The parts of a path in which builds of one library for different machines differ.
 _VARIANT = re.compile(r"[\d.]*\d|cpu|cuda|gpu|rocm|hip|xpu|avx|sse|cu(?=\d)")
 _QUOTED_SUFFIX = re.compile(r"""(\.so[.\d]*)["']""")
 _FEW_MODULES = 16  # To read so few costs no more than to search them.
 
+_LITERAL = re.compile(r"""["']([\w./+*?%$:!{}\[\]()-]{1,200})(?=["'])""")
+_IMPORTED = (re.compile(r"import[ \t]+(\([^)]{0,9999}\)|.*)"), re.compile(r"from (\S+) import"))
+
 
 class SourceUsage:
     """`sources` has the real path of each Python file, by its path from the site folder."""
 
-    def __init__(self, files: InstalledFiles, sources: Mapping[str, str]) -> None:
+    def __init__(self, files: PackageFiles, sources: Mapping[str, str]) -> None:
         self._files = files
         self._sources = sources
         self._modules = {module_name(inside): path for inside, path in sources.items()}
@@ -85,7 +90,8 @@ class SourceUsage:
         for name in (*facts, *further):
             values = [*self._candidates.get(name, ()), *further.get(name, ()), facts.get(name)]
             self._candidates[name] = list(dict.fromkeys(filter(None, values)))
-        from abicheck_ops.imports.interpreter.importing import read_import  # 15 ms
+        # Importing it here saves 15 ms in a check that only searches the text of the source.
+        from abicheck_ops.imports.interpreter.importing import read_import
 
         surroundings = Surroundings(self._files, self._sources, self._candidates)
         self._reading = read_import(self._entries(), surroundings)
@@ -147,3 +153,49 @@ class SourceUsage:
 
 def _family(library: str) -> str:
     return _VARIANT.sub("", library)
+
+
+class Mentions:
+    """Which libraries a package's Python code names anywhere, from its text alone.
+
+    `texts` has the source of each module, by its dotted name. Comments do not count.
+    """
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts = texts
+        self.has = cache(self._has)
+        self._words: dict[str, str] = {}  # with the first module that has each
+        self.patterns: dict[str, str] = {}  # the globs and format strings that may name a library
+        seen: set[str] = set()
+        imports: set[str] = set()
+        for module, text in texts.items():
+            imported = {line for form in _IMPORTED for line in form.findall(text)} - imports
+            imports |= imported
+            words = re.findall(r"\w+", " ".join(imported))
+            literals = set(_LITERAL.findall(text)) - seen
+            seen |= literals
+            for literal in literals:
+                name = literal if literal.isidentifier() else _file_name(literal)
+                if "*" not in name:
+                    words += (name, *name.split("."))
+                elif ".so" in name or name.startswith(("lib", "_")):
+                    self.patterns.setdefault(name, module)
+            self._words.update(dict.fromkeys(set(words).difference(self._words), module))
+
+    def module_naming(self, file_name: str) -> str | None:
+        """A module with a string or an import that names this file, with or without its suffix."""
+        return self._words.get(file_name) or self._words.get(file_name.partition(".")[0])
+
+    def _has(self, text: str) -> bool:
+        return any(text in source for source in self._texts.values())
+
+    @cached_property
+    def has_loader(self) -> bool:
+        """Whether the code opens any library by its path."""
+        return any(map(LOADER_WORDS.search, self._texts.values()))
+
+
+def _file_name(literal: str) -> str:
+    """The last part of a path, with `*` for each field of a format string."""
+    has_fields = "{" in literal or "%" in literal
+    return (FORMAT_FIELD.sub("*", literal) if has_fields else literal).rpartition("/")[2]

@@ -9,15 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache, cached_property
 from importlib.machinery import PathFinder
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from abicheck_ops import _core
 from abicheck_ops.environments.distributions import Distribution, normalise
+from abicheck_ops.environments.environment import Environment
 from abicheck_ops.files.root import relative_to
 from abicheck_ops.imports.reading import FRAMEWORKS, Candidates
-
-if TYPE_CHECKING:
-    from abicheck_ops.imports.installed_files import InstalledFiles
 
 # A call of any of these opens a library by its path.
 LOADER_WORDS = re.compile(
@@ -57,12 +55,28 @@ class Found(NamedTuple):
     folders: Sequence[str] = ()  # where its submodules are, if it is a package
 
 
+class PackageFiles(Protocol):
+    """What the reading of a package's source needs to know of it. InstalledFiles is one."""
+
+    environment: Environment
+    distribution: Distribution | None
+    site: str
+    top: str
+
+    @property
+    def libraries(self) -> Mapping[str, str]: ...
+
+    @property
+    def architecture(self) -> str: ...
+
+    @property
+    def cuda_version(self) -> str | None: ...
+
+
 class Surroundings:
     """`sources` has the real path of each of the package's Python files."""
 
-    def __init__(
-        self, files: InstalledFiles, sources: Mapping[str, str], facts: Candidates
-    ) -> None:
+    def __init__(self, files: PackageFiles, sources: Mapping[str, str], facts: Candidates) -> None:
         self.files = files
         self.facts = facts
         self.environment = files.environment

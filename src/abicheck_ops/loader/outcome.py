@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Union
+from typing import Literal, NamedTuple, Union
 
 from abicheck_ops import _core
 from abicheck_ops.files import manylinux
@@ -12,7 +12,6 @@ from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import Root
 from abicheck_ops.loader.process import LoadPlan, Process, Refused
 from abicheck_ops.loader.search import Loaded
-from abicheck_ops.result import Verdict
 
 STATIC_TLS_RESERVE = 1600  # bytes; measured, and shared by the whole process
 _REFUSES_EXECUTABLE_STACK = (2, 41)
@@ -77,7 +76,7 @@ class Outcome:
         return is_mapped and self.lazy_would_load
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Literal["loads", "fails", "unknown"]:
         if self.refused or self.plan.not_found or self.unmet_versions or self.unresolved:
             return "fails"
         return "unknown" if any(doubt.affects_verdict for doubt in self.doubts) else "loads"

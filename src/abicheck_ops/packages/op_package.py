@@ -32,7 +32,7 @@ from abicheck_ops.result import Package
 if TYPE_CHECKING:
     from abicheck_ops.abi.layouts import Use
     from abicheck_ops.environments.input import LibraryFile
-    from abicheck_ops.imports.usage import Usage
+    from abicheck_ops.imports.installed_files import Usage
 
 
 _SHORTEST_MODULE_NAME = 6  # A shorter one may end some other string by chance.

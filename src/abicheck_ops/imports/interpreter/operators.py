@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
+from packaging.version import Version
+
 from abicheck_ops.imports.conditions import ALWAYS, NEVER, Condition
 from abicheck_ops.imports.interpreter.choices import ABOUT_LIBRARIES
 from abicheck_ops.imports.interpreter.state import State
@@ -96,8 +98,6 @@ def can_format(template: str) -> bool:
 
 def parsed_version(value: Value) -> Value:
     """A `packaging` version. It raises ValueError if the value is none."""
-    from packaging.version import Version  # 5 ms, which most readings do not need.
-
     return Version(".".join(map(str, value)) if isinstance(value, tuple) else str(value))
 
 
