@@ -1,4 +1,8 @@
-"""The Root of an image or of an unpacked root. Nothing of this machine shows through it."""
+"""The Root of an image or of an unpacked root. Nothing of this machine shows through it.
+
+Every path is followed inside a Tree, as under `chroot`. The processor and the glibc are read from
+the root's own files, and its own /etc/passwd and /etc/group say what its user may open.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +30,22 @@ _REFUSALS = {
 _NEVER_SEARCHED = ("__pycache__", ".git")
 _VIRTUAL = ("/dev", "/proc", "/run", "/sys")  # A running container has others in their place.
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+# Each processor's ABI fixes the path of glibc's dynamic linker.
+_LINKERS = {
+    "x86_64": "/lib64/ld-linux-x86-64.so.2",
+    "aarch64": "/lib/ld-linux-aarch64.so.1",
+    "ppc64le": "/lib64/ld64.so.2",
+    "riscv64": "/lib/ld-linux-riscv64-lp64d.so.1",
+    "loongarch64": "/lib64/ld-linux-loongarch-lp64d.so.1",
+    "s390x": "/lib/ld64.so.1",
+    "armv7l": "/lib/ld-linux-armhf.so.3",
+    "i686": "/lib/ld-linux.so.2",
+}
+_NOT_MODELLED = ("s390x", "armv7l", "i686")  # The core reads only 64-bit, little-endian files.
+_BANNER = re.compile(rb"GNU C Library [^\n]{0,200}?release version (\d{1,3})\.(\d{1,3})")
+_LARGEST_LIBC = 32 << 20
 
 
 class _Walk(NamedTuple):
@@ -187,23 +207,9 @@ class MountedRoot(Root):
             return _core.Refusal(kind, error.strerror or "")
 
 
-# Each processor's ABI fixes the path of glibc's dynamic linker.
-_LINKERS = {
-    "x86_64": "/lib64/ld-linux-x86-64.so.2",
-    "aarch64": "/lib/ld-linux-aarch64.so.1",
-    "ppc64le": "/lib64/ld64.so.2",
-    "riscv64": "/lib/ld-linux-riscv64-lp64d.so.1",
-    "loongarch64": "/lib64/ld-linux-loongarch-lp64d.so.1",
-    "s390x": "/lib/ld64.so.1",
-    "armv7l": "/lib/ld-linux-armhf.so.3",
-    "i686": "/lib/ld-linux.so.2",
-}
-_NOT_MODELLED = ("s390x", "armv7l", "i686")  # The core reads only 64-bit, little-endian files.
-_BANNER = re.compile(rb"GNU C Library [^\n]{0,200}?release version (\d{1,3})\.(\d{1,3})")
-_LARGEST_LIBC = 32 << 20
-
-
 class MountedLoaderConfig(LoaderConfig):
+    """The loader of a mounted root, as its files show it. `claimed` is an image's processor."""
+
     def __init__(self, root: Root, claimed: str | None) -> None:
         super().__init__(root)
         self._claimed = claimed
@@ -249,6 +255,46 @@ class MountedLoaderConfig(LoaderConfig):
     def _cpu(self) -> set[str]:
         """It must work on whatever machine it is sent to, so no feature is assumed."""
         return set()
+
+
+# The user, and what the user may open
+
+
+def find_account(root: Root, user: str) -> Account:
+    """`user` is a name or a number, perhaps with a group after a colon, or "" for root."""
+    name, _, group = user.partition(":")
+    if name in ("", "root"):
+        name = "0"
+    entry = _find(root, "/etc/passwd", name)
+    if entry is None or len(entry) < 6:  # A container engine puts such a number in group 0.
+        uid = _number(name)
+        entry = ["", "", name, "0", "", "/root" if uid == 0 else "/"]
+    groups = [entry[3]]
+    if group:
+        group_entry = _find(root, "/etc/group", group)
+        groups = [group_entry[2] if group_entry else group]
+    # Some engines drop the user's other groups when one is named, but not all do.
+    for fields in _entries(root, "/etc/group"):
+        if entry[0] and entry[0] in fields[3].split(","):
+            groups.append(fields[2])
+    gids = frozenset(gid for gid in map(_number, groups) if gid is not None)
+    return Account(user, _number(entry[2]), gids, entry[5])
+
+
+def _entries(root: Root, path: str) -> list[list[str]]:
+    lines = [line.split(":") for line in root.read_text(path).splitlines()]
+    return [fields for fields in lines if len(fields) >= 4]
+
+
+def _find(root: Root, path: str, name_or_number: str) -> list[str] | None:
+    for fields in _entries(root, path):
+        if name_or_number in (fields[0], fields[2]):
+            return fields
+    return None
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) <= 10 else None
 
 
 class _DeniedError(Exception):

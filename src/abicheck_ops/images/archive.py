@@ -1,7 +1,12 @@
-"""The folder or tar file that holds an image's documents and layers."""
+"""The folder or tar file that holds an image's documents and layers, and checks of their digests.
+
+An OCI manifest gives the size and digest of each blob as it is stored. Docker's gives neither,
+but the image's configuration has a "diff ID" for each layer: the digest once it is decompressed.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import io
 import os
 import re
@@ -14,23 +19,27 @@ from abicheck_ops.background import in_background
 from abicheck_ops.files.image_facts import Blob
 from abicheck_ops.files.mounted import MountedRoot
 from abicheck_ops.files.trees import FolderTree
-from abicheck_ops.images.blobs import Digester, require_digest
 from abicheck_ops.images.formats import compression_of, is_tar
 from abicheck_ops.images.layers import Entry, LayerReader, rooted
-from abicheck_ops.images.limits import (
+from abicheck_ops.images.streams import (
     LARGEST_DOCUMENT,
     Budget,
     ImageError,
     LimitError,
+    Source,
     StoppedError,
+    blaming,
+    decompressed,
+    observed,
 )
-from abicheck_ops.images.streams import Source, blaming, decompressed, observed
 from abicheck_ops.images.tar import FILE, SYMLINK, Member, TarReader
 
 _MOST_THREADS = 8
 _MOST_LINKS = 8
 _ALL_DOCUMENTS = 4 * LARGEST_DOCUMENT
 _SYSTEM_FOLDER = re.compile(r"/(etc|usr|bin)(/|$)")
+
+_ALGORITHMS = ("sha256", "sha384", "sha512")
 
 
 class _Layer(NamedTuple):
@@ -261,3 +270,41 @@ def layer_named(name: str) -> str:
 def _is_json(source: io.BufferedReader) -> bool:
     start = source.peek(512)[:512]
     return start.lstrip().startswith((b"{", b"[")) and not is_tar(start)
+
+
+# Whether a blob in the archive is the one that its manifest describes
+
+
+class Digester:
+    """Computes a digest of the same algorithm as `like`, or none if there is no such algorithm."""
+
+    def __init__(self, like: str | None) -> None:
+        self._algorithm = (like or "").partition(":")[0]
+        self._hash = hashlib.new(self._algorithm) if self._algorithm in _ALGORITHMS else None
+
+    def update(self, data: bytes | memoryview) -> None:
+        if self._hash:
+            self._hash.update(data)
+
+    @property
+    def digest(self) -> str | None:
+        return f"{self._algorithm}:{self._hash.hexdigest()}" if self._hash else None
+
+
+def require_size(subject: str, stated: int | None, size: int) -> None:
+    if stated is None or size == stated:
+        return
+    if size < stated:
+        raise ImageError(f"{subject} is truncated: it has {size:,} of {stated:,} bytes")
+    raise ImageError(f"{subject} is damaged: it has {size:,} bytes, and should have {stated:,}")
+
+
+def require_digest(subject: str, stated: str | None, actual: str | None) -> None:
+    if stated is None or actual is None:
+        return
+    is_comparable = stated.partition(":")[0] == actual.partition(":")[0]
+    if is_comparable and actual != stated:
+        raise ImageError(
+            f"{subject} is damaged or is the wrong file: its digest is {actual[:19]}..., "
+            f"and the image says {stated[:19]}..."
+        )

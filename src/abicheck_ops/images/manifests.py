@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from abicheck_ops.files.image_facts import Blob, Manifest
-from abicheck_ops.images.archive import Archive, layer_named
-from abicheck_ops.images.blobs import Digester, require_digest, require_size
-from abicheck_ops.images.limits import (
+from abicheck_ops.images.archive import Archive, Digester, layer_named, require_digest, require_size
+from abicheck_ops.images.streams import (
     LARGEST_DOCUMENT,
     MOST_IMAGES,
     MOST_LAYERS,

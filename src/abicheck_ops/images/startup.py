@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from abicheck_ops.files.image_facts import FOLDER, USER, Gap, Manifest, Place, Startup, Why
-from abicheck_ops.files.mounted import MountedRoot
+from abicheck_ops.files.mounted import MountedRoot, find_account
 from abicheck_ops.images.shell.commands import CommandReader
 from abicheck_ops.images.shell.programs import PERMISSIONS, start
 from abicheck_ops.images.shell.reader import Launch, ScriptReader, TooLongError
 from abicheck_ops.images.shell.state import SEARCH_PATHS, State, first_mark, known_entries, merged
-from abicheck_ops.images.users import find_account
 
 
 def read_startup(root: MountedRoot, manifest: Manifest) -> Startup:

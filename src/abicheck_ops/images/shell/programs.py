@@ -6,10 +6,10 @@ import os
 import re
 
 from abicheck_ops.files.image_facts import Gap, Why
+from abicheck_ops.files.mounted import find_account
 from abicheck_ops.images.shell import conda
 from abicheck_ops.images.shell.reader import Launch, ScriptReader
 from abicheck_ops.images.shell.state import State, first_mark
-from abicheck_ops.images.users import find_account
 
 _PYTHON = re.compile(r"python[\d.]*t?")
 _SHELLS = ("sh", "bash", "dash", "ash")

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import ast
+import os
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from abicheck_ops.imports.conditions import ALWAYS
+from abicheck_ops.imports.interpreter.choices import options_of
 from abicheck_ops.imports.interpreter.models.table import (
     TAKING_EITHER,
     Call,
     model_for,
 )
-from abicheck_ops.imports.interpreter.models.unread import call_unread
 from abicheck_ops.imports.interpreter.state import Frame, State, lineage
 from abicheck_ops.imports.interpreter.values import (
+    HOLE,
     UNBOUND,
     Class,
     Either,
@@ -36,13 +39,28 @@ from abicheck_ops.imports.interpreter.values import (
     Visit,
     is_plain,
     subject_of,
+    text_of,
 )
-from abicheck_ops.imports.reading import Ask
+from abicheck_ops.imports.reading import FRAMEWORKS, Ask
 from abicheck_ops.imports.surroundings import Surroundings
 
 _DEEPEST_CALL = 64
 _MOST_TURNS = 4000  # of all the loops inside one
 _ERROR_NAMES = ("Error", "Exception", "Warning", "Exit", "Interrupt", "StopIteration")
+
+# These neither raise, nor change what they are given, nor load anything.
+_HARMLESS = re.compile(
+    r"(logging|warnings|traceback|typing|time|textwrap|threading\.R?Lock)\b.*|print|id|type|object"
+    r"|(.*\.)?(debug|info|warn|warning|error|exception|critical|log)(_once)?"
+)
+_WRITES_FILES = re.compile(
+    r"subprocess\..*|os\.(system|symlink|link|rename|replace)|shutil\.(copy|move|unpack).*"
+    r"|.*\.(extractall|urlretrieve|write_bytes|write_text|symlink_to|cpp_extension\.load.*)"
+)
+_ABOUT_HARDWARE = re.compile(r"torch\.(cuda|xpu|mps|mtia|accelerator)\.|pynvml\.|cpuinfo\.")
+_MAY_LOAD = re.compile(r"(?<![a-z])load|DLL|dlopen|Library")
+# These methods only look at what they are given.
+_LOOKING = re.compile(r".*\.(get|add|append|startswith|endswith|join|format|match|search|replace)")
 
 
 class Calls(State):
@@ -82,7 +100,7 @@ class Calls(State):
         if isinstance(callee, Instance) and (method := self.method(callee, "__call__")):
             return self.call(method, arguments, keywords)
         name = getattr(self.place, "func", None)
-        result = call_unread(
+        result = _call_unread(
             self, f".{getattr(name, 'attr', '')}", [*arguments, *keywords.values()]
         )
         return Unknown(ask=callee.ask) if subject_of([callee]) is not Ask.OTHER else result
@@ -93,7 +111,7 @@ class Calls(State):
             message = arguments[0] if arguments else ""
             return self.error(name.rpartition(".")[2], message=message, **_fields(keywords))
         if model is None:
-            return call_unread(self, name, [*arguments, *keywords.values()])
+            return _call_unread(self, name, [*arguments, *keywords.values()])
 
         if model in TAKING_EITHER:
             return model(Call(self, name, arguments, keywords))
@@ -334,3 +352,66 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 def _fields(keywords: dict[str, Value]) -> dict[str, Value]:
     return {name: keywords[name] for name in ("name", "path") if name in keywords}
+
+
+# A call of code that is neither read nor modelled
+
+
+def _call_unread(state: State, name: str, arguments: Sequence[Value]) -> Value:
+    """`name` is the callee's dotted name, or as much of its end as is known."""
+    if _HARMLESS.fullmatch(name):
+        return Unknown()
+    top, files = name.partition(".")[0], state.surroundings
+    is_standard = bool(top) and ("." not in name or files.is_standard(top))
+    given = list(_inside(arguments))
+    for value in given:
+        if isinstance(value, (Items, Table)) and not is_standard:
+            value.is_open = True
+    state.has_written |= bool(_WRITES_FILES.fullmatch(name))
+    if not (is_standard or _LOOKING.fullmatch(name)) and (
+        libraries := _libraries_among(state, name, given)
+    ):
+        module = state.frame.scope.module.name
+        callee = name.lstrip(".") or "other code"
+        state.lose(f"{module} hands it to {callee}, which abicheck does not read", libraries)
+    if top not in FRAMEWORKS and top != "atexit":
+        for value in given:
+            if isinstance(value, Function):
+                _call_back(state, value)
+    state.run_unread_code()
+    return Unknown(ask=Ask.HARDWARE if _ABOUT_HARDWARE.match(name) else subject_of(given))
+
+
+def _inside(values: Sequence[Value], depth: int = 2) -> Iterator[Value]:
+    """The options of each value, and the items of those."""
+    for value in values:
+        for _, option in options_of(value):
+            yield option
+            if depth and isinstance(option, Items):
+                yield from _inside([item for _, item in option.entries[:100]], depth - 1)
+            elif depth and isinstance(option, tuple):
+                yield from _inside(option[:100], depth - 1)
+
+
+def _libraries_among(state: State, callee: str, values: Sequence[Value]) -> list[str]:
+    """The package's libraries that these values name, as far as the callee could load them."""
+    files = state.surroundings
+    libraries: list[str] = []
+    is_loader = "load" in callee.rpartition(".")[2].lower()
+    for text in map(text_of, values):
+        name = os.path.basename(text)
+        if HOLE not in name and (".so" in name or is_loader):
+            libraries += files.library_names.get(name, ())
+        if is_loader and text.startswith("/"):
+            folder = os.path.dirname(text) if text.endswith(".py") else text
+            prefix = f"{os.path.normpath(folder)}/"
+            libraries += (it for path, it in files.libraries.items() if path.startswith(prefix))
+    return list(dict.fromkeys(libraries))
+
+
+def _call_back(state: State, function: Function) -> None:
+    """The callee may call a function that it is given, and may catch what that raises."""
+    if _MAY_LOAD.search(function.scope.module.source.words_of(function.node)):
+        is_called = state.ask(Ask.OTHER)
+        state.note_test(is_called, state.place, "`{}` calls it, and lets it fail")
+        state.under(is_called, lambda: state.call(function, [], {"**": Unknown()}))
