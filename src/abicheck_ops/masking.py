@@ -3,6 +3,9 @@
 A secret is recognised by what stands around it, so text must be masked before it is cut or split.
 Masking twice changes nothing more. Every pattern is compiled on first use, and is tried only on
 text that holds one of its hints, so a healthy check compiles none.
+
+There are three passes, each with a section below: URLs, forms that are known by their own shape,
+and settings whose name says that they are secret.
 """
 
 from __future__ import annotations
@@ -10,26 +13,24 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+MASK = "***"
+_CLOSING = "'\"`)]}>,.:;\\"
+_REFERENCE = r"""["']?\$(\(.*|\{\w+\}|[A-Z_]+)"""
 _SHORTEST_TOKEN = 20  # of those that are known by their own shape
 _IN_NAMES = frozenset("abcdefghijklmnopqrstuvwxyz0123456789._+-")
 
 
 def masked(text: str) -> str:
-    """The text with `***` in place of each secret. It takes linear time."""
+    """Returns the text with `***` in place of each secret. It takes linear time."""
     if text.startswith("_Z") and text.isidentifier():
         return text  # A report may hold many thousands of mangled names.
     if len(text) < _SHORTEST_TOKEN and _IN_NAMES.issuperset(text):
         return text  # Likewise for the names, versions and verdicts of its libraries.
-    return mask_settings(mask_known_forms(mask_urls(text)))
+    return _mask_settings(_mask_known_forms(_mask_urls(text)))
 
 
-MASK = "***"
-_CLOSING = "'\"`)]}>,.:;\\"
-_REFERENCE = r"""["']?\$(\(.*|\{\w+\}|[A-Z_]+)"""
-
-
-def hidden(value: str) -> str:
-    """The mask, followed by any quote or punctuation that ended the value.
+def _hidden(value: str) -> str:
+    """Returns the mask, followed by any quote or punctuation that ended the value.
 
     `$TOKEN` and `$(cat token)` only say where a secret is kept, so they stay.
     """
@@ -62,7 +63,7 @@ _HARMLESS_PARAMETERS = {
 }
 
 
-def mask_urls(text: str) -> str:
+def _mask_urls(text: str) -> str:
     if "://" not in text:
         return text
     parts, position = [], 0
@@ -91,12 +92,12 @@ def _mask_credentials(scheme: str, rest: str) -> str:
     if end is not None:
         return MASK + rest[end:]
     if _is_cut_short(scheme, rest):
-        return hidden(rest)
+        return _hidden(rest)
     return rest
 
 
 def _end_of_credentials(scheme: str, rest: str) -> int | None:
-    """The place of the `@` before the host."""
+    """Returns the place of the `@` before the host."""
     authority = _authority(rest)
     user, at, _ = authority.partition("@")
     is_login_name = at and ":" not in user and (user == "git" or scheme.endswith("ssh"))
@@ -130,79 +131,13 @@ def _mask_query(rest: str) -> str:
         if name in _HARMLESS_PARAMETERS:
             parameters.append(parameter)
         elif equals and value.strip("='\""):
-            parameters.append(f"{name}={hidden(value)}")
+            parameters.append(f"{name}={_hidden(value)}")
         else:
-            parameters.append(hidden(parameter))
+            parameters.append(_hidden(parameter))
     return address + question_mark + "&".join(parameters) + hash_sign + fragment
 
 
-_HINTS = ("token", "secret", "pass", "pw", "key", "auth", "cred", "pat", "sig", "cookie")
-_SECRET_WORD = (
-    r"\w*(?:token|secret|password|passwd|passphrase|key)\d*"
-    r"|(?!bypass|compass)\w*pass|pwd?|auth|authorization|credentials?|creds|pat|sig|signature|cookie"
-)
-# A name that ends so says where a secret is, or whose it is.
-_HARMLESS_ENDINGS = {
-    *("dir", "env", "file", "helper", "id", "method", "mode", "name", "path", "provider"),
-    *("stdin", "type", "url", "user", "username"),
-}
-# A name after a slash is part of a path.
-_NAME = r"(?<![\w./-])[\w.-]{1,100}"
-# After a bare name, only a word that looks random counts. A version, a path or a symbol does not.
-_RANDOM = r"(?=[\w-]{0,40}\d)(?=[\w-]{0,40}[A-Z])[A-Za-z0-9][\w+-]{15,999}(?![\w.+-])"
-_SETTING = rf"""(?x)
-    (?P<assigned>{_NAME}) (?: =(?!=) | \ =\ | (?<=\w)\\?["']\]?\ ?[:=]\ ?(?=\\?["']) )
-  | (?<![^\s"'])(?P<option>--[\w-]{{1,100}}) \ {{1,8}}(?![-&|])
-  | \b(?:ENV|set|config|--global)\ (?P<stored>[\w.:/-]{{1,100}}) \ (?![-&|=])
-  | (?P<header>(?<![\w./-])(?i:x-[\w-]{{1,60}}|(?:private|job|deploy)-token|api[-_]?key|password))
-    :\ ?
-  | (?P<field>(?<![\w./-])[\w-]{{1,100}}) :?\ (?={_RANDOM})
-"""
-_VALUE = r"""(?:"(?:\\.|[^"\\\n]){0,4096}"|'[^'\n]{0,4096}')?(?:\\ |\S)*"""
-# Docker records the values of ENV and ARG without their quotes.
-_RECORDED_VALUE = r"(?:(?! \w{1,100}=).)*"
-
-
-def mask_settings(text: str) -> str:
-    lowered = text.lower()
-    if not any(hint in lowered for hint in _HINTS):
-        return text
-    if "=" not in text and ":" not in text and " " not in text:
-        return text
-    parts, copied, position = [], 0, 0
-    setting = re.compile(_SETTING)
-    while match := setting.search(text, position):
-        if not _is_secret(match[match.lastgroup or 0]):
-            position = match.end() if match["assigned"] else match.start() + 1
-            continue
-        value = _value_after(match)
-        parts += [text[copied : match.end()], hidden(value)]
-        copied = position = match.end() + len(value)
-    return "".join(parts) + text[copied:]
-
-
-def _is_secret(name: str) -> bool:
-    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
-    if not words or name == "PWD" or words[0] == "no" or words[-1] in _HARMLESS_ENDINGS:
-        return False
-    return any(re.fullmatch(_SECRET_WORD, word) for word in words)
-
-
-def _value_after(setting: re.Match[str]) -> str:
-    text, start = setting.string, setting.start()
-    before = text[start - 1] if start else ""
-    is_quoted_whole = before in ("'", '"') and before not in setting[0]
-    if text.startswith(("ENV ", "ARG ")):
-        pattern = _RECORDED_VALUE
-    elif before in ("?", "&"):
-        pattern = r"[^\s&#]*"
-    elif is_quoted_whole:
-        pattern = rf"[^{before}\n]*(?:{before}(?=\w)\S*)?"
-    else:
-        pattern = _VALUE
-    value = re.compile(pattern).match(text, setting.end())
-    assert value  # Each pattern also matches nothing.
-    return value[0]
+# Secrets that are known by their own shape, or by the command or header that holds them.
 
 
 class _Form(NamedTuple):
@@ -286,7 +221,7 @@ _FORMS = (
 )
 
 
-def mask_known_forms(text: str) -> str:
+def _mask_known_forms(text: str) -> str:
     lowered = text.lower()
     for hints, pattern in _FORMS:
         for hint in hints:
@@ -298,4 +233,75 @@ def mask_known_forms(text: str) -> str:
 
 def _without_secret(match: re.Match[str]) -> str:
     start, end = match.span(1)
-    return match.string[match.start() : start] + hidden(match[1]) + match.string[end : match.end()]
+    return match.string[match.start() : start] + _hidden(match[1]) + match.string[end : match.end()]
+
+
+# Secrets that are the value of a variable, an option or a field with a telling name.
+
+_SETTING_HINTS = ("token", "secret", "pass", "pw", "key", "auth", "cred", "pat", "sig", "cookie")
+_SECRET_WORD = (
+    r"\w*(?:token|secret|password|passwd|passphrase|key)\d*"
+    r"|(?!bypass|compass)\w*pass|pwd?|auth|authorization|credentials?|creds|pat|sig|signature|cookie"
+)
+# A name that ends so says where a secret is, or whose it is.
+_HARMLESS_ENDINGS = {
+    *("dir", "env", "file", "helper", "id", "method", "mode", "name", "path", "provider"),
+    *("stdin", "type", "url", "user", "username"),
+}
+# A name after a slash is part of a path.
+_NAME = r"(?<![\w./-])[\w.-]{1,100}"
+# After a bare name, only a word that looks random counts. A version, a path or a symbol does not.
+_RANDOM = r"(?=[\w-]{0,40}\d)(?=[\w-]{0,40}[A-Z])[A-Za-z0-9][\w+-]{15,999}(?![\w.+-])"
+_SETTING = rf"""(?x)
+    (?P<assigned>{_NAME}) (?: =(?!=) | \ =\ | (?<=\w)\\?["']\]?\ ?[:=]\ ?(?=\\?["']) )
+  | (?<![^\s"'])(?P<option>--[\w-]{{1,100}}) \ {{1,8}}(?![-&|])
+  | \b(?:ENV|set|config|--global)\ (?P<stored>[\w.:/-]{{1,100}}) \ (?![-&|=])
+  | (?P<header>(?<![\w./-])(?i:x-[\w-]{{1,60}}|(?:private|job|deploy)-token|api[-_]?key|password))
+    :\ ?
+  | (?P<field>(?<![\w./-])[\w-]{{1,100}}) :?\ (?={_RANDOM})
+"""
+_VALUE = r"""(?:"(?:\\.|[^"\\\n]){0,4096}"|'[^'\n]{0,4096}')?(?:\\ |\S)*"""
+# Docker records the values of ENV and ARG without their quotes.
+_RECORDED_VALUE = r"(?:(?! \w{1,100}=).)*"
+
+
+def _mask_settings(text: str) -> str:
+    lowered = text.lower()
+    if not any(hint in lowered for hint in _SETTING_HINTS):
+        return text
+    if "=" not in text and ":" not in text and " " not in text:
+        return text
+    parts, copied, position = [], 0, 0
+    setting = re.compile(_SETTING)
+    while match := setting.search(text, position):
+        if not _is_secret(match[match.lastgroup or 0]):
+            position = match.end() if match["assigned"] else match.start() + 1
+            continue
+        value = _value_after(match)
+        parts += [text[copied : match.end()], _hidden(value)]
+        copied = position = match.end() + len(value)
+    return "".join(parts) + text[copied:]
+
+
+def _is_secret(name: str) -> bool:
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    if not words or name == "PWD" or words[0] == "no" or words[-1] in _HARMLESS_ENDINGS:
+        return False
+    return any(re.fullmatch(_SECRET_WORD, word) for word in words)
+
+
+def _value_after(setting: re.Match[str]) -> str:
+    text, start = setting.string, setting.start()
+    before = text[start - 1] if start else ""
+    is_quoted_whole = before in ("'", '"') and before not in setting[0]
+    if text.startswith(("ENV ", "ARG ")):
+        pattern = _RECORDED_VALUE
+    elif before in ("?", "&"):
+        pattern = r"[^\s&#]*"
+    elif is_quoted_whole:
+        pattern = rf"[^{before}\n]*(?:{before}(?=\w)\S*)?"
+    else:
+        pattern = _VALUE
+    value = re.compile(pattern).match(text, setting.end())
+    assert value  # Each pattern also matches nothing.
+    return value[0]

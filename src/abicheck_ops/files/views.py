@@ -1,4 +1,8 @@
-"""Roots that are made of the files of other Roots."""
+"""Roots that show another Root's files with something added or taken away.
+
+A GraftedRoot adds folders of a second Root, and a RecordedRoot adds files that exist only in
+memory. A WheelPlatform takes away what the machines that a wheel is for need not have.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,8 @@ from abicheck_ops import _core
 from abicheck_ops.files import manylinux
 from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import LoaderConfig, Opened, Root, Walked
+
+_ABSENT = _core.Refusal(_core.RefusalKind.ABSENT, "No such file or directory")
 
 
 class View(Root):
@@ -76,7 +82,7 @@ class GraftedRoot(View):
 
 
 class RecordedRoot(View):
-    """Any other path leads to the file in `base`."""
+    """Holds texts and libraries in memory. Any other path leads to the file in `base`."""
 
     def __init__(self, base: Root) -> None:
         super().__init__(base, base.variables)
@@ -111,11 +117,8 @@ class RecordedRoot(View):
         return self._libraries.get(os.path.normpath(path)) or self._base.open_library(path)
 
 
-_ABSENT = _core.Refusal(_core.RefusalKind.ABSENT, "No such file or directory")
-
-
 class WheelPlatform(View):
-    """A view of `base`, in which the wheel was unpacked.
+    """The machines that a wheel is for, as a view of `base`, in which it was unpacked.
 
     The folders in `sites`, of which the wheel's own is first, count as one site-packages,
     so that an RPATH such as `$ORIGIN/../torch/lib` reaches what is installed beside it.
@@ -148,8 +151,8 @@ class WheelPlatform(View):
         return [] if self._tag_glibc else self._base.preloads
 
     def tag_of(self, path: str) -> tuple[int, int] | None:
-        is_wheels = self._sites and os.path.normpath(path).startswith(prefix_of(self._sites[0]))
-        return self._tag_glibc if is_wheels else None
+        is_in_wheel = self._sites and os.path.normpath(path).startswith(prefix_of(self._sites[0]))
+        return self._tag_glibc if is_in_wheel else None
 
     def glibc_for(self, architecture: int) -> tuple[int, int] | None:
         return None
@@ -161,8 +164,10 @@ class WheelPlatform(View):
             return self._base.search_folders(entry) if is_visible else ()
         others = self._beside(relative)
         self._sites[1:1] = [site for site in others if site not in self._sites]
-        merged = (os.path.normpath(f"{site}/{relative}") for site in self._sites)
-        return [subfolder for folder in merged for subfolder in self._base.search_folders(folder)]
+        folders: list[str] = []
+        for site in self._sites:
+            folders += self._base.search_folders(os.path.normpath(f"{site}/{relative}"))
+        return folders
 
     def may_supply(self, soname: str) -> bool:
         if not self._tag_glibc:
@@ -173,12 +178,14 @@ class WheelPlatform(View):
 
     @cached_property
     def _has_promised_runtime(self) -> bool:
-        glibc, processor = self._tag_glibc or (0, 0), architecture_name(self.loader.architecture)
-        promised = manylinux.version_ceilings(glibc, processor)
-        opened = map(self._base.open_library, self.loader.cached_paths("libstdc++.so.6"))
-        defined = {
-            v for copy in opened if isinstance(copy, _core.Module) for v in copy.defined_versions
-        }
+        """Whether this machine's glibc and libstdc++ are as new as the tag promises."""
+        glibc = self._tag_glibc or (0, 0)
+        defined: set[str] = set()
+        for path in self.loader.cached_paths("libstdc++.so.6"):
+            copy = self._base.open_library(path)
+            if isinstance(copy, _core.Module):
+                defined.update(copy.defined_versions)
+        promised = manylinux.version_ceilings(glibc, architecture_name(self.loader.architecture))
         newest = [version for version in promised if version.startswith("GLIBCXX_")]
         return self.loader.glibc >= glibc and defined.issuperset(newest)
 
@@ -206,4 +213,5 @@ class WheelPlatform(View):
 
 
 def prefix_of(site: str) -> str:
+    """Returns `/opt/env` for `/opt/env/lib/python3.12/site-packages`."""
     return re.sub(r"/lib(64)?/python[^/]*/[^/]+$", "", site)
