@@ -18,4 +18,8 @@ def architecture_name(machine: int) -> str:
 
 
 def machine_number(architecture: str) -> int:
-    return next((number for number, name in _NAMES.items() if name == architecture), 0)
+    """Returns the ELF machine number, or 0 for a processor that is not known."""
+    for number, name in _NAMES.items():
+        if name == architecture:
+            return number
+    return 0

@@ -30,6 +30,7 @@ ZIP_ERRORS = (
 
 
 def open_zip(root: Root, path: str, kind: str) -> zipfile.ZipFile:
+    """Opens a zip file, or raises an InputError that says why it is no `kind`, such as a wheel."""
     try:
         if not stat.S_ISREG(root.status(path).st_mode):
             raise InputError(path, f"it is not a regular file, so not a {kind}")
@@ -75,7 +76,10 @@ def extract(
 
 
 def remove_unpacked(folder: str) -> None:
-    """Unlike shutil.rmtree, it holds one descriptor however deep the tree, which has no links."""
+    """Deletes a scratch folder, which has no links.
+
+    Unlike shutil.rmtree, it holds one descriptor however deep the tree.
+    """
     for parent, _, names in os.walk(folder, topdown=False):
         with contextlib.suppress(OSError):
             for name in names:

@@ -29,10 +29,11 @@ def write_atomically(path: str, contents: bytes) -> None:
 
 
 def write_report(path: str, contents: bytes) -> None:
-    """Atomically where that can be done: not to a pipe or device, or in a read-only folder."""
+    """Writes a report, atomically unless it goes to a pipe, a device or a read-only folder."""
     real = os.path.realpath(path)
     is_replaceable = os.path.isfile(real) and not path.startswith(("/dev/", "/proc/"))
-    if os.access(os.path.dirname(real), os.W_OK) and (is_replaceable or not os.path.exists(path)):
+    is_folder_writable = os.access(os.path.dirname(real), os.W_OK)
+    if is_folder_writable and (is_replaceable or not os.path.exists(path)):
         write_atomically(real if os.path.islink(path) else path, contents)
     else:
         with open(path, "wb") as file:

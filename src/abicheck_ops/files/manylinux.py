@@ -61,8 +61,13 @@ def allows_version(version: str, glibc: tuple[int, int], processor: str) -> bool
     if family == "GLIBC" and number:
         return number[:2] <= glibc
     ceilings = version_ceilings(glibc, processor)
-    limits = [limit for name, limit in map(_split, ceilings) if name == family and limit]
-    return not limits or version in ceilings or bool(number and number <= limits[0])
+    if version in ceilings:
+        return True
+    for ceiling in ceilings:
+        ceiling_family, limit = _split(ceiling)
+        if ceiling_family == family and limit:
+            return bool(number) and number <= limit
+    return True  # The tag sets no limit for this family.
 
 
 @cache
@@ -71,7 +76,10 @@ def version_ceilings(glibc: tuple[int, int], processor: str) -> list[str]:
     with open(f"{DATA}/manylinux.json", encoding="utf-8") as file:
         tags = json.load(file)["tags"]
     known = [tag for tag in tags if processor in tags[tag] and _numbers(tag) <= glibc]
-    return str(tags[max(known, key=_numbers)][processor]).split() if known else []
+    if not known:
+        return []
+    newest = max(known, key=_numbers)
+    return str(tags[newest][processor]).split()
 
 
 def _split(version: str) -> tuple[str, tuple[int, ...]]:
@@ -80,4 +88,7 @@ def _split(version: str) -> tuple[str, tuple[int, ...]]:
 
 
 def _numbers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, text.split("."))) if re.fullmatch(r"\d{1,9}(\.\d{1,9})*", text) else ()
+    """Returns the parts of a dotted number, or none for other text, such as `PRIVATE`."""
+    if not re.fullmatch(r"\d{1,9}(\.\d{1,9})*", text):
+        return ()
+    return tuple(map(int, text.split(".")))

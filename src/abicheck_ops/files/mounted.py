@@ -55,7 +55,10 @@ class _Walk(NamedTuple):
 
 
 class MountedRoot(Root):
-    """A report shows each path in it after `prefix`. `processor` is what an image claims."""
+    """The Root whose files are a Tree.
+
+    A report shows each path in it after `prefix`. `processor` is what an image claims.
+    """
 
     is_mounted = True
 
@@ -98,10 +101,11 @@ class MountedRoot(Root):
         return self._tree.status(self._resolve(path, follow))
 
     def allows(self, path: str, mode: int) -> bool:
-        """For root, or where the user is not known, it is enough that anyone may."""
+        """Whether the user may use a file so. For root or an unknown user, whether anyone may."""
         if not self.is_file(path) or self.why_denied(path, mode):
             return False
-        return bool(self.status(path).st_mode & mode * 0o111)
+        for_anyone = mode << 6 | mode << 3 | mode
+        return bool(self.status(path).st_mode & for_anyone)
 
     def why_denied(self, path: str, mode: int) -> str | None:
         if self.account is None:
@@ -145,15 +149,19 @@ class MountedRoot(Root):
         unreadable: list[tuple[str, str]],
         follow: bool = True,
     ) -> Iterator[tuple[str, str]]:
-        """Each file's folder, from `top`, and its name.
+        """Yields each file's folder, from `top`, and its name.
 
         As in the core's walk, links wait until the real folders are done, so that a file
         is found by its own path, and no link leads back to a folder above.
         """
-        tails = tuple(f"/{tail}/" for tail in skipped)
         start = self.real_path(top)
+        if not self.is_folder(top) and not self.is_barred(top):
+            return
+        tails = tuple(f"/{tail}/" for tail in skipped)
         entered = {*_VIRTUAL} - {start}
-        level, links = [("", start)] * (self.is_folder(top) or self.is_barred(top)), []
+        # Each folder goes by its path from `top` and by its real path.
+        level = [("", start)]
+        links: list[tuple[str, str]] = []
         while level:
             folders, level = level, []
             for folder, real in folders:
@@ -216,21 +224,31 @@ class MountedLoaderConfig(LoaderConfig):
 
     @cached_property
     def processor(self) -> str:
-        """A root that cross-compiles has several linkers, and then its claim or shell decides."""
-        machine = self._root.open_library("/bin/sh").machine
-        likely = self._claimed or (architecture_name(machine) if machine else None)
-        if self._linkers:
-            return likely if likely and likely in self._linkers else self._linkers[0]
+        """The processor of its dynamic linker.
+
+        A root that cross-compiles has several linkers, and then its claim or its shell decides.
+        """
+        shell_machine = self._root.open_library("/bin/sh").machine
+        likely = self._claimed
+        if not likely and shell_machine:
+            likely = architecture_name(shell_machine)
+        if self._linkers and likely not in self._linkers:
+            return self._linkers[0]
         return likely or super().processor
 
     @cached_property
     def glibc(self) -> tuple[int, int]:
-        folders = (f"{folder}/libc.so.6" for folder in self.default_folders)
-        for path in filter(self._root.is_file, (*self.cached_paths("libc.so.6"), *folders)):
-            if self._root.open_library(path).machine == self.architecture:
-                with self._root.open(path) as file:
-                    if match := _BANNER.search(file.read(_LARGEST_LIBC)):
-                        return int(match[1]), int(match[2])
+        """The version in the banner of its libc.so.6, or (0, 0) if there is none."""
+        in_folders = [f"{folder}/libc.so.6" for folder in self.default_folders]
+        for path in self.cached_paths("libc.so.6") + in_folders:
+            if not self._root.is_file(path):
+                continue
+            if self._root.open_library(path).machine != self.architecture:
+                continue
+            with self._root.open(path) as file:
+                banner = _BANNER.search(file.read(_LARGEST_LIBC))
+            if banner:
+                return int(banner[1]), int(banner[2])
         return (0, 0)
 
     @cached_property
@@ -253,7 +271,7 @@ class MountedLoaderConfig(LoaderConfig):
 
     @cached_property
     def _cpu(self) -> set[str]:
-        """It must work on whatever machine it is sent to, so no feature is assumed."""
+        """No features, since the root must work on whatever machine it is sent to."""
         return set()
 
 
@@ -261,7 +279,10 @@ class MountedLoaderConfig(LoaderConfig):
 
 
 def find_account(root: Root, user: str) -> Account:
-    """`user` is a name or a number, perhaps with a group after a colon, or "" for root."""
+    """Looks a user up in the root's own /etc/passwd and /etc/group.
+
+    `user` is a name or a number, perhaps with a group after a colon, or "" for root.
+    """
     name, _, group = user.partition(":")
     if name in ("", "root"):
         name = "0"
@@ -269,16 +290,17 @@ def find_account(root: Root, user: str) -> Account:
     if entry is None or len(entry) < 6:  # A container engine puts such a number in group 0.
         uid = _number(name)
         entry = ["", "", name, "0", "", "/root" if uid == 0 else "/"]
-    groups = [entry[3]]
+    login, _, user_id, group_id, _, home = entry[:6]
+    groups = [group_id]
     if group:
         group_entry = _find(root, "/etc/group", group)
         groups = [group_entry[2] if group_entry else group]
     # Some engines drop the user's other groups when one is named, but not all do.
     for fields in _entries(root, "/etc/group"):
-        if entry[0] and entry[0] in fields[3].split(","):
+        if login and login in fields[3].split(","):
             groups.append(fields[2])
     gids = frozenset(gid for gid in map(_number, groups) if gid is not None)
-    return Account(user, _number(entry[2]), gids, entry[5])
+    return Account(user, _number(user_id), gids, home)
 
 
 def _entries(root: Root, path: str) -> list[list[str]]:
@@ -326,7 +348,10 @@ def why_denied(tree: Tree, account: Account, path: str, mode: int) -> str | None
 
 
 def _granted(status: os.stat_result, account: Account) -> int:
-    """Only one class of bits counts: an owner gets nothing from the bits for others."""
+    """Returns the mode, shifted so that its lowest three bits are those for this user.
+
+    Only one class of bits counts: an owner gets nothing from the bits for others.
+    """
     if status.st_uid == account.uid:
         return status.st_mode >> 6
     if status.st_gid in account.gids:

@@ -114,7 +114,7 @@ class Root:
         return stat.S_ISLNK(self._mode(path, follow=False))
 
     def allows(self, path: str, mode: int) -> bool:
-        """`mode` is `os.X_OK` or one of its like."""
+        """Whether the file may be used in this `mode`, which is `os.X_OK` or one of its like."""
         return os.access(self.locate(path), mode)
 
     def why_denied(self, path: str, mode: int) -> str | None:
@@ -122,7 +122,7 @@ class Root:
         return None
 
     def size(self, path: str) -> int | None:
-        """None unless the path leads to a regular file."""
+        """Returns the size of a regular file, or None for anything else."""
         try:
             status = self.status(path)
         except (OSError, ValueError):
@@ -140,12 +140,13 @@ class Root:
             return []
 
     def files_under(self, folder: str) -> list[str]:
+        """Returns the path of every file in a folder, at any depth."""
         located = self.locate(folder)
-        return [
-            os.path.join(folder + parent[len(located) :], name)
-            for parent, _, names in os.walk(located)
-            for name in names
-        ]
+        paths: list[str] = []
+        for parent, _, names in os.walk(located):
+            seen_as = folder + parent[len(located) :]
+            paths += [os.path.join(seen_as, name) for name in names]
+        return paths
 
     def find_libraries(self, folder: str, skipped: Sequence[str]) -> Walked:
         """The libraries and wheels under a folder, but not in those whose paths end so."""
@@ -222,11 +223,14 @@ class Root:
         return False
 
     def own_runtime(self, soname: str) -> _core.Module | None:
-        """Its own copy of a library of the C and C++ runtime, whatever it lets the loader see."""
-        copies = map(
-            self.open_library, self.loader.cached_paths(soname) if is_runtime(soname) else ()
-        )
-        return next((copy for copy in copies if isinstance(copy, _core.Module)), None)
+        """Returns this Root's copy of a C or C++ runtime library, even if the loader sees none."""
+        if not is_runtime(soname):
+            return None
+        for path in self.loader.cached_paths(soname):
+            copy = self.open_library(path)
+            if isinstance(copy, _core.Module):
+                return copy
+        return None
 
 
 class LoaderConfig:
@@ -256,9 +260,10 @@ class LoaderConfig:
 
     @cached_property
     def glibc(self) -> tuple[int, int]:
-        """(0, 0) on a machine with another libc."""
+        """The version of glibc, or (0, 0) on a machine with another libc."""
         try:
-            major, minor = (os.confstr("CS_GNU_LIBC_VERSION") or "").split()[1].split(".")[:2]
+            name_and_version = os.confstr("CS_GNU_LIBC_VERSION") or ""
+            major, minor = name_and_version.split()[1].split(".")[:2]
         except (OSError, ValueError, IndexError):
             return (0, 0)
         return int(major), int(minor)
@@ -267,8 +272,10 @@ class LoaderConfig:
     def lib(self) -> str:
         """What `$LIB` expands to."""
         multiarch = f"lib/{self.processor.replace('ppc', 'powerpc')}-linux-gnu"
-        choices = ((multiarch, "/usr"), (multiarch, ""), ("lib64", "/usr"), ("lib64", ""))
-        return next((lib for lib, top in choices if self._root.is_folder(f"{top}/{lib}")), "lib")
+        for lib in (multiarch, "lib64"):
+            if self._root.is_folder(f"/usr/{lib}") or self._root.is_folder(f"/{lib}"):
+                return lib
+        return "lib"
 
     @cached_property
     def platform(self) -> str:
@@ -278,29 +285,36 @@ class LoaderConfig:
 
     @cached_property
     def default_folders(self) -> tuple[str, ...]:
-        plain = () if self.lib == "lib64" else ("/lib", "/usr/lib")
-        return tuple(dict.fromkeys((f"/{self.lib}", f"/usr/{self.lib}", *plain)))
+        folders = (f"/{self.lib}", f"/usr/{self.lib}")
+        if self.lib in ("lib", "lib64"):
+            return folders
+        return (*folders, "/lib", "/usr/lib")
 
     def cached_paths(self, name: str) -> list[str]:
-        """ld.so.cache's entries for a soname, best first."""
+        """Returns ld.so.cache's entries for a soname, best first."""
         paths = self._cache.get(name, [])
         plain = [path for path in paths if "/glibc-hwcaps/" not in path]
         if len(plain) == len(paths):
             return plain
-        subfolders = (f"/glibc-hwcaps/{level}/" for level in self._levels)
-        tuned = [path for subfolder in subfolders for path in paths if subfolder in path]
+        tuned = []
+        for level in self._levels:
+            tuned += [path for path in paths if f"/glibc-hwcaps/{level}/" in path]
         return tuned + plain
 
     def with_subfolders(self, folder: str) -> tuple[str, ...]:
-        """The folders that stand for one entry of a search path, best first (rule 7)."""
+        """Returns the folders that stand for one entry of a search path, best first (rule 7)."""
         if folder not in self._folders:
-            found: tuple[str, ...] = ()
-            if self._root.is_folder(folder):
-                tuned = any(self._root.is_folder(f"{folder}/{top}") for top in _SUBFOLDER_ROOTS)
-                inside = (f"{folder}/{name}" for name in (self._subfolders if tuned else ()))
-                found = (*filter(self._root.is_folder, inside), folder)
-            self._folders[folder] = found
+            self._folders[folder] = self._find_subfolders(folder)
         return self._folders[folder]
+
+    def _find_subfolders(self, folder: str) -> tuple[str, ...]:
+        is_folder = self._root.is_folder
+        if not is_folder(folder):
+            return ()
+        if not any(is_folder(f"{folder}/{top}") for top in _SUBFOLDER_ROOTS):
+            return (folder,)
+        candidates = [f"{folder}/{name}" for name in self._subfolders]
+        return (*filter(is_folder, candidates), folder)
 
     @cached_property
     def _cache(self) -> dict[str, list[str]]:
@@ -335,6 +349,7 @@ class LoaderConfig:
 
     @cached_property
     def _subfolders(self) -> list[str]:
+        """The subfolders that may hold libraries tuned for this processor, best first."""
         names = [f"glibc-hwcaps/{level}" for level in self._levels]
         if self.glibc >= (2, 37):
             return names
@@ -343,12 +358,13 @@ class LoaderConfig:
             legacy.append("avx512_1")
         if self.processor == "x86_64":
             legacy.append("x86_64")
+        # An older glibc also tries every selection of these names, nested in this order.
         masks = list(product((True, False), repeat=len(legacy)))[:-1]
         return names + ["/".join(compress(legacy, mask)) for mask in masks]
 
 
 def raise_if_ours(path: str, error: Exception) -> None:
-    """A file must not pass as empty because this process ran out of descriptors or memory."""
+    """Raises if this process ran out of descriptors or memory, lest the file pass as empty."""
     if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
         raise InputError(path, f"cannot be read: {error.strerror}") from error
 

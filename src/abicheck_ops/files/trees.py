@@ -12,7 +12,7 @@ _MOST_LINKS = 40  # that Linux follows for one path
 
 
 class Tree(Protocol):
-    """It takes absolute paths that pass through no symlink, and it follows none."""
+    """A file system. It takes absolute paths that pass through no symlink, and it follows none."""
 
     def status(self, path: str) -> os.stat_result: ...
 
@@ -29,6 +29,8 @@ class Tree(Protocol):
 
 
 class FolderTree:
+    """The files under one folder of this machine."""
+
     def __init__(self, folder: str) -> None:
         self._folder = os.path.realpath(folder).rstrip("/")
 
@@ -40,16 +42,20 @@ class FolderTree:
 
     def listing(self, path: str) -> Iterable[tuple[str, int]]:
         with os.scandir(self._folder + path) as entries:
-            return [
-                (it.name, stat.S_IFLNK if it.is_symlink() else stat.S_IFDIR * it.is_dir())
-                for it in entries
-            ]
+            return [(entry.name, _kind_of(entry)) for entry in entries]
 
     def open(self, path: str) -> BinaryIO:
         return open(self._folder + path, "rb")
 
     def locate(self, path: str) -> str:
         return self._folder + path
+
+
+def _kind_of(entry: os.DirEntry[str]) -> int:
+    """Tells links and folders from the rest, which a listing does without a `stat` for each."""
+    if entry.is_symlink():
+        return stat.S_IFLNK
+    return stat.S_IFDIR if entry.is_dir() else 0
 
 
 def resolve(
@@ -64,27 +70,36 @@ def resolve(
     `start` is the real folder that a relative path begins in. `follow` is about the last name.
     `entering` hears of each folder that a name is looked up in.
     """
-    real, is_folder, links = "/" if path.startswith("/") else start, True, 0
-    names = path.split("/")[::-1]
+    real = "/" if path.startswith("/") else start
+    is_folder = True
+    links = 0
+    names = path.split("/")[::-1]  # a stack, with the next name on top
     while names:
         name = names.pop()
         if not is_folder:
             raise failure(errno.ENOTDIR)
         if entering and name:
             entering(real)
-        if name in ("", ".", ".."):
-            real = os.path.dirname(real) if name == ".." else real
+        if name in ("", "."):
+            continue
+        if name == "..":
+            real = os.path.dirname(real)
             continue
         candidate = os.path.join(real, name)
         mode = tree.status(candidate).st_mode
-        if stat.S_ISLNK(mode) and (follow or names):
-            links, target = links + 1, tree.target(candidate)
-            if links > _MOST_LINKS or not target:
-                raise failure(errno.ELOOP if target else errno.ENOENT)
-            real = "/" if target.startswith("/") else real
-            names += target.split("/")[::-1]
-        else:
+        is_followed_link = stat.S_ISLNK(mode) and (follow or names)
+        if not is_followed_link:
             real, is_folder = candidate, stat.S_ISDIR(mode)
+            continue
+        target = tree.target(candidate)
+        if not target:
+            raise failure(errno.ENOENT)
+        links += 1
+        if links > _MOST_LINKS:
+            raise failure(errno.ELOOP)
+        if target.startswith("/"):
+            real = "/"
+        names += target.split("/")[::-1]
     return real
 
 
