@@ -49,7 +49,7 @@ class _Layer(NamedTuple):
 
 
 class Archive(ABC):
-    """Its members have names such as `index.json`. None leads out of it."""
+    """Holds members with names such as `index.json`. No name leads out of it."""
 
     def __init__(self, reader: LayerReader, budget: Budget) -> None:
         self._reader = reader
@@ -57,7 +57,7 @@ class Archive(ABC):
 
     @abstractmethod
     def size(self, name: str) -> int | None:
-        """None if there is no such member."""
+        """Returns a member's size, or None if there is no such member."""
 
     @abstractmethod
     def document(self, name: str) -> bytes: ...
@@ -88,7 +88,7 @@ class Archive(ABC):
 
 
 class _Seekable(Archive):
-    """Only the layers that are wanted are read, each once, and several at a time."""
+    """An archive in which only the wanted layers are read, each once, and several at a time."""
 
     def __init__(self, reader: LayerReader, budget: Budget) -> None:
         super().__init__(reader, budget)
@@ -122,7 +122,8 @@ class _Seekable(Archive):
         try:
             for _ in range(1, threads):
                 others.append(in_background(work))
-            for wait in (work, *others):
+            work()
+            for wait in others:
                 wait()
         finally:  # After Ctrl-C, no thread may still be writing when the scratch folder goes.
             self._budget.is_stopped = True

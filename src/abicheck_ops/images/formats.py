@@ -27,15 +27,24 @@ def is_tar(start: bytes) -> bool:
 
 
 def is_image(root: Root, path: str) -> bool:
-    """A file that is named like a tar counts, so that a damaged one is called damaged."""
+    """Whether the path is a folder, a file or a pipe that should be read as an image."""
     if root.is_folder(path):
-        if root.is_file(f"{path}/oci-layout"):
-            return True
-        manifest = root.read_text(f"{path}/manifest.json")
-        is_skopeo = root.read_text(f"{path}/version").startswith("Directory Transport")
-        return bool(manifest) and (is_skopeo or '"RepoTags"' in manifest)
-    if not root.is_file(path):
-        return bool(_PIPE.fullmatch(path))
+        return _is_image_folder(root, path)
+    if root.is_file(path):
+        return _is_image_file(root, path)
+    return bool(_PIPE.fullmatch(path))
+
+
+def _is_image_folder(root: Root, folder: str) -> bool:
+    if root.is_file(f"{folder}/oci-layout"):
+        return True
+    manifest = root.read_text(f"{folder}/manifest.json")
+    is_skopeo = root.read_text(f"{folder}/version").startswith("Directory Transport")
+    return bool(manifest) and (is_skopeo or '"RepoTags"' in manifest)
+
+
+def _is_image_file(root: Root, path: str) -> bool:
+    """A file that is named like a tar counts, so that a damaged one is called damaged."""
     try:
         with root.open(path) as file:
             start = file.read(512)
@@ -45,4 +54,5 @@ def is_image(root: Root, path: str) -> bool:
         return True
     if compression_of(start):
         return not re.search(r"\.(so|whl)\b", path.rpartition("/")[2])
-    return bool(_TAR_NAME.search(path)) and len(start) < 512 and b"\0" in start
+    is_cut_in_first_header = len(start) < 512 and b"\0" in start
+    return is_cut_in_first_header and bool(_TAR_NAME.search(path))

@@ -13,7 +13,7 @@ from itertools import islice
 
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.archives import remove_unpacked
-from abicheck_ops.files.image_facts import Manifest, Step
+from abicheck_ops.files.image_facts import Blob, Manifest, Step
 from abicheck_ops.files.mounted import MountedRoot
 from abicheck_ops.images.archive import Archive, FolderArchive, StreamedArchive, TarArchive
 from abicheck_ops.images.formats import STANDARD_INPUT, compression_of
@@ -36,7 +36,7 @@ _UNKNOWN_COMMAND = "(not shown, since the history runs it together with its buil
 
 
 class Image:
-    """What an image knows that its files do not say."""
+    """One image: its Root, and the ImageFacts that go with that."""
 
     def __init__(self, manifest: Manifest, tree: LayeredTree, typed: str) -> None:
         self.manifest = manifest
@@ -57,9 +57,14 @@ class Image:
         return self.history.of_layer(self._tree.layer_of(self.root.real_path(path)))
 
     def step_that_deleted(self, library: str) -> Step | None:
-        """The file may have gone and left its symlink, as libz.so.1.3 leaves libz.so.1."""
-        deleted = self._tree.deleted
-        layers = [deleted[name] for name in deleted if f"{name}.".startswith(f"{library}.")]
+        """Returns the last step that deleted the library, under this name or a longer version.
+
+        The file may have gone and left its symlink, as libz.so.1.3 leaves libz.so.1.
+        """
+        layers = []
+        for name, layer in self._tree.deleted.items():
+            if name == library or name.startswith(f"{library}."):
+                layers.append(layer)
         return self.history.of_layer(max(layers)) if layers else None
 
     def lost_links(self) -> list[str]:
@@ -77,7 +82,10 @@ class Image:
 
 
 class ImageFile:
-    """`cleanup` deletes the scratch folder that holds what is kept of the layers."""
+    """A file, folder or pipe that holds images.
+
+    `cleanup` deletes the scratch folder that holds what is kept of the layers.
+    """
 
     def __init__(self, path: str, cleanup: ExitStack, progress: Progress) -> None:
         self._path = path
@@ -92,18 +100,20 @@ class ImageFile:
             self.manifests = read_manifests(self._archive)
 
     def images(self, manifests: Sequence[Manifest], typed: str) -> list[Image]:
-        """Layers that several of them share are read once. Their paths are shown after `typed`."""
+        """Reads these images, and each shared layer once. Their paths are shown after `typed`."""
         with self._failing_clearly():
+            wanted: dict[Blob, None] = {}
             for manifest in manifests:
                 if manifest.system != "linux":
                     raise ImageError(f"it is an image for {manifest.system}, not Linux")
                 require_layers(manifest, self._archive)
-            wanted = {blob: None for manifest in manifests for blob in manifest.layers}
+                wanted.update(dict.fromkeys(manifest.layers))
             layers = self._archive.layers(wanted)
-            return [
-                Image(manifest, LayeredTree([layers[blob] for blob in manifest.layers]), typed)
-                for manifest in manifests
-            ]
+            images = []
+            for manifest in manifests:
+                tree = LayeredTree([layers[blob] for blob in manifest.layers])
+                images.append(Image(manifest, tree, typed))
+            return images
 
     @contextmanager
     def _failing_clearly(self) -> Iterator[None]:
@@ -143,20 +153,30 @@ class History:
     """
 
     def __init__(self, recorded: Sequence[tuple[str, bool]], layers: int) -> None:
-        self._steps = [Step(n, _as_written(text)) for n, (text, _) in enumerate(recorded, 1)]
-        self._of_layers = [step for step, (_, made) in zip(self._steps, recorded) if made]
+        self._steps: list[Step] = []
+        self._of_layers: list[Step] = []
+        for number, (command, made_layer) in enumerate(recorded, 1):
+            step = Step(number, _as_written(command))
+            self._steps.append(step)
+            if made_layer:
+                self._of_layers.append(step)
         if len(self._of_layers) != layers:  # It was squashed, or built by a tool that keeps none.
-            self._steps, self._of_layers = [], [Step(n + 1, "") for n in range(layers)]
+            self._steps = []
+            self._of_layers = [Step(number, "") for number in range(1, layers + 1)]
 
     def of_layer(self, layer: int) -> Step | None:
         return self._of_layers[layer] if layer < len(self._of_layers) else None
 
     def that_set(self, variable: str) -> Step | None:
         sets = re.compile(rf"ENV( .*)? {re.escape(variable)}[= ]")
-        return next((step for step in reversed(self._steps) if sets.match(step.command)), None)
+        for step in reversed(self._steps):
+            if sets.match(step.command):
+                return step
+        return None
 
 
 def _as_written(recorded: str) -> str:
+    """Returns a recorded step as its Dockerfile had it, without secrets."""
     text = " ".join(recorded.split()).removesuffix(" # buildkit")
     if count := _ARGUMENT_COUNT.match(text):
         text = f"RUN {_after_arguments(text[count.end() :], int(count[1]))}"
@@ -166,7 +186,7 @@ def _as_written(recorded: str) -> str:
 
 
 def _after_arguments(text: str, count: int) -> str:
-    """Only the shell's name shows where the last value ends."""
+    """Returns the command after `count` build arguments. Only the shell's name shows their end."""
     start = 0
     for argument in islice(_ARGUMENT.finditer(text), count):
         start = argument.end()

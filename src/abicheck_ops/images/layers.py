@@ -83,7 +83,7 @@ class _Texts:
 
 
 class LayerReader:
-    """No name from an image is ever used on disk: the files in `scratch` are numbered."""
+    """Reads layers into `scratch`. Its files are numbered: no name from an image is used."""
 
     def __init__(self, scratch: str, budget: Budget) -> None:
         self._scratch = scratch
@@ -118,6 +118,7 @@ class LayerReader:
         return Entry(path, stat.S_IFCHR | mode, uid, gid)
 
     def _keep(self, path: str, size: int, tar: TarReader, texts: _Texts) -> Contents | None:
+        """Copies the current member to the scratch folder, if a check may open it."""
         start = tar.read(CHUNK)
         is_elf = start.startswith(b"\x7fELF")
         if is_library_path(path) or (is_elf and _may_be_loaded(path, start)):
@@ -176,7 +177,7 @@ def _may_be_loaded(path: str, start: bytes) -> bool:
 
 
 def rooted(name: str) -> str:
-    """As a container engine takes a name in a layer: `..` goes no higher than the root."""
+    """Makes a name in a layer absolute, as a container engine does: `..` stops at the root."""
     return os.path.normpath("/" + name.lstrip("/"))
 
 
@@ -247,8 +248,7 @@ class LayeredTree:
         for path, node in self._needed_links.items():
             entry = node.entry
             was_dropped = entry.size and entry.contents is None and not is_needed_text(entry.path)
-            folder, name = os.path.split(path)
-            if was_dropped and (self._folder(folder, None) or {}).get(name) is node:
+            if was_dropped and self._find(path) is node:
                 lost.append(path)
         return lost
 
@@ -260,10 +260,19 @@ class LayeredTree:
             node = node.children[name]
         return node
 
+    def _find(self, path: str) -> _Node | None:
+        """Returns the node at a path whose folders may be symlinks."""
+        folder, name = os.path.split(path)
+        siblings = self._folder(folder, None)
+        return siblings.get(name) if siblings else None
+
     # Applying a layer
 
     def _apply(self, entries: Sequence[Entry], layer: int) -> None:
-        """A whiteout hides only what earlier layers have, wherever it stands in its own."""
+        """Lays one layer over the tree.
+
+        A whiteout hides only what earlier layers have, wherever it stands in its own.
+        """
         named = [(*os.path.split(entry.path), entry) for entry in entries if entry.path != "/"]
         for folder, name, _ in named:
             if name.startswith(_WHITEOUT):
@@ -280,15 +289,15 @@ class LayeredTree:
             siblings = self._node(folder).children or {}
         except OSError:
             return
-        for hidden in list(siblings) if name == _OPAQUE else [name.removeprefix(_WHITEOUT)]:
+        hidden_names = list(siblings) if name == _OPAQUE else [name.removeprefix(_WHITEOUT)]
+        for hidden in hidden_names:
             if hidden in siblings:
                 self._note_deletion(hidden, siblings.pop(hidden), layer)
 
     def _add(self, siblings: dict[str, _Node], name: str, entry: Entry, layer: int) -> None:
         old, new = siblings.get(name), _Node(entry, layer)
         if not entry.mode:  # A hard link, which is the very file that it names.
-            folder, linked = os.path.split(entry.target)
-            node = (self._folder(folder, None) or {}).get(linked)
+            node = self._find(entry.target)
             if node is None or node.children is not None:
                 return
             new = node
@@ -304,15 +313,23 @@ class LayeredTree:
         siblings[name] = new
 
     def _folder(self, path: str, layer: int | None) -> dict[str, _Node] | None:
-        """Follows symlinks inside the image. With a `layer`, it makes the folders that lack."""
-        trail, names, links = [self._top], path.split("/")[::-1], 0
+        """Returns what a folder holds, following symlinks inside the image.
+
+        With a `layer`, it makes the folders that are missing on the way.
+        """
+        trail = [self._top]  # the nodes from the root to where it has got
+        names = path.split("/")[::-1]  # a stack, with the next name on top
+        links = 0
         for _ in range(_LONGEST_PATH):
             children = trail[-1].children
-            if children is None or not names or links > _MOST_LINKS:
-                return None if names else children
+            if not names:
+                return children
+            if children is None or links > _MOST_LINKS:
+                return None
             name = names.pop()
+            if name == ".." and len(trail) > 1:
+                trail.pop()
             if name in ("", ".", ".."):
-                trail = trail[:-1] if name == ".." and trail[1:] else trail
                 continue
             if name not in children:
                 if layer is None or name.startswith(_WHITEOUT):
@@ -320,7 +337,9 @@ class LayeredTree:
                 children[name] = self._implied_folder(layer)
             entry = children[name].entry
             if stat.S_ISLNK(entry.mode):
-                trail, links = trail[:1] if entry.target.startswith("/") else trail, links + 1
+                links += 1
+                if entry.target.startswith("/"):
+                    trail = [self._top]
                 names += entry.target.split("/")[::-1]
             else:
                 trail.append(children[name])
@@ -336,7 +355,8 @@ class LayeredTree:
         gone = [(name, node)]
         while gone:
             name, node = gone.pop()
-            gone += node.children.items() if node.children else ()
+            if node.children:
+                gone += node.children.items()
             if is_library_path(name):
                 self.deleted[name] = layer
 

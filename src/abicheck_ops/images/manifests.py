@@ -33,6 +33,7 @@ class _Listed(NamedTuple):
 
 
 def read_manifests(archive: Archive) -> list[Manifest]:
+    """Returns the images that the archive holds, or raises an ImageError if there is none."""
     try:
         manifests = _Reader(archive).manifests()
     except (AttributeError, KeyError, TypeError, RecursionError) as error:
@@ -61,7 +62,10 @@ class _Reader:
         self._manifests_read = 0
 
     def manifests(self) -> list[Manifest]:
-        """`docker save` writes both kinds. Only the index has every platform."""
+        """Reads the OCI index and Docker's manifest, and lists each image once.
+
+        `docker save` writes both kinds. Only the index has every platform.
+        """
         found: list[_Listed] = []
         if self._has("index.json"):
             found += self._in_index(self._json(Blob("index.json")), (), is_top=True)
@@ -111,13 +115,15 @@ class _Reader:
         return [_Listed(config.name, manifest)]
 
     def _in_index(self, index: Any, tags: Sequence[str], is_top: bool) -> list[_Listed]:
+        """Returns the images of an index. Entries with the same tag are one image's platforms."""
         by_tags: dict[tuple[str, ...], list[Any]] = {}
         for descriptor in index["manifests"] or ():
             is_attestation = (descriptor.get("platform") or {}).get("os") == "unknown"
-            if _has_type(descriptor, _MANIFEST_TYPE) and not is_attestation:
-                annotations = descriptor.get("annotations") or {}
-                own_tags = [annotations[key] for key in _NAMES if key in annotations][:1]
-                by_tags.setdefault((*tags, *own_tags), []).append(descriptor)
+            if not _has_type(descriptor, _MANIFEST_TYPE) or is_attestation:
+                continue
+            annotations = descriptor.get("annotations") or {}
+            names = [annotations[key] for key in _NAMES if key in annotations]
+            by_tags.setdefault((*tags, *names[:1]), []).append(descriptor)
         found = []
         for image_tags, platforms in by_tags.items():
             found += self._pulled(platforms, image_tags, must_be_held=is_top and bool(image_tags))
@@ -126,10 +132,29 @@ class _Reader:
     def _pulled(
         self, platforms: list[Any], tags: Sequence[str], must_be_held: bool
     ) -> list[_Listed]:
-        """A saved image lists all its platforms, but may hold only those that were pulled."""
+        """Returns the images of those platforms that were pulled, each with the names of the rest.
+
+        A saved image lists all its platforms, but may hold only some.
+        """
         blobs = [self._blob(descriptor) for descriptor in platforms]
         if must_be_held and not any(self._has(blob.name) for blob in blobs):
             raise ImageError(f"its {blobs[0].name} is missing")
+        documents = self._pulled_documents(blobs)
+        found: list[_Listed] = []
+        absent: dict[str, None] = {}
+        for descriptor, blob in zip(platforms, blobs):
+            if blob in documents:
+                found += self._follow(documents[blob], tags)
+            else:
+                absent[_platform_name(descriptor.get("platform") or {})] = None
+        listed = []
+        for config, manifest in found:
+            names = (*manifest.absent_platforms, *absent)
+            listed.append(_Listed(config, manifest._replace(absent_platforms=names)))
+        return listed
+
+    def _pulled_documents(self, blobs: list[Blob]) -> dict[Blob, Any]:
+        """Reads these manifests, and leaves out those that were saved without their layers."""
         documents = {}
         # Platforms may share a layer, such as an empty one, so that proves nothing of the others.
         of_whole_images: set[str] = set()
@@ -140,25 +165,14 @@ class _Reader:
                 layers = self._layers_named_by(documents[blob])
                 if all(map(self._has, layers)):
                     of_whole_images |= layers
-
-        def was_pulled(blob: Blob) -> bool:
-            if blob not in documents:
-                return False
-            own_layers = self._layers_named_by(documents[blob]) - of_whole_images
-            return not (of_whole_images and own_layers) or any(map(self._has, own_layers))
-
-        found: list[_Listed] = []
-        absent: dict[str, None] = {}
-        for descriptor, blob in zip(platforms, blobs):
-            if was_pulled(blob):
-                found += self._follow(documents[blob], tags)
-            else:
-                absent[_platform_name(descriptor.get("platform") or {})] = None
-        listed = []
-        for config, manifest in found:
-            names = (*manifest.absent_platforms, *absent)
-            listed.append(_Listed(config, manifest._replace(absent_platforms=names)))
-        return listed
+        if not of_whole_images:
+            return documents
+        pulled = {}
+        for blob, document in documents.items():
+            unshared = self._layers_named_by(document) - of_whole_images
+            if not unshared or any(map(self._has, unshared)):
+                pulled[blob] = document
+        return pulled
 
     def _layers_named_by(self, document: Any) -> set[str]:
         if "manifests" in document or _is_artifact(document):
@@ -202,13 +216,13 @@ class _Reader:
 
 
 def _has_type(descriptor: Any, pattern: re.Pattern[str]) -> bool:
-    """A descriptor that states no media type is taken to have the expected one."""
+    """Whether a descriptor has such a media type. One that states none is taken to."""
     media_type = descriptor.get("mediaType")
     return not media_type or bool(pattern.search(media_type))
 
 
 def _is_artifact(manifest: Any) -> bool:
-    """Signatures, attestations and charts are stored as manifests too.
+    """Whether a manifest is that of a signature, an attestation or a chart, and not an image.
 
     cosign's have the configuration of an image, and only the types of their layers tell.
     """

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abicheck_ops.files.image_facts import FOLDER, USER, Gap, Manifest, Place, Startup, Why
+from abicheck_ops.files.image_facts import FOLDER, USER, Account, Gap, Manifest, Place, Startup, Why
 from abicheck_ops.files.mounted import MountedRoot, find_account
 from abicheck_ops.images.shell.commands import CommandReader
 from abicheck_ops.images.shell.programs import PERMISSIONS, start
@@ -11,7 +11,7 @@ from abicheck_ops.images.shell.state import SEARCH_PATHS, State, first_mark, kno
 
 
 def read_startup(root: MountedRoot, manifest: Manifest) -> Startup:
-    """`root` has the image's ENV and WORKDIR."""
+    """Follows ENTRYPOINT and CMD up to the job. `root` has the image's ENV and WORKDIR."""
     environment = {**root.variables}
     if "HOME" not in manifest.variables:
         environment["HOME"] = find_account(root, manifest.user).home
@@ -20,33 +20,41 @@ def read_startup(root: MountedRoot, manifest: Manifest) -> Startup:
     reader = CommandReader(root)
     state, launches = _follow(reader, list(manifest.command), initial)
 
-    final = state.environment
-    doubts = dict(reader.changes)
+    known = {name: known_entries(value) for name, value in state.environment.items()}
     set_by_script = {}
     for name in SEARCH_PATHS:
-        if gap := reader.marks.gap_in(final.get(name, "")):
-            doubts[name] = gap
-        if known_entries(final.get(name, "")) != environment.get(name, ""):
+        if known.get(name, "") != environment.get(name, ""):
             set_by_script[name] = reader.assigned.get(name, reader.place)
+    account = find_account(root, state.user)
+    doubts = _doubts(reader, state, account)
+    is_ordinary_user = account.uid and USER not in doubts
+    return Startup(
+        variables=known,
+        workdir=root.workdir if first_mark(state.folder) else state.folder,
+        account=account if is_ordinary_user else None,
+        commands=[launch.command for launch in launches if launch.command],
+        doubts=doubts,
+        set_by_script=set_by_script,
+    )
+
+
+def _doubts(reader: ScriptReader, state: State, account: Account) -> dict[str, Gap]:
+    """Returns what is not sure of the State that the job starts in, as Startup.doubts has it."""
+    doubts = dict(reader.changes)
+    environment = state.environment
+    for name in SEARCH_PATHS:
+        if gap := reader.marks.gap_in(environment.get(name, "")):
+            doubts[name] = gap
     if gap := reader.marks.gap_in(state.folder):
         doubts[FOLDER] = gap
-
-    account = find_account(root, state.user)
     changed_permissions = doubts.pop(PERMISSIONS, None)
-    if account.uid != 0:
-        unknown_user = (
-            Gap(Place("/etc/passwd", 0), Why.UNKNOWN_USER) if account.uid is None else None
-        )
-        if gap := reader.marks.gap_in(state.user) or changed_permissions or unknown_user:
-            doubts[USER] = gap
-    return Startup(
-        {name: known_entries(value) for name, value in final.items()},
-        root.workdir if first_mark(state.folder) else state.folder,
-        account if account.uid and USER not in doubts else None,
-        [launch.command for launch in launches if launch.command],
-        doubts,
-        set_by_script,
-    )
+    if account.uid == 0:  # Permissions do not matter to root.
+        return doubts
+    if gap := reader.marks.gap_in(state.user) or changed_permissions:
+        doubts[USER] = gap
+    elif account.uid is None:
+        doubts[USER] = Gap(Place("/etc/passwd", 0), Why.UNKNOWN_USER)
+    return doubts
 
 
 def _follow(reader: ScriptReader, command: list[str], initial: State) -> tuple[State, list[Launch]]:
