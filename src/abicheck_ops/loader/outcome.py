@@ -92,7 +92,8 @@ def judge(
     # A plan that extends another adds two libraries to it, and those alone are bound at first.
     jobs = [(plan, plan.added[:2] if plan.base else plan.added) for plan in plans]
     outcomes = dict(zip(plans, _judge(process, jobs, root, trusted)))
-    for plan in sorted((plan for plan in plans if plan.base), key=lambda plan: len(plan.added)):
+    # A base is smaller than the plans that extend it, so its outcome is final before theirs.
+    for plan in sorted(plans, key=lambda plan: len(plan.added)):
         if plan.base and (troubled := _troubled(outcomes[plan.base])):
             job = (plan, [*plan.added[:2], *troubled])
             (outcomes[plan],) = _judge(process, [job], root, trusted)
@@ -112,12 +113,20 @@ def _troubled(outcome: Outcome) -> list[Loaded]:
 def _judge(
     process: Process, jobs: Sequence[tuple[LoadPlan, list[Loaded]]], root: Root, trusted: bool
 ) -> list[Outcome]:
-    outcomes = [judge_versions(process, plan, root, libraries) for plan, libraries in jobs]
-    work = [(outcome, _relocated(process, job[1])) for outcome, job in zip(outcomes, jobs)]
-    if trusted:  # A framework is one plan of large libraries, so the threads share those.
-        work = [(outcome, {one: added[one]}) for outcome, added in work for one in added]
-    questions = [(outcome.scope, list(added.values())) for outcome, added in work]
-    for (outcome, added), binding in zip(work, _core.bind_all(questions, not trusted)):
+    """Judges some libraries of each plan, with one call of the core for all their symbols."""
+    outcomes = []
+    batches: list[tuple[Outcome, dict[Loaded, _core.ImportingModule]]] = []
+    for plan, libraries in jobs:
+        outcome = judge_versions(process, plan, root, libraries)
+        outcomes.append(outcome)
+        relocated = _relocated(process, libraries)
+        if trusted:  # A framework is one plan of large libraries, so the threads share those.
+            for library, module in relocated.items():
+                batches.append((outcome, {library: module}))
+        else:
+            batches.append((outcome, relocated))
+    questions = [(outcome.scope, list(added.values())) for outcome, added in batches]
+    for (outcome, added), binding in zip(batches, _core.bind_all(questions, not trusted)):
         _record(process, outcome, list(added), binding)
         outcome.doubts += _doubts(list(added), binding, root.glibc_for(process.architecture))
     return outcomes
@@ -126,44 +135,60 @@ def _judge(
 def judge_versions(
     process: Process, plan: LoadPlan, root: Root, libraries: list[Loaded]
 ) -> Outcome:
-    """All that can be said of some of a plan's libraries without looking a symbol up."""
+    """Says all that can be said of some of a plan's libraries without looking a symbol up."""
     scope = [library.module for library in _scope(process, plan)]
     outcome = Outcome(plan, scope, list(plan.refused))
     for library in _relocated(process, libraries):
-        needs, tag = library.module.needed_versions, root.tag_of(library.path)
-        for need in needs:
-            provider = process.names.get(need.library) or plan.names.get(need.library)
-            if provider is None:
-                if plan.is_complete:
-                    reason = f"it requires versions of {need.library}, which it does not link"
-                    _refuse(outcome, library, f"{reason}, and glibc aborts on that")
-                    break
-            elif not need.weak:
-                unmet = UnmetVersion(need.library, need.version, provider, library)
-                is_beyond_tag = tag and _is_beyond_tag(
-                    need, max(tag, manylinux.MANYLINUX_2014), process
-                )
-                if tag and is_beyond_tag and tag >= manylinux.MANYLINUX_2014:
-                    outcome.unmet_versions.append(unmet._replace(tag=tag))
-                elif provider.defined_versions and need.version not in provider.defined_versions:
-                    outcome.unmet_versions.append(unmet)
-                elif is_beyond_tag:
-                    outcome.doubts.append(BeyondOldTag(need.version))
+        needs = library.module.needed_versions
+        _check_versions(process, outcome, library, needs, root.tag_of(library.path))
         if library.module.packed_relocations and _lacks_relr_version(library.module, needs):
             _refuse(outcome, library, "it has DT_RELR but does not require GLIBC_ABI_DT_RELR")
     return outcome
 
 
+def _check_versions(
+    process: Process,
+    outcome: Outcome,
+    library: Loaded,
+    needs: list[_core.VersionNeed],
+    tag: tuple[int, int] | None,
+) -> None:
+    """Records the versions that a library needs and that its providers or its tag do not give."""
+    plan = outcome.plan
+    is_tag_binding = tag is not None and tag >= manylinux.MANYLINUX_2014
+    limit = max(tag, manylinux.MANYLINUX_2014) if tag else None
+    for need in needs:
+        provider = process.names.get(need.library) or plan.names.get(need.library)
+        if provider is None and plan.is_complete:
+            reason = f"it requires versions of {need.library}, which it does not link"
+            _refuse(outcome, library, f"{reason}, and glibc aborts on that")
+            return
+        if provider is None or need.weak:
+            continue
+        unmet = UnmetVersion(need.library, need.version, provider, library)
+        is_beyond_tag = limit is not None and _is_beyond_tag(need, limit, process)
+        if is_beyond_tag and is_tag_binding:
+            outcome.unmet_versions.append(unmet._replace(tag=tag))
+        elif provider.defined_versions and need.version not in provider.defined_versions:
+            outcome.unmet_versions.append(unmet)
+        elif is_beyond_tag:
+            outcome.doubts.append(BeyondOldTag(need.version))
+
+
 def _is_beyond_tag(need: _core.VersionNeed, tag: tuple[int, int], process: Process) -> bool:
+    """Whether a machine that fits this manylinux tag may lack the version."""
     processor = architecture_name(process.architecture)
     if not manylinux.is_promised(need.library, tag):
         return False
     if manylinux.allows_version(need.version, tag, processor):
         return False
     # A machine that can run the framework has every version that the framework requires.
-    framework = (library for library in process.loaded[1:] if not library.is_system)
-    required = (other for library in framework for other in library.module.needed_versions)
-    return all(other.version != need.version for other in required)
+    for library in process.loaded[1:]:
+        if library.is_system:
+            continue
+        if any(other.version == need.version for other in library.module.needed_versions):
+            return False
+    return True
 
 
 def _scope(process: Process, plan: LoadPlan) -> list[Loaded]:
@@ -199,14 +224,17 @@ def _refuse(outcome: Outcome, library: Loaded, reason: str) -> None:
 def _record(
     process: Process, outcome: Outcome, added: list[Loaded], binding: _core.Binding
 ) -> None:
+    """Adds what the core found in binding these libraries to their outcome."""
     outcome.lazy_would_load &= binding.lazy_would_load
     outcome.uses_static_tls |= bool(binding.static_tls)
     outcome.unresolved += [
         Unresolved(name, version, added[place]) for place, name, version in binding.missing
     ]
-    if damage := binding.damage:
-        refusal = _core.Refusal(_core.RefusalKind.DAMAGED, damage[1])
-        outcome.refused.append(Refused(_scope(process, outcome.plan)[damage[0]].path, refusal))
+    if binding.damage:
+        place_in_scope, reason = binding.damage
+        damaged = _scope(process, outcome.plan)[place_in_scope]
+        refusal = _core.Refusal(_core.RefusalKind.DAMAGED, reason)
+        outcome.refused.append(Refused(damaged.path, refusal))
     for place, kind in binding.unknown_relocations:
         _refuse(outcome, added[place], f"it has a relocation of unknown type {kind:#x}")
     for (place, name, version), definer in binding.unversioned:

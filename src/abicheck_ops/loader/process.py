@@ -154,9 +154,12 @@ class Planner:
         self._link_needs(first)
 
     def finish(self) -> LoadPlan:
-        scope = [] if self.is_finished else self.plan.scope
+        """Links the needs of every library that the plan comes to hold, and returns the plan."""
+        if self.is_finished:
+            return self.plan
+        scope = self.plan.scope
         seen = set(scope)
-        for library in scope:
+        for library in scope:  # It grows as it is walked.
             if library is not scope[0] and library.module in self._added:
                 self._link_needs(library)
             for need in library.needs:
@@ -189,21 +192,10 @@ class Planner:
             requester.needs.append(library)
 
     def _load(self, name: str, requester: Loaded, required: bool) -> Loaded | None:
-        supplied = self._process.stored(name)
+        """Returns the library for a name that none goes by yet, or records why there is none."""
+        supplied = self._process.stored(name) or self._find(name, requester, required)
         if supplied is None:
-            result = search(
-                name, requester, self._process.program, self._root, self._process.architecture
-            )
-            self.plan.inherits_rpath |= requester.module.runpath is None and result.how != "RPATH"
-            if result.found is not None:
-                supplied = Supplied(result.found, result.path, result.how)
-            elif required:
-                supplied = self._assume(name, result) or self._fallback(name)
-            if supplied is None:
-                if required and name not in self._failed:
-                    self._failed.add(name)
-                    self.plan.not_found.append(NotFound(name, requester, result))
-                return None
+            return None
         module, path, how = supplied
         if isinstance(module, _core.Refusal):
             if required and name not in self._failed:
@@ -214,13 +206,36 @@ class Planner:
         parent = None if how == LOADED_FIRST else requester
         return known or self._add(Loaded(module, path, parent, how))
 
+    def _find(self, name: str, requester: Loaded, required: bool) -> Supplied | None:
+        """Searches as the loader does. A required library may then be assumed or supplied."""
+        process = self._process
+        result = search(name, requester, process.program, self._root, process.architecture)
+        if requester.module.runpath is None and result.how != "RPATH":
+            self.plan.inherits_rpath = True
+        if result.found is not None:
+            return Supplied(result.found, result.path, result.how)
+        if not required:
+            return None
+        supplied = self._assume(name, result) or self._fallback(name)
+        if supplied is None and name not in self._failed:
+            self._failed.add(name)
+            self.plan.not_found.append(NotFound(name, requester, result))
+        return supplied
+
     def _assume(self, name: str, failed: Search) -> Supplied | None:
+        """Returns a stand-in for a library that was not found, if it will be there at run time."""
         is_python = standins.is_libpython(name) and not self._process.has_interpreter
-        paths = (f"{folder}/{name}" for _, folders in failed.looked for folder in folders)
-        is_promised = self._root.promises(name, self._process.architecture) or any(
-            map(self._root.will_have, paths)
-        )
-        return assume(name, self._root.own_runtime(name)) if is_python or is_promised else None
+        if is_python or self._is_promised(name, failed):
+            return assume(name, self._root.own_runtime(name))
+        return None
+
+    def _is_promised(self, name: str, failed: Search) -> bool:
+        if self._root.promises(name, self._process.architecture):
+            return True
+        for _, folders in failed.looked:
+            if any(self._root.will_have(f"{folder}/{name}") for folder in folders):
+                return True
+        return False
 
 
 def assume(name: str, likeness: _core.Module | None = None) -> Supplied:

@@ -13,7 +13,9 @@ from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import Root
 
 Opened = Union[_core.Module, _core.Refusal]
+CACHE, DEFAULT_FOLDERS = "ld.so.cache", "default folders"
 _Kind = _core.RefusalKind
+_PASSED_OVER = (_Kind.DENIED, _Kind.OTHER_CLASS, _Kind.SYMLINK_LOOP)  # The search goes on.
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
 
 
@@ -38,9 +40,6 @@ class Loaded:
     @property
     def is_system(self) -> bool:
         return self.how in (CACHE, DEFAULT_FOLDERS)
-
-
-CACHE, DEFAULT_FOLDERS = "ld.so.cache", "default folders"
 
 
 class Search(NamedTuple):
@@ -77,18 +76,22 @@ def open_accepted(root: Root, path: str, architecture: int) -> Opened:
 
 
 def search(name: str, requester: Loaded, program: Loaded, root: Root, architecture: int) -> Search:
+    """Looks for a library that `requester` needs, and says how it was found or where it was not."""
     looked: list[tuple[str, Sequence[str]]] = []
     passed_over = []
     for how, folders, paths in _places(name, requester, program, root):
         looked.append((how, folders))
         for path in paths:
             opened = open_accepted(root, path, architecture)
-            kind = opened.kind if isinstance(opened, _core.Refusal) else None
-            if kind not in (_Kind.ABSENT, _Kind.DENIED, _Kind.OTHER_CLASS, _Kind.SYMLINK_LOOP):
+            if not isinstance(opened, _core.Refusal):
                 return Search(opened, path, how, (), ())
-            if isinstance(opened, _core.Refusal) and kind != _Kind.ABSENT:
-                passed_over.append((path, opened))
-            if kind == _Kind.SYMLINK_LOOP:
+            kind = opened.kind
+            if kind == _Kind.ABSENT:
+                continue
+            if kind not in _PASSED_OVER:
+                return Search(opened, path, how, (), ())
+            passed_over.append((path, opened))
+            if kind == _Kind.SYMLINK_LOOP:  # The loader gives up the rest of this search path.
                 break
     return Search(None, "", "", tuple(looked), tuple(passed_over))
 
@@ -114,9 +117,7 @@ def _places(
         how: str, entries: Sequence[str], owner: Loaded
     ) -> tuple[str, Sequence[str], Iterator[str]]:
         folders = [expand(entry, owner, root) or "." for entry in dict.fromkeys(entries)]
-        tried = (subfolder for folder in folders for subfolder in root.search_folders(folder))
-        paths = (f"{folder}/{name}" for folder in tried)
-        return how, folders, paths
+        return how, folders, _paths_in(folders, name, root)
 
     if "/" in name:
         yield "its path", [name], iter([name])
@@ -141,6 +142,12 @@ def _places(
     else:
         yield CACHE, [], iter(cached)
         yield listed(DEFAULT_FOLDERS, defaults, program)
+
+
+def _paths_in(folders: Sequence[str], name: str, root: Root) -> Iterator[str]:
+    for folder in folders:
+        for subfolder in root.search_folders(folder):
+            yield f"{subfolder}/{name}"
 
 
 def _ancestry(library: Loaded, program: Loaded) -> Iterator[Loaded]:
