@@ -58,6 +58,7 @@ class _Shares(NamedTuple):
 
 
 def runs_on(target: Target, gpu: Gpu) -> bool:
+    """Whether code for this target runs on the GPU, leaving aside the driver and Tegra."""
     if target.suffix == "a":
         return target.capability == gpu.capability
     is_same_major = target.capability // 10 == gpu.capability // 10
@@ -72,16 +73,18 @@ def problems(
     is_add_on: bool = False,
     host: Kernels | None = None,
 ) -> Iterator[Problem]:
-    """`is_add_on` says that a package does its main job without any of its kernels.
+    """Yields each reason why these kernels may not run well on the hardware.
 
+    `is_add_on` says that a package does its main job without any of its kernels.
     `host` is the device code of the framework that an op package is loaded into.
     """
     gravest: Severity = "warning" if is_add_on else "error"
     needed = driver_for_cuda(kernels.cuda) if kernels.cuda else "0"
     is_cuda_too_new = hardware.lacks(needed)
-    unsupported = [
-        gpu for gpu in hardware.gpus if hardware.predates(gpu) or hardware.has_dropped(gpu)
-    ]
+    unsupported = []
+    for gpu in hardware.gpus:
+        if hardware.predates(gpu) or hardware.has_dropped(gpu):
+            unsupported.append(gpu)
     for gpu in unsupported:
         if kernels.libraries:
             driver = newest_driver([gpu.generation.first_driver, needed])
@@ -152,7 +155,10 @@ class _Judge(NamedTuple):
 
 
 def _tegra_takes_desktop_code(kernels: Kernels, host: Kernels | None) -> bool | None:
-    """It depends on the CUDA runtime, which an op package shares with its framework."""
+    """Whether a Tegra runs machine code for a desktop GPU, or None if that cannot be told.
+
+    It depends on the CUDA runtime, which an op package shares with its framework.
+    """
     if host and host.cuda and kernels.cuda in (None, host.cuda):
         kernels = host
     first = first_cuda_for_desktop_code_on_tegra()
@@ -175,18 +181,19 @@ def has_error(
 def _shares(
     code: DeviceCode, gpu: Gpu, hardware: Hardware, tegra_takes_desktop_code: bool
 ) -> _Shares:
+    """Sorts a library's containers by the way in which this GPU would run each."""
     machine_code = ptx = newer_ptx = across_tegra = 0
     needed = "0"
     for text, count in code.containers.items():
         fitting = [target for target in targets_in(text) if runs_on(target, gpu)]
-        usable = [
-            target
-            for target in fitting
-            if not _crosses_tegra(target, gpu, tegra_takes_desktop_code)
-        ]
+        if not fitting:
+            continue
+        usable = []
+        for target in fitting:
+            if not _crosses_tegra(target, gpu, tegra_takes_desktop_code):
+                usable.append(target)
         if not usable:
-            if fitting:
-                across_tegra += count
+            across_tegra += count
             continue
         if any(not target.ptx for target in usable):
             machine_code += count
@@ -204,7 +211,10 @@ def _shares(
 
 
 def _crosses_tegra(target: Target, gpu: Gpu, tegra_takes_desktop_code: bool) -> bool:
-    """NVIDIA's binary compatibility within a major version leaves out Tegra, in both directions."""
+    """Whether machine code that would fit is ruled out because one side is a Tegra.
+
+    NVIDIA's binary compatibility within a major version leaves out Tegra, in both directions.
+    """
     if target.ptx or target.capability == gpu.capability:
         return False
     if generation_of(target.capability).is_tegra:
@@ -217,10 +227,17 @@ def _is_for_other_gpus(path: str, kernels: Kernels, running: list[DeviceCode]) -
     if not running:
         return False
     targets = kernels.libraries[path].targets
-    name = re.sub(r"\.(cpython-|abi3|so\b).*", "", path.partition("/")[2] or path).lower()
-    numbers = set(map(int, re.findall(r"(?<!\d)\d{2,3}(?!\d)", name)))
-    is_named = re.search(_GENERATION, name) or any(it.capability in numbers for it in targets)
-    if is_named or all(target.suffix for target in targets):
+    if _is_named_for_gpus(path, targets) or all(target.suffix for target in targets):
         return True
     oldest = min(code.targets[0].capability for code in running)
     return targets[0].capability > oldest and path in kernels.optional
+
+
+def _is_named_for_gpus(path: str, targets: list[Target]) -> bool:
+    """Whether its path names a generation or one of its targets, as `_C_hopper` or `sm90` do."""
+    inside_package = path.partition("/")[2] or path
+    name = re.sub(r"\.(cpython-|abi3|so\b).*", "", inside_package).lower()
+    if re.search(_GENERATION, name):
+        return True
+    numbers = {int(number) for number in re.findall(r"(?<!\d)\d{2,3}(?!\d)", name)}
+    return any(target.capability in numbers for target in targets)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from abicheck_ops import _core
 
-_TARGET = r"sm_(\d{2,4})([af]?)|compute_(\d{2,4})([af]?):(\d{1,5})\.(\d{1,5})"
+_MACHINE_CODE = r"sm_(\d{2,4})([af]?)"
+_PTX = r"compute_(\d{2,4})([af]?):(\d{1,5})\.(\d{1,5})"
 _CUDA_OF_PTX = {7: 11, 8: 12, 9: 13}  # the CUDA that brought each major version of PTX
 
 
@@ -28,28 +29,37 @@ class DeviceCode(NamedTuple):
 
     @property
     def targets(self) -> list[Target]:
-        return sorted({target for text in self.containers for target in targets_in(text)})
+        targets: set[Target] = set()
+        for text in self.containers:
+            targets.update(targets_in(text))
+        return sorted(targets)
 
     def names(self, ptx: bool) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(str(it) for it in self.targets if bool(it.ptx) == ptx))
+        """Returns the names of its targets for PTX, or else of those for machine code."""
+        names = [str(target) for target in self.targets if bool(target.ptx) == ptx]
+        return tuple(dict.fromkeys(names))
 
 
 @cache
 def targets_in(text: str) -> list[Target]:
+    """Parses a container's targets as the core writes them, such as `sm_90a compute_90:8.4`."""
     targets = []
     for word in text.split():
-        match = re.fullmatch(_TARGET, word)
-        if match is None:
+        if match := re.fullmatch(_MACHINE_CODE, word):
+            targets.append(Target(int(match[1]), match[2], ()))
+        elif match := re.fullmatch(_PTX, word):
+            targets.append(Target(int(match[1]), match[2], (int(match[3]), int(match[4]))))
+        else:
             raise ValueError(f"{word!r} is no GPU target")
-        version = tuple(int(number) for number in match.groups()[4:] if number)
-        targets.append(Target(int(match[1] or match[3]), match[2] or match[4] or "", version))
     return targets
 
 
 def read_device_code(module: object) -> DeviceCode | None:
-    """None if it has none, or is no ELF file."""
+    """Returns a library's device code, or None if it has none or is no ELF file."""
+    if not isinstance(module, _core.ElfModule):
+        return None
     try:
-        containers = module.device_code() if isinstance(module, _core.ElfModule) else None
+        containers = module.device_code()
     except _core.DamagedError as error:
         return DeviceCode({}, str(error))
     return DeviceCode(containers) if containers else None
@@ -72,8 +82,7 @@ class Kernels:
     ) -> None:
         self.libraries = dict(sorted(libraries.items()))
         # nvcc links the runtime in by default, and then only the PTX says which CUDA it was.
-        ptx = (it.ptx[0] for code in libraries.values() for it in code.targets if it.ptx)
-        self.cuda = cuda or min(filter(None, map(_CUDA_OF_PTX.get, ptx)), default=None)
+        self.cuda = cuda or _oldest_cuda_of_ptx(libraries.values())
         self.cuda_minor = cuda_minor
         self._optional = optional
 
@@ -82,7 +91,7 @@ class Kernels:
         return self._optional()
 
     def stored(self) -> dict[str, Any]:
-        """As a snapshot and the catalog hold it."""
+        """Returns the form that a snapshot and the catalog hold."""
         libraries = {path: code.damage or code.containers for path, code in self.libraries.items()}
         fields = {"cuda": self.cuda, "libraries": libraries, "optional": sorted(self.optional)}
         stored = {key: value for key, value in fields.items() if value}
@@ -91,8 +100,17 @@ class Kernels:
         return stored
 
 
+def _oldest_cuda_of_ptx(libraries: Iterable[DeviceCode]) -> int | None:
+    versions = []
+    for code in libraries:
+        for target in code.targets:
+            if target.ptx and target.ptx[0] in _CUDA_OF_PTX:
+                versions.append(_CUDA_OF_PTX[target.ptx[0]])
+    return min(versions, default=None)
+
+
 def stored_kernels(stored: Any) -> Kernels:
-    """Raises ValueError or TypeError unless it is what `Kernels.stored` returns."""
+    """Reads what `Kernels.stored` returns. Anything else raises ValueError or TypeError."""
     libraries = {}
     for path, held in dict(dict(stored).get("libraries", {})).items():
         if isinstance(held, str):

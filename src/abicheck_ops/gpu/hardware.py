@@ -54,8 +54,12 @@ class Hardware(NamedTuple):
         return bool(self.gpus or self.driver)
 
     def __str__(self) -> str:
-        gpus, driver = series(map(str, self.gpus), 9), self.driver and f"driver {self.driver}"
-        return " with ".join(filter(None, (gpus, driver)))
+        parts = []
+        if self.gpus:
+            parts.append(series(map(str, self.gpus), 9))
+        if self.driver:
+            parts.append(f"driver {self.driver}")
+        return " with ".join(parts)
 
     @property
     def capabilities(self) -> list[int]:
@@ -63,8 +67,8 @@ class Hardware(NamedTuple):
 
     def lacks(self, needed: str) -> bool:
         """Whether the driver is older. `535` stands for the latest of its branch."""
-        own = _numbers(self.driver or "")
-        return bool(own) and own < _numbers(needed)[: len(own)]
+        installed = _numbers(self.driver or "")
+        return bool(installed) and installed < _numbers(needed)[: len(installed)]
 
     def predates(self, gpu: Gpu) -> bool:
         """Whether the driver is older than the GPU. What nvidia-smi saw outranks the table."""
@@ -79,17 +83,29 @@ class Hardware(NamedTuple):
 
 
 def parse_hardware(gpus: Sequence[str], driver: str | None) -> Hardware:
-    found: dict[Gpu, None] = {}
-    for text in (part.strip() for typed in gpus for part in re.split("[,;]", typed)):
-        if text.lower() == "auto":
-            for model, capability, version in ask_nvidia_smi():
-                # A GPU that is really there may be newer than the table, which sm_NN allows.
-                gpu = _parse_gpu(f"sm_{capability.replace('.', '')}" if capability else model)
-                found[Gpu(gpu.capability, model.removeprefix("NVIDIA "), version)] = None
-                driver = driver or version
-        else:
-            found[_parse_gpu(text)] = None
-    return Hardware(tuple(found), None if driver is None else _parse_driver(driver))
+    """Reads the values of `--gpu` and `--driver`. Each of `gpus` may list several, or be `auto`."""
+    found: list[Gpu] = []
+    for typed in gpus:
+        for part in re.split("[,;]", typed):
+            text = part.strip()
+            if text.lower() != "auto":
+                found.append(_parse_gpu(text))
+                continue
+            for gpu in _installed_gpus():
+                found.append(gpu)
+                driver = driver or gpu.seen_with
+    if driver is not None:
+        driver = _parse_driver(driver)
+    return Hardware(tuple(dict.fromkeys(found)), driver)
+
+
+def _installed_gpus() -> list[Gpu]:
+    gpus = []
+    for model, capability, driver in ask_nvidia_smi():
+        # A GPU that is really there may be newer than the table, which sm_NN allows.
+        name = f"sm_{capability.replace('.', '')}" if capability else model
+        gpus.append(Gpu(_parse_gpu(name).capability, model.removeprefix("NVIDIA "), driver))
+    return gpus
 
 
 def _parse_gpu(text: str) -> Gpu:
@@ -105,13 +121,21 @@ def _parse_gpu(text: str) -> Gpu:
             "CUDA, name the GPU instead, as in --gpu H100, and give the driver to --driver. "
             "For a GPU that is newer than this abicheck, use the form sm_90"
         )
+    return _find_model(text)
+
+
+def _find_model(text: str) -> Gpu:
+    """Looks a model up by its name, which may leave out RTX or GTX."""
     models = _models()
     key = _key(text)
-    if gpu := next(filter(None, (models.get(f"{line}{key}") for line in ("", "rtx", "gtx"))), None):
-        return gpu
+    for product_line in ("", "rtx", "gtx"):
+        if product_line + key in models:
+            return models[product_line + key]
     near = [models[name].model for name in difflib.get_close_matches(key, models, 4, 0.5)]
-    hint = f"the nearest {'are' if near[1:] else 'is'} {series(near)}. Or " if near else ""
-    raise UsageError(f"unknown GPU {text!r}; {hint}{_FORMS}")
+    if not near:
+        raise UsageError(f"unknown GPU {text!r}; {_FORMS}")
+    verb = "is" if len(near) == 1 else "are"
+    raise UsageError(f"unknown GPU {text!r}; the nearest {verb} {series(near)}. Or {_FORMS}")
 
 
 def _parse_driver(text: str) -> str:
@@ -144,10 +168,15 @@ def driver_for_ptx(version: tuple[int, ...]) -> str:
 
 
 def _driver(table: Mapping[str, str], version: tuple[int, ...]) -> str:
-    """All that is known of a version past the table is that no driver in the table has it."""
+    """Returns the oldest driver for a version of CUDA or PTX, from a table that is in order."""
     if version > max(map(_numbers, table)):
-        return str(max(map(int, _tables()["driver_for_ptx"].values())) + 1)
-    return next((table[key] for key in reversed([*table]) if _numbers(key) <= version), "0")
+        # All that is known of a version past the table is that no driver in the table has it.
+        newest_known = max(map(int, _tables()["driver_for_ptx"].values()))
+        return str(newest_known + 1)
+    for listed, driver in reversed(list(table.items())):
+        if _numbers(listed) <= version:
+            return driver
+    return "0"
 
 
 @cache
@@ -160,15 +189,17 @@ def _generations() -> dict[int, Generation]:
 
 @cache
 def _models() -> dict[str, Gpu]:
-    return {
-        _key(model): Gpu(int(capability.replace(".", "")), model)
-        for capability, models in _tables()["gpus"].items()
-        for model in models.split(", ")
-    }
+    gpus = {}
+    for capability, models in _tables()["gpus"].items():
+        for model in models.split(", "):
+            gpus[_key(model)] = Gpu(int(capability.replace(".", "")), model)
+    return gpus
 
 
 def _key(model: str) -> str:
-    return re.sub(_TRIMMINGS, "", re.sub(r"[\W_]+", " ", model.lower())).replace(" ", "")
+    """Reduces a model's name to what tells it from others: `a100` for "NVIDIA A100-SXM4-80GB"."""
+    words = re.sub(r"[\W_]+", " ", model.lower())
+    return re.sub(_TRIMMINGS, "", words).replace(" ", "")
 
 
 @cache
