@@ -4,11 +4,11 @@ The readers in images/ produce these values. They are kept apart from those read
 slow to import, so that any module can name them and a check of a plain folder pays nothing.
 """
 
-from __future__ import annotations
+# There is no `from __future__ import annotations`: NamedTuple would compile each one at start-up.
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Optional, Protocol
 
 FOLDER, USER = "folder", "user"  # keys of Startup.doubts
 _PROCESSORS = {
@@ -20,32 +20,6 @@ _PROCESSORS = {
 }
 
 
-class ImageFacts(Protocol):
-    """What an image knows that its files do not say."""
-
-    @property
-    def manifest(self) -> Manifest: ...
-
-    @property
-    def history(self) -> Steps: ...
-
-    @property
-    def startup(self) -> Startup: ...
-
-    @property
-    def library_copies(self) -> dict[str, int]:
-        """How many different files the image has for each library's name."""
-
-    def step_that_brought(self, path: str) -> Step | None:
-        """Returns the step whose layer holds this file."""
-
-    def step_that_deleted(self, library: str) -> Step | None:
-        """Returns the last step that deleted a library of this name."""
-
-    def lost_links(self) -> list[str]:
-        """Returns the hard links that a check may need, whose contents were not kept."""
-
-
 # What the image says of itself
 
 
@@ -53,9 +27,9 @@ class Blob(NamedTuple):
     """A layer or a document, as a manifest describes it."""
 
     name: str  # of its member in the archive
-    size: int | None = None
-    digest: str | None = None
-    diff_id: str | None = None
+    size: Optional[int] = None
+    digest: Optional[str] = None
+    diff_id: Optional[str] = None
 
 
 class Manifest(NamedTuple):
@@ -77,7 +51,7 @@ class Manifest(NamedTuple):
         return f"{self.system}/{self.architecture}"
 
     @property
-    def processor(self) -> str | None:
+    def processor(self) -> Optional[str]:
         return _PROCESSORS.get(self.architecture, self.architecture) or None
 
 
@@ -91,7 +65,7 @@ class Step(NamedTuple):
 class Steps(Protocol):
     """The Dockerfile steps that built an image."""
 
-    def that_set(self, variable: str) -> Step | None:
+    def that_set(self, variable: str) -> Optional[Step]:
         """Returns the last ENV step that sets the variable."""
 
 
@@ -131,7 +105,7 @@ class Account(NamedTuple):
     """The user that an image runs as."""
 
     name: str  # as USER gives it
-    uid: int | None  # None if the image does not list that name
+    uid: Optional[int]  # None if the image does not list that name
     gids: frozenset[int]
     home: str
 
@@ -141,8 +115,37 @@ class Startup(NamedTuple):
 
     variables: Mapping[str, str]  # with only the entries that they surely have
     workdir: str
-    account: Account | None  # None if it is root, or is not known
+    account: Optional[Account]  # None if it is root, or is not known
     commands: Sequence[Sequence[str]]  # that may be the job
     # What is not sure, and why: a search path, FOLDER, USER, or something that the scripts change.
     doubts: Mapping[str, Gap]
     set_by_script: Mapping[str, Place]  # the search paths that are not as ENV has them
+
+
+# What a Root knows of its image
+
+
+class ImageFacts(Protocol):
+    """What an image knows that its files do not say."""
+
+    @property
+    def manifest(self) -> Manifest: ...
+
+    @property
+    def history(self) -> Steps: ...
+
+    @property
+    def startup(self) -> Startup: ...
+
+    @property
+    def library_copies(self) -> dict[str, int]:
+        """How many different files the image has for each library's name."""
+
+    def step_that_brought(self, path: str) -> Optional[Step]:
+        """Returns the step whose layer holds this file."""
+
+    def step_that_deleted(self, library: str) -> Optional[Step]:
+        """Returns the last step that deleted a library of this name."""
+
+    def lost_links(self) -> list[str]:
+        """Returns the hard links that a check may need, whose contents were not kept."""
