@@ -1,7 +1,7 @@
 """What is known of a container image beyond its files: the types behind `Root.image`.
 
 The readers in images/ produce these values. They are kept apart from those readers, which are
-slow to import, so that any module can name them and a check of a plain folder pays nothing.
+slow to import, so that any module can name them without loading a reader.
 """
 
 # There is no `from __future__ import annotations`: NamedTuple would compile each one at start-up.
