@@ -12,8 +12,7 @@ from abicheck_ops.files.architectures import machine_number
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.phrases import span
-from abicheck_ops.report.catalog_text import pythons_of
-from abicheck_ops.report.rules_text import render_rules_markdown
+from abicheck_ops.report.reference import pythons_of, render_rules_markdown
 
 DOCS = Path(__file__).parents[1] / "docs"
 CODES = "## Codes\n\n"
@@ -43,7 +42,7 @@ def compatibility_page() -> str:
     contents: list[str] = []
     sections: list[str] = []
     for framework in catalog.frameworks:
-        releases = catalog.releases(framework, machine_number(ARCHITECTURES[0]))
+        releases = catalog.builds_of(framework, machine_number(ARCHITECTURES[0]))
         builds = [build for build in releases.builds if build.name == framework.catalogued[0]]
         names = [name for name, it in catalog.op_packages.items() if it.framework == framework.key]
         names = list(filter(catalog.published, names))

@@ -8,7 +8,7 @@ import runpy
 import abicheck_ops
 from abicheck_ops.advice.remedy import Action
 from abicheck_ops.codes import Code
-from abicheck_ops.report.rules_text import render_rules_markdown
+from abicheck_ops.report.reference import render_rules_markdown
 from abicheck_ops.report.wording.remedies import REMEDIES
 from abicheck_ops.rules import RULES
 from support.command import ROOT

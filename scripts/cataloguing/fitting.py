@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from abicheck_ops import _core
-from abicheck_ops.catalog.builds import Releases
+from abicheck_ops.catalog.builds import CataloguedBuilds
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.environments.neighbours import Neighbours
+from abicheck_ops.environments.stack import Shelf
 from abicheck_ops.files.architectures import machine_number
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.packages.claim import minor_numbers
 from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.session import Session
 from abicheck_ops.trials.runner import TrialRunner
-from abicheck_ops.trials.session import Session
 from abicheck_ops.trials.trial import Trial
+from abicheck_ops.versions import minor_numbers
 
 _HEAD_START = datetime.timedelta(days=14)  # A package may come out just before its framework does.
 
@@ -40,19 +40,18 @@ def _judged(data: str, release: Published) -> Published:
     built_for: dict[str, str] = {}
     built_with: dict[str, str] = {}
     with Session(Root({}), SUPPORTED, _catalog_in(data)) as session:
-        source = session.op_inputs.input(release, (release.pythons or ["3.0"])[0], release.name)
-        packages = session.discover(source).packages
-        runner = TrialRunner(source, Neighbours([]), session)
+        libraries = session.catalogued_wheels.open(release, None, release.name, Shelf())
+        (package,) = session.discover(libraries).packages
+        runner = TrialRunner(session)
         for framework in SUPPORTED:
-            releases = session.catalog.releases(framework, machine_number(release.architecture))
-            trials = list(_fitting_trials(packages, runner, releases))
+            releases = session.catalog.builds_of(framework, machine_number(release.architecture))
+            trials = list(_fitting_trials(package, runner, releases))
             for trial in trials:
                 fits.setdefault(trial.build.name, []).append(trial.build.version)
             if trials and not trials[0].uses_only_the_c_api:
                 built_with[framework.key] = _own_minor(release, trials, releases)
                 if trials[0].claim.is_open_ended:
                     built_for[framework.key] = built_with[framework.key]
-    (package,) = packages
     return release._replace(
         fits=fits,
         built_for=built_for,
@@ -68,17 +67,17 @@ def _catalog_in(data: str) -> Catalog:
 
 
 def _fitting_trials(
-    packages: Sequence[OpPackage], runner: TrialRunner, releases: Releases
+    package: OpPackage, runner: TrialRunner, releases: CataloguedBuilds
 ) -> Iterator[Trial]:
-    first = runner.try_alone(packages, releases.builds[-1]) if releases.builds else None
+    first = runner.try_ops(package, releases.builds[-1]) if releases.builds else None
     surveyed = first and runner.survey(first)
     # A survey leaves out the package's other extension modules, which may break it too.
     for build in surveyed.fitting if surveyed else ():
-        if (trial := runner.try_alone(packages, build)) and trial.fits:
+        if (trial := runner.try_ops(package, build)) and trial.fits:
             yield trial
 
 
-def _own_minor(release: Published, trials: Sequence[Trial], releases: Releases) -> str:
+def _own_minor(release: Published, trials: Sequence[Trial], releases: CataloguedBuilds) -> str:
     """Of the minor releases that it fits, the newest that had come out when it did."""
     latest = str(datetime.date.fromisoformat(release.date) + _HEAD_START)
     hosts = [releases.published[trial.build] for trial in trials]

@@ -13,7 +13,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from abicheck_ops import _core
-from abicheck_ops.abi.extensions import first_numpy_major
+from abicheck_ops.abi.numpy import first_numpy_major
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import Root
@@ -27,7 +27,7 @@ from abicheck_ops.frameworks.snapshots import (
     write_snapshot,
 )
 from abicheck_ops.progress import no_progress
-from abicheck_ops.trials.session import Session
+from abicheck_ops.session import Session
 from cataloguing.index import Index, Release
 from cataloguing.listing import Key, Listing, entry_for, key_of
 from cataloguing.unpacking import FetchingRoot, requirements_of, with_its_parts

@@ -7,13 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 from pypi_simple import ACCEPT_JSON_ONLY, PyPISimple
 
 from abicheck_ops.catalog.catalog import ARCHITECTURES
-from abicheck_ops.environments.wheel_tags import WheelTags
+from abicheck_ops.environments.wheels import WheelTags
 from cataloguing.remote import RemoteWheel
 
 
@@ -24,6 +25,7 @@ class PublishedWheel(NamedTuple):
     size: int
     date: datetime.date
     is_yanked: bool
+    requires_python: str
 
     @property
     def tag(self) -> str:
@@ -90,10 +92,17 @@ def _wheels(url: str, name: str) -> list[PublishedWheel]:
             continue  # A source archive.
         if not version.is_prerelease and file.size and file.upload_time:
             date = file.upload_time.date()
-            wheels.append(
-                PublishedWheel(version, WheelTags(tags), file.url, file.size, date, file.is_yanked)
-            )
+            facts = file.url, file.size, date, file.is_yanked, _valid(file.requires_python or "")
+            wheels.append(PublishedWheel(version, WheelTags(tags), *facts))
     return wheels
+
+
+def _valid(requires_python: str) -> str:
+    """Installers ignore a Requires-Python that they cannot parse."""
+    try:
+        return str(SpecifierSet(requires_python))
+    except InvalidSpecifier:
+        return ""
 
 
 def _runs_on(tags: WheelTags, architecture: str) -> bool:

@@ -13,14 +13,14 @@ from typing import Any
 
 from tqdm import tqdm
 
-from abicheck_ops.abi.layouts import fingerprint, uses_of
-from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
+from abicheck_ops.abi.layouts import uses_of
+from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog, fingerprint
 from abicheck_ops.files.architectures import machine_number
 from abicheck_ops.files.atomic import write_atomically
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.packages.claim import minor_numbers, minor_of
+from abicheck_ops.versions import minor_numbers, minor_of
 from cataloguing.headers import headers_defining, read_layouts
 from cataloguing.index import Index, PublishedWheel
 
@@ -32,7 +32,7 @@ def update_layouts(
 ) -> None:
     """Adds the minor releases and the builds that the file lacks."""
     catalog = Catalog([framework], str(data))
-    releases = catalog.releases(framework, machine_number(ARCHITECTURES[0]))
+    releases = catalog.builds_of(framework, machine_number(ARCHITECTURES[0]))
     path = data / f"catalog/{framework.key}.layouts.json"
     stored = json.loads(path.read_text()) if path.exists() else {"builds": {}, "types": {}}
     minors: dict[str, Layouts] = {_minor(pin): {} for pin in stored["builds"]}
@@ -41,7 +41,7 @@ def update_layouts(
             for minor in held.split():
                 minors.setdefault(minor, {})[name] = layout
     builds = {
-        build.pin: stored["builds"].get(build.pin) or _fingerprint(build)
+        build.release.pin: stored["builds"].get(build.release.pin) or _fingerprint(build)
         for build in tqdm(releases.builds, "fingerprints", unit="build")
     }
     # Every patch and every distribution of a minor release has the same classes.
@@ -78,7 +78,7 @@ def _wheel(build: Build, python: str, index: Index) -> PublishedWheel:
 
 def _types_in_use(catalog: Catalog, framework: Framework) -> Iterator[str]:
     """All that the catalogued op packages construct, derive from or pass to this framework."""
-    releases = catalog.releases(framework, machine_number(ARCHITECTURES[0]))
+    releases = catalog.builds_of(framework, machine_number(ARCHITECTURES[0]))
     imports: set[str] = set()
     bases: set[str] = set()
     for name in catalog.op_packages:

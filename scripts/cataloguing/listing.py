@@ -27,9 +27,11 @@ def in_order(release: Published) -> tuple[str, int, Version]:
 
 def entry_for(release: Release, requires: Sequence[str]) -> Published:
     wheels = {wheel.tag for wheel in release.wheels if release.is_yanked or not wheel.is_yanked}
-    return Published(
-        *key_of(release), str(release.date), sorted(wheels), release.is_yanked, requires
-    )
+    # Where its wheels differ, each admits at least the Python that it is tagged for.
+    ranges = {wheel.requires_python for wheel in release.wheels}
+    requires_python = ranges.pop() if len(ranges) == 1 else ""
+    date, tags = str(release.date), sorted(wheels)
+    return Published(*key_of(release), date, tags, release.is_yanked, requires, requires_python)
 
 
 class Listing:
@@ -48,10 +50,13 @@ class Listing:
 
     def refresh(self, releases: Iterable[Release]) -> None:
         """A listed release may since have been yanked, or have gained wheels."""
-        fresh = ((self.entries.get(key_of(it)), entry_for(it, ())) for it in releases)
-        self.save(
-            [old._replace(wheels=new.wheels, is_yanked=new.is_yanked) for old, new in fresh if old]
-        )
+        fresh = []
+        for release in releases:
+            if old := self.entries.get(key_of(release)):
+                new = entry_for(release, ())
+                old = old._replace(wheels=new.wheels, is_yanked=new.is_yanked)
+                fresh.append(old._replace(requires_python=new.requires_python))
+        self.save(fresh)
 
     def save(self, entries: Sequence[Published]) -> None:
         with self._lock:

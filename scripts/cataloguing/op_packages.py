@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from abicheck_ops import _core
-from abicheck_ops.abi.extensions import SIGNS_OF_NUMPY
+from abicheck_ops.abi.numpy import SIGNS_OF_NUMPY
 from abicheck_ops.abi.toolchain import read_toolchain
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.op_records import (
@@ -20,15 +20,15 @@ from abicheck_ops.catalog.op_records import (
     encode_op_records,
 )
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.environments.input import LibraryFile
-from abicheck_ops.environments.wheel import Wheel, wheel_input
+from abicheck_ops.environments.stack import LibraryFile, Shelf
+from abicheck_ops.environments.wheels import Wheel
 from abicheck_ops.files.atomic import write_atomically
 from abicheck_ops.files.root import Root
 from abicheck_ops.imports.reading import Ask, Candidates
 from abicheck_ops.imports.recorded_usage import RecordedUsage, record_usage
 from abicheck_ops.packages.op_package import signs_of_library
-from abicheck_ops.trials.loading import signs_of_operator
-from abicheck_ops.trials.session import Session
+from abicheck_ops.session import Session
+from abicheck_ops.trials.forecasting import signs_of_operator
 from cataloguing.index import Index, Release
 from cataloguing.listing import Listing, entry_for, in_order
 from cataloguing.unpacking import FetchingRoot, requirements_of
@@ -67,7 +67,7 @@ def _read(
     name, version = release.name, str(release.version)
     wheel = Wheel(remote.file_name, str(scratch), name, version, chosen.tags, root.libraries)
     with Session(root, tuple(catalog.frameworks), catalog) as session:
-        source = wheel_input(wheel, session.environments.of_wheel(root.site), wheel.path)
+        source = Shelf().add(wheel, session.environments.of_wheel(root.site), wheel.path)
         packages = session.discover(source).packages
     ops = {library.file for package in packages for library in package.libraries if library.op_of}
     entry = entry_for(release, requirements_of(remote, scratch))._replace(has_ops=bool(ops))

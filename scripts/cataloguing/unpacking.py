@@ -10,12 +10,13 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from abicheck_ops import _core
-from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.environments.stack import Target
 from abicheck_ops.environments.unpacking import TEXT_SUFFIXES
-from abicheck_ops.environments.wheel import SITE, place_of
+from abicheck_ops.environments.wheels import SITE, place_of
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.packages.requirements import marker_values
+from abicheck_ops.versions import normalise
 from cataloguing.index import Index, Release
 from cataloguing.remote import RemoteWheel
 
@@ -60,7 +61,7 @@ def with_its_parts(
     Those are NVIDIA's libraries and, if its own wheel is empty, the distribution with its files.
     """
     chosen = release.wheel_for(python)
-    markers = next(marker_values(release.architecture, chosen.tags.pythons))
+    markers = next(marker_values(Target(release.architecture, tuple(chosen.tags.pythons))))
     parts = {release.name: (release, index.open(chosen))}
     waiting = [(release.name, {""})]
     for name, extras in waiting:

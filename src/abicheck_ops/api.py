@@ -7,20 +7,22 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Union
 
-from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
-from abicheck_ops.check import VERIFY_TIMEOUT, Options, parse_python_version, run
-from abicheck_ops.diagnose.ignore import parse_ignore
+from abicheck_ops.catalog.catalog import ARCHITECTURES
 from abicheck_ops.errors import InputError, UsageError
 from abicheck_ops.files.root import Root
+from abicheck_ops.findings.checkup import HowToCheck
+from abicheck_ops.findings.families import parse_ignore
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.gpu.hardware import parse_hardware
-from abicheck_ops.report.masked_results import without_secrets
-from abicheck_ops.result import Plans, Report
-from abicheck_ops.trials.session import Session
+from abicheck_ops.inputs import HowToRead
+from abicheck_ops.report.compose import Detail
+from abicheck_ops.report.escape import without_secrets
+from abicheck_ops.result import Explanation, Plans, Report
+from abicheck_ops.run import VERIFY_TIMEOUT, Options, parse_python_version, run
+from abicheck_ops.session import Session
+from abicheck_ops.solve.wishes import parse_wishes
 
 if TYPE_CHECKING:
-    from abicheck_ops.logs.result import Explanation
-
     Path = Union[str, os.PathLike[str]]
 
 
@@ -42,13 +44,14 @@ def check(
     An input that cannot be checked goes into the report's `errors`; only a bad option raises
     UsageError.
     """
-    options = _options(ignore, python_version, arch, root, gpu, driver)._replace(
-        against=_strings(against),
-        every_library=all,
-        require_ops=require_ops,
-        verify_timeout=VERIFY_TIMEOUT if verify else None,
+    timeout = VERIFY_TIMEOUT if verify else None
+    options = Options(
+        _how_to_read(python_version, arch, root)._replace(every_library=all),
+        _how_to_check(ignore, gpu, driver)._replace(verify_timeout=timeout),
+        _strings(against),
+        require_ops,
         always_plans=True,
-        device_code=True,
+        detail=Detail(device_code=True),
     )
     return _run(paths, options)
 
@@ -65,54 +68,58 @@ def plan(
     driver: str | int | None = None,
 ) -> Plans:
     """Finds the versions that work together, and changes nothing. Errors are as for `check`."""
-    from abicheck_ops.plans.planning import parse_wishes  # With packaging's parsers, 40 ms.
-
-    options = _options(ignore, python_version, arch, root, gpu, driver)
-    report = _run(paths, options._replace(wishes=parse_wishes(_strings(to), _strings(keep))))
+    options = Options(
+        _how_to_read(python_version, arch, root),
+        _how_to_check(ignore, gpu, driver),
+        wishes=parse_wishes(_strings(to), _strings(keep)),
+    )
+    report = _run(paths, options)
     return Plans(report.schema_version, report.errors, report.plans)
 
 
 def explain(path: Path | None = None, *, text: str | None = None) -> Explanation:
     """Explains the failures in a log file or a text. A file that is no log raises UsageError."""
-    from abicheck_ops.logs import explanation, scanner  # Likewise.
+    # The reader of logs and the solver take 30 ms to import, and a check needs neither.
+    from abicheck_ops.explanations.explanation import explain_log
 
     if (path is None) == (text is None):
         raise UsageError("give either the path of a log, or its text")
-    catalog, name = Catalog(SUPPORTED), "the text" if path is None else os.fspath(path)
+    name = "the text" if path is None else os.fspath(path)
     try:
-        with (
-            Root().open(name) if text is None else io.BytesIO(text.encode(errors="replace")) as log
-        ):
-            found = explanation.explain(scanner.scan(log, name, catalog), catalog)
+        with Session(Root(), SUPPORTED) as session:
+            if text is None:
+                log = session.enter_context(session.root.open(name))
+            else:
+                log = io.BytesIO(text.encode(errors="replace"))
+            return without_secrets(explain_log(log, name, session).public)
     except (InputError, OSError) as error:
         cause = error.message if isinstance(error, InputError) else error.strerror
         raise UsageError(f"{name}: {cause}") from None  # The cause would show the name unmasked.
-    return without_secrets(found.public)
 
 
-def _options(
-    ignore: str | Iterable[str],
-    python_version: str | None,
-    arch: str | None,
-    root: Path | None,
-    gpu: str | Iterable[str],
-    driver: str | int | None,
-) -> Options:
+def _how_to_read(python_version: str | None, arch: str | None, root: Path | None) -> HowToRead:
     if arch not in (None, *ARCHITECTURES):
         raise UsageError(f"arch is {arch!r}, not {' or '.join(ARCHITECTURES)}")
-    return Options(
-        ignore=[parse_ignore(text) for text in _strings(ignore)],
-        python=python_version and parse_python_version(python_version),
-        architecture=arch,
+    return HowToRead(
         root=None if root is None else os.fspath(root),
-        hardware=parse_hardware(_strings(gpu), None if driver is None else str(driver)),
+        python=parse_python_version(python_version) if python_version else None,
+        architecture=arch,
     )
 
 
+def _how_to_check(
+    ignore: str | Iterable[str], gpu: str | Iterable[str], driver: str | int | None
+) -> HowToCheck:
+    hardware = parse_hardware(_strings(gpu), None if driver is None else str(driver))
+    return HowToCheck(hardware, [parse_ignore(text) for text in _strings(ignore)])
+
+
 def _run(paths: Iterable[Path | Iterable[Path]], options: Options) -> Report:
+    every_path = []
+    for given in paths:
+        every_path += _strings(given)
     with Session(Root(), SUPPORTED) as session:
-        report = run([path for given in paths for path in _strings(given)], options, session)
-        return without_secrets(report.public)
+        return without_secrets(run(every_path, options, session).public)
 
 
 def _strings(value: Path | Iterable[Path]) -> list[str]:

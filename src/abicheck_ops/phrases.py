@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
+
+from abicheck_ops.versions import Release
 
 
 def count(number: int, noun: str) -> str:
@@ -25,23 +28,23 @@ def span(versions: Sequence[str]) -> str:
     return " to ".join(dict.fromkeys((*versions[:1], *versions[-1:])))
 
 
-def suggest(typed: str, choices: Iterable[str]) -> str:
-    import difflib  # 1 ms, and only a mistyped command line needs it.
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."
 
+
+def suggest(typed: str, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(typed, list(choices), n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""
 
 
-def release_ranges(
-    chosen: Collection[tuple[str, str]], known: Sequence[tuple[str, str]]
-) -> list[str]:
-    """Names and versions, with neighbours in `known` merged: `tensorflow 2.13.0 to 2.15.1`."""
+def release_ranges(chosen: Collection[Release], known: Sequence[Release]) -> list[str]:
+    """Names releases, with neighbours in `known` merged: `tensorflow 2.13.0 to 2.15.1`."""
     spans: dict[str, list[str]] = {}
-    for (name, is_chosen), run in groupby(known, lambda release: (release[0], release in chosen)):
-        versions = [version for _, version in run]
+    for (name, is_chosen), run in groupby(known, lambda release: (release.name, release in chosen)):
+        versions = [release.text for release in run]
         if is_chosen:
-            span = f"{versions[0]} to {versions[-1]}" if versions[2:] else ", ".join(versions)
-            spans.setdefault(name, []).append(span)
+            text = span(versions) if len(versions) > 2 else ", ".join(versions)
+            spans.setdefault(name, []).append(text)
     names: dict[str, list[str]] = {}
     for name, parts in spans.items():
         names.setdefault(", ".join(parts), []).append(name)

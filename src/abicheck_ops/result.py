@@ -1,4 +1,4 @@
-"""What a check returns. These values and the JSON report have the same shape."""
+"""What `check`, `plan` and `explain` return. These values and the JSON have the same shape."""
 
 from __future__ import annotations
 
@@ -191,3 +191,32 @@ def fails_gate(finding: Finding, fail_on: FailOn) -> bool:
     if fail_on == "never" or finding.ignored:
         return False
     return SEVERITIES.index(finding.severity) <= SEVERITIES.index(fail_on)
+
+
+@dataclass(frozen=True)
+class Failure:
+    library: str | None
+    symbol: str | None
+    demangled: str | None
+    missing_library: str | None
+    missing_version: str | None
+    exported_by: tuple[str, ...]
+    message: str
+    fixes: tuple[Fix, ...]
+    kind: str
+    package: str | None
+    needed_by: tuple[str, ...]
+    codes: tuple[str, ...] = ()  # of what `check` finds in the package, if the log shows enough
+
+
+@dataclass(frozen=True)
+class Harmless:
+    message: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Explanation:
+    schema_version: int
+    failures: tuple[Failure, ...]
+    harmless: tuple[Harmless, ...]

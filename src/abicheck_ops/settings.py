@@ -7,12 +7,17 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from abicheck_ops.diagnose.ignore import Ignore, parse_ignore
 from abicheck_ops.errors import UsageError
 from abicheck_ops.files.root import Root
+from abicheck_ops.findings.families import Ignore, parse_ignore
 from abicheck_ops.gpu.hardware import Hardware, parse_hardware
 from abicheck_ops.phrases import series, suggest
 from abicheck_ops.result import FAIL_ON, FailOn
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 _KEYS = ("against", "driver", "fail-on", "gpu", "ignore")
 
@@ -38,10 +43,6 @@ def read_settings(root: Root) -> Settings:
         if folder == "/":
             return Settings()
         folder = os.path.dirname(folder)
-    if sys.version_info >= (3, 11):  # 4 ms, where there is a pyproject.toml.
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
         with root.open(path) as file:
             tools = tomllib.loads(file.read().decode("utf-8-sig")).get("tool", {})

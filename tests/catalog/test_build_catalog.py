@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.check import Options, run
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.trials.session import Session
+from abicheck_ops.run import Options, run
+from abicheck_ops.session import Session
 from support.command import ROOT
 from support.lab import codes, really_runs
 from support.package_index import PackageIndex

@@ -8,11 +8,11 @@ import pytest
 
 import abicheck_ops
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.check import Options, run
 from abicheck_ops.files.data import DATA
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.trials.session import Session
+from abicheck_ops.run import Options, run
+from abicheck_ops.session import Session
 from support.command import ROOT, abicheck
 from support.lab import codes
 from support.tiny_host import UP_TO_2_10
@@ -49,8 +49,8 @@ def test_the_catalog_is_whole():
         assert {it.version.rpartition(".")[0] for it in own} >= {f"{major}.{n}" for n in minors}
     for framework in SUPPORTED:
         for build in (
-            *catalog.releases(framework, 62).builds,
-            *catalog.releases(framework, 183).builds,
+            *catalog.builds_of(framework, 62).builds,
+            *catalog.builds_of(framework, 183).builds,
         ):
             assert str(build.host) == str(build)
     for name, known in catalog.op_packages.items():

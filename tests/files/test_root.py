@@ -4,11 +4,12 @@ import os
 import shutil
 
 import abicheck_ops
-from abicheck_ops.check import Options, run
 from abicheck_ops.environments.finder import EnvironmentFinder
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.trials.session import Session
+from abicheck_ops.report.compose import Detail
+from abicheck_ops.run import Options, run
+from abicheck_ops.session import Session
 from support.lab import codes
 from support.tiny_host import BAD, TinyHost
 
@@ -39,7 +40,10 @@ def test_a_moved_tree_gives_the_same_report(lab):
 
     shutil.move("was", "now")
     with Session(MovedRoot(lab.root / "was", lab.root / "now", {}), SUPPORTED) as session:
-        assert run([str(lab.root / "was")], Options(device_code=True), session).public == expected
+        assert (
+            run([str(lab.root / "was")], Options(detail=Detail(device_code=True)), session).public
+            == expected
+        )
 
 
 def test_each_root_of_a_run_has_its_own_variables(lab, host):

@@ -12,11 +12,11 @@ import pytest
 
 import abicheck_ops
 from abicheck_ops import _core
-from abicheck_ops.cli.snapshot import capture_host
+from abicheck_ops.cli.facts import capture_host
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.snapshots import Snapshot, write_snapshot
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.trials.session import Session
+from abicheck_ops.session import Session
 from support.command import abicheck
 from support.lab import codes
 from support.tiny_host import TinyHost

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import abicheck_ops
-from abicheck_ops.logs.advisers import ADVISERS
+from abicheck_ops.explanations.advisers import ADVISERS
 from abicheck_ops.logs.table import rows
 from support.lab import real_dlopen
 

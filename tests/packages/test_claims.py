@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from abicheck_ops.packages.claim import Claim, Platform
+from abicheck_ops.environments.stack import Target
+from abicheck_ops.packages.claim import Claim
 from support.lab import codes
 from support.tiny_host import TinyHost
 
@@ -75,6 +76,6 @@ def test_metadata_in_other_layouts(host, layout):
 def test_a_plain_range_means_what_it_does_to_packaging(sign):
     versions = ["2.9.1", "2.15", "2.15.0", "2.15.1", "2.16.0", "2.16.0rc1", "3.0.0"]
     for bound, version in itertools.product(versions, versions):
-        claim = Claim([f"tensorflow ({sign}{bound},<3.0)"], Platform("x86_64"))
+        claim = Claim([f"tensorflow ({sign}{bound},<3.0)"], Target("x86_64"))
         minor = ".".join(version.split(".")[:2])
         assert claim.declares(version) == claim.declared[0].admits_minor(minor), (bound, version)

@@ -54,7 +54,7 @@ def test_a_pin_meets_the_exact_requirement(host):
     host.op(**UP_TO_2_10)
     wheel = make_wheel(host.site, "myop", requires=["tensorflow==2.10.0"])
     (finding,) = abicheck_ops.check(wheel, against="tensorflow==2.12.0").findings
-    assert finding.fixes[0].command == "pip install tensorflow==2.10.0"
+    assert finding.fixes[0].command == "pip install tensorflow==2.10.0 'numpy<2'"
 
 
 @pytest.mark.parametrize(

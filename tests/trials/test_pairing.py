@@ -33,7 +33,9 @@ def test_a_wheel_is_checked_against_what_it_declares(host):
         *failing["libraries"][0]["loads_with"]
     }
     assert failing["findings"][0]["code"] == "moved-symbol"
-    assert failing["findings"][0]["fixes"][0]["command"] == "pip install tensorflow==2.10.1"
+    assert (
+        failing["findings"][0]["fixes"][0]["command"] == "pip install tensorflow==2.10.1 'numpy<2'"
+    )
 
 
 @pytest.mark.parametrize(

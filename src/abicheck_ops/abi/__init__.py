@@ -1,1 +1,1 @@
-"""What the name of a symbol or library says."""
+"""What binaries must agree on: the spelling of symbols, layouts of types, and C APIs."""

@@ -1,17 +1,18 @@
-"""The catalogued layouts of one framework, and how a type differs between two of its releases."""
+"""How the classes and enums that ops use differ between releases. See docs/layouts.md.
+
+It has three parts: the catalogued layouts of a framework, what a library does with those types,
+and which of the changes between two releases are known to break it.
+"""
 
 from __future__ import annotations
 
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from abicheck_ops.abi.demangle import demangle
-from abicheck_ops.frameworks.build import Imported
-from abicheck_ops.frameworks.framework import Framework
 
 
 class Layout(NamedTuple):
@@ -78,13 +79,6 @@ def _slots(methods: Sequence[str]) -> dict[str, int]:
 
 def _moved(old: Mapping[str, int], new: Mapping[str, int]) -> list[Moved]:
     return [Moved(name, at, new[name]) for name, at in old.items() if new.get(name, at) != at]
-
-
-def fingerprint(framework: Framework, imported: Imported) -> int:
-    """Of its core library's exports, which another compiler or other options would change."""
-    cores = (it.module for it in imported.libraries if framework.is_core_library(it.name))
-    names = sorted({name for core in cores for name in core.exports()})
-    return zlib.crc32("\n".join(names).encode(errors="replace"))
 
 
 _QUALIFIED = re.compile(r"\w+(?:::\w+)+")

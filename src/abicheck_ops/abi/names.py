@@ -1,4 +1,4 @@
-"""Recognises GPU libraries and symbols by name."""
+"""Recognises libraries and symbols by name: those of GPUs, of FFmpeg and its like, and abseil's."""
 
 from __future__ import annotations
 
@@ -72,6 +72,7 @@ def platform_wanted(names: list[str]) -> str:
     return "ROCm" if any(map(_ROCM.search, names)) else "CUDA"
 
 
+# Projects that come as a family of libraries, so that a report can name the project.
 _PROJECTS = {
     "FFmpeg": re.compile(r"lib(av(codec|device|filter|format|util)|sw(resample|scale))[.-]"),
     "SoX": re.compile(r"libsox\."),
@@ -87,6 +88,7 @@ def project_of(library: str) -> str | None:
     return next((name for name, pattern in _PROJECTS.items() if pattern.match(library)), None)
 
 
+# An LTS namespace becomes part of every symbol that mentions an abseil type.
 _LTS = re.compile(r"lts_20\d\d(?:\d{4}|_\d\d_\d\d)")
 
 

@@ -8,12 +8,12 @@ equal, they are one function, and what was erased is the cause.
 from __future__ import annotations
 
 import re
+from enum import Enum
 from functools import cache
 from typing import NamedTuple
 
 from abicheck_ops.abi.demangle import demangle
 from abicheck_ops.abi.names import abseil_namespace
-from abicheck_ops.codes import Code
 
 _STRING_ABI = re.compile(r"\b(?:__cxx11|__1)::|\[abi:\w+\]")
 _STRING = re.compile(r"std::basic_string<char, std::char_traits<char>, std::allocator<char>>")
@@ -29,9 +29,31 @@ _STRUCTOR = re.compile(r"(?<=[\w])([CD][0-3])(?=[EIB])")
 _REFERENCE = re.compile(r"[ST][0-9A-Z]*_")
 
 
+class Reason(Enum):
+    """Why a symbol is missing. Each value is a finding's code, and the first outranks the rest."""
+
+    CXX11_ABI = "cxx11-abi"
+    ABSEIL_LTS = "abseil-lts"
+    CXX_STANDARD = "cxx-standard"
+    COMPILER_MANGLING = "compiler-mangling"
+    MOVED_SYMBOL = "moved-symbol"
+    CHANGED_SIGNATURE = "changed-signature"
+    HOST_VARIANT = "host-variant"
+    NOT_LINKED = "not-linked"
+    ABSENT_SYMBOL = "absent-symbol"
+    MISSING_LIBRARY = "missing-library"
+    SYMBOL_VERSION = "symbol-version"
+
+    def __lt__(self, other: Reason) -> bool:
+        return _RANK[self] < _RANK[other]
+
+
+_RANK = {reason: place for place, reason in enumerate(Reason)}
+
+
 class Match(NamedTuple):
     has: str
-    differences: tuple[Code, ...]  # the first explains it best
+    differences: tuple[Reason, ...]  # the first explains it best
 
 
 class _Reading(NamedTuple):
@@ -61,7 +83,7 @@ def string_abi(symbol: str) -> str | None:
 
 
 def _distance(wanted: str, match: Match) -> tuple[bool, int, int]:
-    is_guess = match.differences[0] == Code.CHANGED_SIGNATURE
+    is_guess = match.differences[0] == Reason.CHANGED_SIGNATURE
     return is_guess, len(_words(wanted) ^ _words(match.has)), len(match.differences)
 
 
@@ -71,34 +93,34 @@ def _words(symbol: str) -> frozenset[str]:
 
 
 @cache
-def _differences(wanted: str, has: str) -> tuple[Code, ...]:
+def _differences(wanted: str, has: str) -> tuple[Reason, ...]:
     if wanted == has or _STRUCTOR.findall(wanted)[:1] != _STRUCTOR.findall(has)[:1]:
         return ()
     want, have = _read(wanted), _read(has)
     found = set()
     if ("cxx11" in wanted, "St3__1" in wanted) != ("cxx11" in has, "St3__1" in has):
-        found.add(Code.CXX11_ABI)
+        found.add(Reason.CXX11_ABI)
     both_abseil = all(re.search("4absl|^Absl", name) for name in (wanted, has))
     if both_abseil and abseil_namespace([wanted]) != abseil_namespace([has]):
-        found.add(Code.ABSEIL_LTS)
+        found.add(Reason.ABSEIL_LTS)
 
     if _declares_template_parameters(wanted, has) or want.readable == have.readable:
-        found.add(Code.COMPILER_MANGLING)
+        found.add(Reason.COMPILER_MANGLING)
     elif not _same_function(want.name, have.name):
         return ()
     elif want.without_namespaces != have.without_namespaces:
         # With other parameters, a string on one side only says nothing about its ABI.
         if not (string_abi(wanted) and string_abi(has)):
-            found.discard(Code.CXX11_ABI)
+            found.discard(Reason.CXX11_ABI)
         is_function = want.readable.rstrip(" const&").endswith(")")
         is_function &= want.name[1:] == have.name[1:]  # A weaker match needs a closer name.
-        return (Code.CHANGED_SIGNATURE, *sorted(found)) if is_function else ()
+        return (Reason.CHANGED_SIGNATURE, *sorted(found)) if is_function else ()
     else:
         if _abseil_types(want) != _abseil_types(have):
-            found.add(Code.CXX_STANDARD)
+            found.add(Reason.CXX_STANDARD)
         if want.without_standard != have.without_standard:
-            found.add(Code.MOVED_SYMBOL)
-    return tuple(sorted(found or {Code.CHANGED_SIGNATURE}))
+            found.add(Reason.MOVED_SYMBOL)
+    return tuple(sorted(found or {Reason.CHANGED_SIGNATURE}))
 
 
 def _abseil_types(reading: _Reading) -> set[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from abicheck_ops import _core
 from abicheck_ops.catalog.published import Published
@@ -13,11 +13,10 @@ from abicheck_ops.files.architectures import machine_number
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.frameworks.snapshots import Snapshot
 from abicheck_ops.gpu.device_code import Kernels, stored_kernels
 from abicheck_ops.result import Host
-
-if TYPE_CHECKING:
-    from abicheck_ops.frameworks.snapshots import Snapshot
+from abicheck_ops.versions import Release
 
 
 class SnapshotFile:
@@ -32,8 +31,9 @@ class SnapshotFile:
         return self._read()
 
     @cached_property
-    def _places(self) -> dict[tuple[str, str, int], int]:
-        return {(*b.release, b.architecture): at for at, b in enumerate(self._snapshot.builds)}
+    def _places(self) -> dict[tuple[Release, int], int]:
+        builds = enumerate(self._snapshot.builds)
+        return {(build.release, build.architecture): place for place, build in builds}
 
     @cached_property
     def _place_of_module(self) -> dict[int, int]:
@@ -41,7 +41,7 @@ class SnapshotFile:
         return {library.module: at for at, record in records for library in record.libraries}
 
     def _place(self, release: Published) -> int:
-        return self._places[release.name, release.version, machine_number(release.architecture)]
+        return self._places[release.release, machine_number(release.architecture)]
 
     def build(self, release: Published) -> Build:
         return self._snapshot.builds[self._place(release)]
@@ -85,7 +85,7 @@ class _Contents(NamedTuple):
         return None  # The builds of a file all share one store.
 
 
-class Releases:
+class CataloguedBuilds:
     def __init__(
         self,
         framework: Framework,
@@ -97,7 +97,7 @@ class Releases:
         for release in published:
             contents = _Contents(file_named(release.file), release)
             architecture = machine_number(release.architecture)
-            build = Build(framework, release.package, architecture, contents, "catalog")
+            build = Build(framework, release.release, architecture, contents, "catalog")
             build.unloaded = release.unloaded
             self.published[build] = release
         self.builds = list(self.published)  # by name, then oldest first
@@ -105,7 +105,14 @@ class Releases:
 
     @cached_property
     def newest(self) -> Build:
-        return max(self.builds, key=lambda build: list(map(int, build.version.split(".")[:3])))
+        return max(self.builds, key=lambda build: build.release.version)
+
+    def find(self, release: Release) -> Build | None:
+        """Returns PyPI's build of a release."""
+        return self.by_release.get(Release(release.name, release.public))
+
+    def named(self, name: str) -> list[Build]:
+        return [build for build in self.builds if build.name == name]
 
     def of_version(self, version: str) -> list[Build]:
         return [build for build in self.builds if build.version == version]

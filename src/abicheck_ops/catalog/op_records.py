@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 from abicheck_ops import _core
 from abicheck_ops.abi.toolchain import Toolchain
-from abicheck_ops.catalog.published import Published, tags_of
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.wheels import tags_of
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.archives import ZIP_ERRORS, open_zip
 from abicheck_ops.files.root import Opened, Root

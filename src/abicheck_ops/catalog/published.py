@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from packaging.tags import parse_tag
+from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.environments.wheel_tags import WheelTags
+from abicheck_ops.abi.numpy import numpy_requirements
+from abicheck_ops.environments.stack import Target
+from abicheck_ops.environments.wheels import EVERY_PYTHON, tags_of
 from abicheck_ops.frameworks.build import Build
-from abicheck_ops.packages.claim import minor_of
-from abicheck_ops.packages.requirements import allows, applicable
-from abicheck_ops.result import Package
+from abicheck_ops.packages.requirements import applicable
+from abicheck_ops.versions import Release, allows, minor_numbers
 
 
 class Published(NamedTuple):
@@ -23,6 +25,7 @@ class Published(NamedTuple):
     wheels: Sequence[str]  # their tags; yanked ones are listed only if all are yanked
     is_yanked: bool
     requires: Sequence[str]
+    requires_python: str = ""
     numpy: int | None = None  # the major version of the NumPy that it was compiled against
     # For a framework:
     file: str = ""  # the snapshot that holds it
@@ -41,43 +44,56 @@ class Published(NamedTuple):
     kernels: Mapping[str, Any] = {}
 
     @property
-    def package(self) -> Package:
-        return Package(self.name, self.version)
+    def release(self) -> Release:
+        return Release(self.name, self.version)
 
     @property
-    def pythons(self) -> list[str]:
-        """The Python versions that it has wheels for, oldest first. Empty if any will do."""
-        each = [tags_of(wheel).pythons for wheel in self.wheels]
-        known = {python for pythons in each for python in pythons} if all(each) else set()
-        return sorted(known, key=lambda python: int(python[2:]))
+    def label(self) -> str:
+        """What a framework calls its build, after the CUDA that it requires: `cu126`."""
+        match = re.search(r"cuda-runtime[\w-]*==(\d+)\.(\d+)", " ".join(self.includes))
+        return f"cu{match[1]}{match[2]}" if match else ""
+
+    @property
+    def unstated_requirements(self) -> list[str]:
+        """What its binaries need, and its metadata may not say."""
+        return numpy_requirements(self.numpy)
+
+    @property
+    def pythons(self) -> Sequence[str]:
+        """The Pythons that its wheels and its Requires-Python admit, oldest first."""
+        return _pythons(tuple(self.wheels), self.requires_python)
 
     def has_wheel_for(self, pythons: Sequence[str]) -> bool:
-        """For any of these. None at all means that the Python is not known."""
-        return not pythons or not self.pythons or not set(pythons).isdisjoint(self.pythons)
+        """Whether any of these can install it. None at all means that the Python is not known."""
+        return not pythons or not set(pythons).isdisjoint(self.pythons)
 
-    def installs_on(self, python: str | None, glibc: tuple[int, int] | None) -> bool:
-        """Whether it has a wheel for such a system. None stands for any."""
-        if glibc and self.glibc and tuple(map(int, self.glibc.split("."))) > glibc:
+    def installs_on(self, pythons: Sequence[str], glibc: tuple[int, int] | None) -> bool:
+        """Whether it has a wheel for a system with one of these Pythons, and this glibc."""
+        if not self.has_wheel_for(pythons):
             return False
-        return any(
-            (python is None or tags.distance_to(python) == 0)
-            and (glibc is None or (tags.glibc or glibc) <= glibc)
-            for tags in map(tags_of, self.wheels)
-        )
+        if glibc is None:
+            return True
+        if minor_numbers(self.glibc) > glibc:
+            return False
+        for tags in map(tags_of, self.wheels):
+            suits_python = not pythons or any(tags.distance_to(python) == 0 for python in pythons)
+            if suits_python and (tags.glibc or glibc) <= glibc:
+                return True
+        return False
 
     def suits(self, build: Build) -> bool:
-        """Whether an op package fits this published build, and may be trusted on it."""
-        return build.version in self.fits.get(build.name, ()) and self.is_trusted_on(build)
+        """Whether an op package fits PyPI's build of this release, and may be trusted on it."""
+        return build.release.public in self.fits.get(build.name, ()) and self.is_trusted_on(build)
 
-    def goes_with(self, build: Build, python: str | None = None) -> bool:
+    def goes_with(self, build: Build) -> bool:
         """Whether it suits the build, and its requirements let pip install the two together."""
         if not self.suits(build):
             return False
-        requires = applicable(tuple(self.requires), self.architecture, python)
-        return all(allows(requires.get(it), build.version) for it in build.framework.catalogued)
+        requires = applicable(self.requires, Target(self.architecture))
+        return all(allows(requires.get(name), build.version) for name in build.framework.catalogued)
 
     def is_trusted_on(self, build: Build) -> bool:
-        minor = minor_of(build.version)
+        minor = build.release.minor
         return self.built_for.get(build.framework.key, minor) == minor
 
     def wheel_for(self, python: str) -> str:
@@ -86,5 +102,10 @@ class Published(NamedTuple):
 
 
 @cache
-def tags_of(wheel: str) -> WheelTags:
-    return WheelTags(parse_tag(wheel))
+def _pythons(wheels: tuple[str, ...], requires_python: str) -> list[str]:
+    tagged: set[str] = set()
+    for wheel in wheels:
+        tagged.update(tags_of(wheel).pythons or EVERY_PYTHON)
+    required = SpecifierSet(requires_python)
+    admitted = [python for python in tagged if allows(required, f"{python}.99")]  # its last patch
+    return sorted(admitted, key=minor_numbers)

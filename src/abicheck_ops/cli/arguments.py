@@ -6,12 +6,12 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+from abicheck_ops import __version__
 from abicheck_ops.catalog.catalog import ARCHITECTURES
-from abicheck_ops.check import parse_python_version
 from abicheck_ops.errors import UsageError
 from abicheck_ops.report.escape import plain
 from abicheck_ops.result import FAIL_ON
-from abicheck_ops.version import __version__
+from abicheck_ops.run import parse_python_version
 
 _HOST = (
     "a site-packages folder, prefix, framework wheel, image or snapshot file, "
@@ -73,13 +73,6 @@ def _check(parser: argparse.ArgumentParser) -> None:
         help="warn of a PATH that cannot be checked, rather than exit 2. It has no effect with "
         "--require-ops",
     )
-    add(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="CODE[:GLOB]",
-        help="list but do not count a finding; GLOB matches a package or a path in it. Repeatable",
-    )
     add("--verify", action="store_true", help="also load each library for real, running its code")
     add("--verify-timeout", type=_seconds, metavar="SECONDS", help="for each library (default: 30)")
     loudness = parser.add_mutually_exclusive_group().add_argument
@@ -111,6 +104,14 @@ def _add_input_options(parser: argparse.ArgumentParser) -> None:
         "`auto`, which asks nvidia-smi for the GPUs and the driver. Repeatable",
     )
     add("--driver", metavar="VERSION", help="the NVIDIA driver, such as 535 or 535.104.05")
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="CODE[:GLOB]",
+        help="do not count a finding, or plan for it; GLOB matches a package or a path in it. "
+        "Repeatable",
+    )
 
 
 def _plan(parser: argparse.ArgumentParser) -> None:

@@ -6,11 +6,15 @@ import contextlib
 import os
 import sys
 import time
+from collections.abc import Iterator
 
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.atomic import append_report, write_report
+from abicheck_ops.files.root import Root
+from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import is_terminal
+from abicheck_ops.session import Session
 
 
 def emit(text: str, path: str | None = None) -> None:
@@ -86,3 +90,10 @@ class ProgressBar:
 
     def _draw(self, line: str) -> None:
         write_to_stderr(f"\r\x1b[K{line}")
+
+
+@contextlib.contextmanager
+def on_this_machine(show_progress: bool = True) -> Iterator[Session]:
+    """Opens the session that every command works in."""
+    with ProgressBar(show_progress) as bar, Session(Root(), SUPPORTED, progress=bar) as session:
+        yield session

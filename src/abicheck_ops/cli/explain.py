@@ -9,15 +9,15 @@ import re
 import sys
 
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.cli.console import emit, tell
+from abicheck_ops.cli.console import emit, on_this_machine, tell
 from abicheck_ops.errors import InputError, UsageError
+from abicheck_ops.explanations.explanation import explain_scan
+from abicheck_ops.explanations.text import render_explanation
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.logs.explanation import explain
 from abicheck_ops.logs.loader_messages import Message
 from abicheck_ops.logs.scanner import MOST_FAILURES, Scan, Sighting, scan
-from abicheck_ops.report.explanation_text import render_explanation
-from abicheck_ops.report.json_report import render_json
+from abicheck_ops.report.escape import render_json
 from abicheck_ops.report.style import Style, wants_colour
 
 _C_PREFIXES = (
@@ -27,14 +27,14 @@ _C_PREFIXES = (
 )
 
 
-def execute(arguments: argparse.Namespace) -> int:
-    catalog = Catalog(SUPPORTED)
-    found = _read(Root(), arguments.source, catalog)
-    if len(found.sightings) > MOST_FAILURES:
-        tell(f"the log has over {MOST_FAILURES:,} distinct failures; these are the first")
-    if found.is_empty:
-        tell("the log is empty")
-    explanation = explain(found, catalog)
+def explain(arguments: argparse.Namespace) -> int:
+    with on_this_machine(show_progress=False) as session:
+        found = _read(session.root, arguments.source, session.catalog)
+        if len(found.sightings) > MOST_FAILURES:
+            tell(f"the log has over {MOST_FAILURES:,} distinct failures; these are the first")
+        if found.is_empty:
+            tell("the log is empty")
+        explanation = explain_scan(found, session)
     if arguments.format == "json":
         emit(render_json(explanation.public))
     else:

@@ -12,7 +12,7 @@ from abicheck_ops.hook.installation import hook_path, install, read_hook, uninst
 from abicheck_ops.report.escape import plain
 
 
-def execute(arguments: argparse.Namespace) -> int:
+def hook(arguments: argparse.Namespace) -> int:
     if arguments.strict and arguments.action != "install":
         raise UsageError("--strict goes with `hook install`")
     root = Root()
@@ -27,10 +27,12 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _status(root: Root, path: str) -> str:
-    hook = read_hook(root, path)
-    if hook is None:
+    installed = read_hook(root, path)
+    if installed is None:
         return f"hook not installed in {os.path.dirname(path)}"
-    status = f"hook installed{' (strict)' if hook.strict else ''}: {path}"
-    if not hook.can_run(root):
-        status += f"; but the abicheck that it runs, in {hook.package}, is gone: install it again"
+    status = f"hook installed{' (strict)' if installed.strict else ''}: {path}"
+    if not installed.can_run(root):
+        status += (
+            f"; but the abicheck that it runs, in {installed.package}, is gone: install it again"
+        )
     return status

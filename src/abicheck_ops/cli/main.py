@@ -18,14 +18,24 @@ from abicheck_ops.cli.console import complain
 from abicheck_ops.errors import InputError, UsageError
 
 _SECONDS_TO_CLEAN_UP = 5
+_MODULES = {  # that has a function of each command's name
+    "check": "checking",
+    "plan": "checking",
+    "catalog": "facts",
+    "flags": "facts",
+    "rules": "facts",
+    "snapshot": "facts",
+    "explain": "explain",
+    "hook": "hook",
+}
 
 
 def main(argv: Sequence[str]) -> int:
     arguments = parse_arguments(argv)
     # Each command imports only what it needs; start-up is a third of a check's time.
-    command = importlib.import_module(f"abicheck_ops.cli.{arguments.command}")
+    module = importlib.import_module(f"abicheck_ops.cli.{_MODULES[arguments.command]}")
     try:
-        status: int = command.execute(arguments)
+        status: int = getattr(module, arguments.command)(arguments)
     except (InputError, UsageError) as error:
         complain(str(error))
         return 2

@@ -1,1 +1,1 @@
-"""Turns each PATH into library files and the Python environment around them."""
+"""Finds Python environments and their libraries, and reads them and wheels as Stacks."""

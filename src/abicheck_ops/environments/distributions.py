@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from abicheck_ops import _core
 from abicheck_ops.files.root import Root
-from abicheck_ops.result import Package
+from abicheck_ops.versions import Channel, Release, normalise
 
 METADATA_SUFFIXES = (".dist-info", ".egg-info")
 
@@ -21,11 +21,6 @@ METADATA_SUFFIXES = (".dist-info", ".egg-info")
 class Recorded(NamedTuple):
     digest: str  # "sha256=...", or empty
     size: str
-
-
-def normalise(name: str) -> str:
-    """As in PEP 503. The result cannot pass for an option in a command that we suggest."""
-    return re.sub(r"[-_.]+", "-", name).lower().lstrip("-")
 
 
 def _as_installed(path: str) -> str:
@@ -47,7 +42,7 @@ class Distribution:
         self.site = site
         self.folder = os.path.join(site, folder_name)
         name, _, rest = os.path.splitext(folder_name)[0].partition("-")
-        self.named = Package(normalise(name), rest.partition("-")[0])  # by the folder's name
+        self.listed = Release(normalise(name), rest.partition("-")[0])  # by the folder's name alone
 
     def _read(self, name: str) -> str:
         return self.root.read_text(os.path.join(self.folder, name))
@@ -62,10 +57,11 @@ class Distribution:
         return [" ".join(value.split()) for value in values]
 
     @cached_property
-    def package(self) -> Package:
-        name = next(filter(None, self._field("Name")), self.named.name)
-        version = next(filter(None, self._field("Version")), self.named.version)
-        return Package(normalise(name), version)
+    def release(self) -> Release:
+        name = next(filter(None, self._field("Name")), self.listed.name)
+        version = next(filter(None, self._field("Version")), self.listed.text)
+        channel = Channel.CONDA if self.installer == "conda" else Channel.PYPI
+        return Release(normalise(name), version, channel)
 
     @cached_property
     def requirements(self) -> list[str]:
@@ -137,7 +133,7 @@ class Distribution:
         """What it owns if it has no RECORD, as an egg or a Debian package has none."""
         if self._record:
             return []
-        return self._read("top_level.txt").split() or [self.named.name.replace("-", "_")]
+        return self._read("top_level.txt").split() or [self.listed.name.replace("-", "_")]
 
 
 class Site:
@@ -153,7 +149,7 @@ class Site:
 
     @cached_property
     def by_name(self) -> dict[str, Distribution]:
-        return {distribution.named.name: distribution for distribution in self.distributions}
+        return {distribution.listed.name: distribution for distribution in self.distributions}
 
     @cached_property
     def _owners(self) -> dict[str, list[Distribution]]:

@@ -1,4 +1,4 @@
-"""Inputs that are on disk: an environment, a folder in one, or a single library."""
+"""Reads Stacks that are on disk: an environment, a folder in one, or a single library."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from abicheck_ops.environments import prefixes
 from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.environment import Environment, PathEntry
 from abicheck_ops.environments.finder import EnvironmentFinder
-from abicheck_ops.environments.input import Input, LibraryFile
+from abicheck_ops.environments.stack import Libraries, LibraryFile, Stack
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import relative_to
 
@@ -25,7 +25,7 @@ _VIRTUAL = ("dev", "proc", "run", "sys")  # folders of a root that hold no files
 class Found(NamedTuple):
     """What a search of some folders turned up."""
 
-    inputs: Sequence[Input]  # one for each environment, starting with the one around the path
+    stacks: Sequence[Stack]  # one for each environment, starting with the one around the path
     wheels: Sequence[str] = ()
     unreadable: Sequence[InputError] = ()
 
@@ -43,7 +43,7 @@ def search_path(
     environment = finder.at(path if is_folder else os.path.dirname(path))
     if not is_folder:
         file = _library_file(environment, path, label)._replace(named=True)
-        return Found([Input(label, environment, (file,))])
+        return Found([Stack.installed(label, Libraries(environment, [file]))])
 
     places = [path]
     is_root = all(root.is_folder(os.path.join(path, name)) for name in ("etc", "usr/lib"))
@@ -99,7 +99,7 @@ class _Search:
             is_other = site and site not in environment.folders and relative_to(site, self._base)
             if site or not self._only_in_sites:
                 by_site.setdefault(site if is_other else "", []).append(path)
-        inputs = [self._input(self._label, environment, by_site.pop("", []), places)]
+        stacks = [self._stack(self._label, environment, by_site.pop("", []), places)]
         while by_site:
             site = next(iter(by_site))
             other = self._finder.of_site(site)
@@ -107,13 +107,13 @@ class _Search:
                 folder for folder in dict.fromkeys((site, *other.folders)) if folder in by_site
             ]
             paths = [path for folder in sites for path in by_site.pop(folder)]
-            inputs.append(self._input(self._shown(site), other, paths, sites))
+            stacks.append(self._stack(self._shown(site), other, paths, sites))
         wheels = [path for path in self._wheels if not self._is_installed(path, environment)]
-        return Found(inputs, list(map(self._shown, wheels)), self._unreadable)
+        return Found(stacks, list(map(self._shown, wheels)), self._unreadable)
 
-    def _input(
+    def _stack(
         self, label: str, environment: Environment, paths: list[str], places: list[str]
-    ) -> Input:
+    ) -> Stack:
         """Adds what the `.pth` files and import hooks in these places lead to."""
         places = list(places)
         mapped: list[LibraryFile] = []
@@ -135,8 +135,9 @@ class _Search:
         # One who names a package's own folder means that copy.
         if not any(relative_to(self._base, folder) for folder in environment.folders):
             files = mark_shadowed(files, environment)
-        source = Input(label, environment, tuple(files), searched=tuple(map(self._shown, places)))
-        return source._replace(without_libraries=tuple(_without_libraries(environment, places)))
+        searched = tuple(map(self._shown, places))
+        without_libraries = list(_without_libraries(environment, places))
+        return Stack.installed(label, Libraries(environment, files, searched, without_libraries))
 
     def _walk(self, places: list[str]) -> list[str]:
         root, libraries = self._finder.root, []
@@ -245,10 +246,10 @@ def library_files(environment: Environment, paths: Iterable[str]) -> list[Librar
     return [_library_file(environment, path, shown(path), os.path.dirname(path)) for path in paths]
 
 
-def library_input(environment: Environment, paths: Sequence[str]) -> Input:
+def named_libraries(environment: Environment, paths: Sequence[str]) -> Libraries:
     """Libraries of an environment that must be checked, though no PATH led to them."""
     files = library_files(environment, paths)
-    return Input("", environment, tuple(file._replace(named=True) for file in files))
+    return Libraries(environment, [file._replace(named=True) for file in files])
 
 
 def mark_shadowed(files: Sequence[LibraryFile], environment: Environment) -> list[LibraryFile]:

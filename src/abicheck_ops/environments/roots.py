@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from abicheck_ops.environments import prefixes
 from abicheck_ops.environments.environment import Environment, PathEntry
 from abicheck_ops.environments.folders import Found, library_files, search_environment
-from abicheck_ops.environments.input import Input, Standing
 from abicheck_ops.environments.mounts import Place
+from abicheck_ops.environments.stack import Libraries, Stack, Standing
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import relative_to
 
@@ -35,10 +36,11 @@ class RootSearch:
         self._has_framework = has_framework
 
     def run(self, every_library: bool) -> Found:
-        """The first input is the environment that `python` starts, if that is known."""
+        """The first Stack is the environment that `python` starts, if that is known."""
         finder, root = self._finder, self._root
         if root.loader.unmodelled:
-            return Found([Input(self._label, finder.empty, (), standing=Standing(self._label))])
+            stack = Stack.installed(self._label, Libraries(finder.empty))
+            return Found([replace(stack, standing=Standing(self._label))])
         walk = root.find_libraries("/", [*self._skipped, *_CACHES])
         libraries = [f"/{name}" for name in walk.libraries]
         started = {command: finder.started_by(command) for command in _COMMANDS}
@@ -47,7 +49,7 @@ class RootSearch:
             environments = [finder.empty._replace(prefix="/")]
         standings = self._standings(environments, started)
 
-        inputs: list[Input] = []
+        stacks: list[Stack] = []
         errors = [
             InputError(root.shown(f"/{name}"), f"cannot be listed: {cause}")
             for name, cause in walk.unreadable
@@ -60,19 +62,25 @@ class RootSearch:
             cause = "it has a libc but no dynamic linker, such as /lib64/ld-linux-x86-64.so.2"
             errors.append(InputError(self._label, f"{cause}, so its Python cannot start"))
         for environment, standing in zip(environments, standings):
-            found = search_environment(finder, self._as_run(environment, not inputs), self._skipped)
-            source = found.inputs[0]
+            found = search_environment(finder, self._as_run(environment, not stacks), self._skipped)
+            stack = found.stacks[0]
+            stack.libraries[0].searched = stack.libraries[0].searched or (self._label,)
             folder = self._place.labelled(root.shown(_own_folder(environment)))
-            label = folder if inputs else self._label
-            searched = source.searched or (self._label,)
-            inputs.append(source._replace(label=label, standing=standing, searched=searched))
+            label = folder if stacks else self._label
+            stacks.append(replace(stack, label=label, standing=standing))
             errors += found.unreadable
         if every_library:
-            seen = {root.real_path(file.path) for source in inputs for file in source.files}
-            rest = [path for path in libraries if root.real_path(path) not in seen]
-            files = library_files(inputs[0].environment, rest)
-            inputs[0] = inputs[0]._replace(files=(*inputs[0].files, *files))
-        return Found(inputs, (), errors)
+            self._add_the_rest(stacks, libraries)
+        return Found(stacks, (), errors)
+
+    def _add_the_rest(self, stacks: list[Stack], paths: list[str]) -> None:
+        """Gives the first Stack the libraries that belong to no environment."""
+        seen: set[str] = set()
+        for stack in stacks:
+            seen.update(self._root.real_path(file.path) for file in stack.libraries[0].files)
+        rest = [path for path in paths if self._root.real_path(path) not in seen]
+        first = stacks[0].libraries[0]
+        first.files = [*first.files, *library_files(first.environment, rest)]
 
     def _environments(self, started: list[Environment], libraries: list[str]) -> list[Environment]:
         """Those that are started, and then one for each other folder of installed libraries."""

@@ -1,21 +1,24 @@
-"""Unpacks as much of a wheel as a check reads."""
+"""Reads a wheel as a Stack. It unpacks only as much as a check reads."""
 
 from __future__ import annotations
 
 import os
 import re
+import tempfile
 import zipfile
+from contextlib import ExitStack
 
 from packaging.tags import Tag, parse_tag
 
 from abicheck_ops import _core
-from abicheck_ops.environments.distributions import normalise
-from abicheck_ops.environments.wheel import SITE, Wheel, place_of
-from abicheck_ops.environments.wheel_tags import WheelTags
+from abicheck_ops.environments.finder import EnvironmentFinder
+from abicheck_ops.environments.stack import HostSource, Shelf, Stack
+from abicheck_ops.environments.wheels import SITE, Wheel, WheelTags, place_of
 from abicheck_ops.errors import InputError
-from abicheck_ops.files.archives import ZIP_ERRORS, extract, open_zip
+from abicheck_ops.files.archives import ZIP_ERRORS, extract, open_zip, remove_unpacked
 from abicheck_ops.files.root import LARGEST_TEXT, Root
 from abicheck_ops.progress import Progress
+from abicheck_ops.versions import normalise
 
 TEXT_SUFFIXES = (".py", "/metadata.json", "/version.h", "/TorchConfig.cmake")
 _SHARED_OBJECT = re.compile(rb"\x7fELF.{12}\x03\x00", re.DOTALL)  # e_type is ET_DYN
@@ -25,6 +28,40 @@ _MOST_TEXT = 256 << 20
 _MOST_MEMBERS = 15_000
 # Libraries pack about 5 to 1. A wheel may do far better only while it is small.
 _BOMB_SIZE, _BOMB_RATIO = 3 << 29, 100
+
+
+class WheelReader:
+    """Each wheel is unpacked once. `cleanup` deletes the folders that they are unpacked into."""
+
+    def __init__(self, finder: EnvironmentFinder, cleanup: ExitStack, progress: Progress) -> None:
+        self._finder = finder
+        self._cleanup = cleanup
+        self._progress = progress
+        self._wheels: dict[str, Wheel] = {}
+
+    def read(self, path: str, shelf: Shelf) -> Stack:
+        if path not in self._wheels:
+            self._wheels[path] = self._unpack(path)
+        wheel = self._wheels[path]
+        libraries = shelf.add(wheel, self._finder.of_wheel(wheel.site), path)
+        return Stack(
+            path,
+            libraries.target,
+            [libraries],
+            host_sources=list(HostSource),
+            is_installed=False,
+            is_portable=True,
+        )
+
+    def _unpack(self, path: str) -> Wheel:
+        root = self._finder.root
+        try:
+            folder = tempfile.mkdtemp(prefix="abicheck-")
+        except OSError as error:
+            cause = f"it cannot be unpacked; set $TMPDIR to a writable folder ({error.strerror})"
+            raise InputError(path, cause) from error
+        self._cleanup.callback(remove_unpacked, folder)
+        return unpack(root, path, root.real_path(folder), self._progress)
 
 
 def unpack(root: Root, path: str, prefix: str, progress: Progress) -> Wheel:

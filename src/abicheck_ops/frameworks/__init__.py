@@ -1,1 +1,1 @@
-"""How each framework is found, imported and built against."""
+"""How each framework is found, imported and built against, and the builds of one."""

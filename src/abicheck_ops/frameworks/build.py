@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from functools import cached_property
+from typing import Literal, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from abicheck_ops import _core
-from abicheck_ops.abi.extensions import holds
 from abicheck_ops.abi.names import cuda_version_of
 from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.environment import Environment
+from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.framework import PLAIN_PYTHON, Framework
+from abicheck_ops.gpu.device_code import Kernels
 from abicheck_ops.imports.installed_files import InstalledFiles
 from abicheck_ops.imports.reading import Facts
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.process import Process
 from abicheck_ops.loader.search import Loaded
-from abicheck_ops.result import Host, Package
-
-if TYPE_CHECKING:
-    from abicheck_ops.gpu.device_code import Kernels
-
+from abicheck_ops.result import Host
+from abicheck_ops.versions import Channel, Release
 
 Source = Literal["installed", "wheel", "snapshot", "catalog"]
 
@@ -56,19 +53,19 @@ class Build:
     def __init__(
         self,
         framework: Framework,
-        package: Package,
+        release: Release,
         architecture: int,
         contents: Contents,
         source: Source,
         origin: str = "pip",
         environment: Environment | None = None,
         folder: str = "",
-        owners: Sequence[Package] = (),
+        owners: Sequence[Release] = (),
         files: InstalledFiles | None = None,
     ) -> None:
         self.framework = framework
-        self.package = package
-        self.name, self.version = self.release = package.name, package.version
+        self.release = release
+        self.name, self.version = release.name, release.text
         self.architecture = architecture
         self.source = source
         self.origin = origin  # `pip`, `conda`, or `source` if no installer recorded it
@@ -84,11 +81,7 @@ class Build:
         self._imports: WeakKeyDictionary[Root, Imported] = WeakKeyDictionary()
 
     def __str__(self) -> str:
-        return str(self.package)
-
-    @property
-    def pin(self) -> str:
-        return f"{self.name}=={self.version}"
+        return str(self.release)
 
     @property
     def distribution(self) -> Distribution | None:
@@ -135,8 +128,24 @@ class Build:
         return [library.module for library in imported.libraries if is_own(library.name)]
 
 
+def channel_of(
+    framework: Framework, name: str, origin: str, accelerator: str, architecture: int
+) -> Channel:
+    """Says where a build came from. `origin` is as for a Build."""
+    if origin != "pip":
+        return Channel.CONDA if origin == "conda" else Channel.FILES
+    # PyPI's torch for x86-64 is always a CUDA build, whatever the version of a CPU one says.
+    is_for_other_device = accelerator != "cuda" and architecture_name(architecture) == "x86_64"
+    if name not in framework.catalogued or (framework.variant_index and is_for_other_device):
+        return Channel.OTHER_INDEX
+    return Channel.PYPI
+
+
 def facts_of(build: Build) -> Facts:
-    """By the names that python/interpreter/models/frameworks.py gives them."""
+    """Returns what a package's Python can learn of a build, such as `torch.__version__`.
+
+    The names are those that imports/interpreter/models/frameworks.py gives the facts.
+    """
     if not build.has_framework:
         return {}
     framework, version = build.framework, build.version
@@ -159,21 +168,3 @@ def facts_of(build: Build) -> Facts:
     if major and minor is not None:
         facts["cuda"] = f"{major}.{minor}"
     return {f"{framework.module} {name}": value for name, value in facts.items()}
-
-
-def has_attribute(build: Build, imported: Imported, dotted: str) -> bool | None:
-    """None if that is not known, as for any build whose Python is not at hand."""
-    if build.environment is None or dotted.partition(".")[0] != build.framework.module:
-        return None
-    from abicheck_ops.imports.framework_attributes import Attributes  # With `ast`, 4 ms.
-
-    @cache
-    def is_in_native_code(name: str) -> bool:
-        for library in imported.libraries:
-            is_binding = "python" in library.name or "pywrap" in library.name
-            if is_binding and holds(library.module, [f"{name}\0"])[0]:
-                return True
-        return False
-
-    site = os.path.dirname(build.folder)
-    return Attributes(build.environment.root, site, is_in_native_code).has(dotted)

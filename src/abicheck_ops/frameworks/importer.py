@@ -19,7 +19,8 @@ from abicheck_ops.loader.outcome import Outcome, judge, judge_versions
 from abicheck_ops.loader.process import ASSUMED, LOADED_FIRST, Process, Supplied, assume
 from abicheck_ops.loader.search import Loaded, open_accepted, search
 from abicheck_ops.loader.standins import python_standin
-from abicheck_ops.result import Host, Package
+from abicheck_ops.result import Host
+from abicheck_ops.versions import Release
 
 
 class ModelledImport:
@@ -148,7 +149,7 @@ def plain_python(environment: Environment, architecture: int) -> Build:
     """The build that libraries are tried on when there is no framework."""
     contents = _NoFramework(environment, architecture)
     return Build(
-        PLAIN_PYTHON, Package("", ""), architecture, contents, "installed", "pip", environment
+        PLAIN_PYTHON, Release("", ""), architecture, contents, "installed", "pip", environment
     )
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,17 +11,18 @@ from typing import NamedTuple
 
 from abicheck_ops import _core
 from abicheck_ops.abi.names import abseil_namespace, is_nvidia_library
-from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.distributions import Distribution, direct_source
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import Root
-from abicheck_ops.frameworks.build import Build, Imported, Source
+from abicheck_ops.frameworks.build import Build, Imported, Source, channel_of
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.frameworks.importer import ModelledImport, start_python
 from abicheck_ops.gpu.device_code import Kernels, read_device_code
 from abicheck_ops.imports.installed_files import InstalledFiles
 from abicheck_ops.loader.search import Loaded
-from abicheck_ops.result import Host, Package
+from abicheck_ops.result import Host
+from abicheck_ops.versions import Channel, Release
 
 _LARGEST_HASHED = 256 << 20
 
@@ -54,27 +57,32 @@ def _build(
     root = environment.root
     owners = _owners(framework, environment, folder, required)
     if owners:
-        package = owners[0].package
+        name, version = owners[0].release.name, owners[0].release.text
         origin = "conda" if owners[0].installer == "conda" else "pip"
     else:
-        package = Package(framework.module, framework.version(root, folder) or "unknown")
+        name, version = framework.module, framework.version(root, folder) or "unknown"
         origin = "conda" if environment.is_conda else "source"
     opened = map(root.open_library, required)
     machines = (module.machine for module in opened if isinstance(module, _core.Module))
     architecture = next(machines, root.loader.architecture)
+    channel = channel_of(framework, name, origin, framework.accelerator(root, folder), architecture)
+    source = direct_source(owners[0]) if owners else None
+    if source and "manylinux" not in source.url:
+        channel = Channel.OTHER_INDEX
+    release = Release(name, version, channel)
     site, top = os.path.split(folder)
     files = InstalledFiles(environment, next(iter(owners), None), site, top)
-    contents = FrameworkFiles(framework, files, architecture, package, origin)
+    contents = FrameworkFiles(framework, files, architecture, release, origin)
     return Build(
         framework,
-        package,
+        release,
         architecture,
         contents,
         contents.source,
         origin,
         environment,
         folder,
-        [distribution.package for distribution in owners],
+        [distribution.release for distribution in owners],
         files,
     )
 
@@ -89,13 +97,13 @@ def _owners(
     owners = list(dict.fromkeys(owner for path in paths for owner in site.owners(path)))
     if not owners:
         is_its_name = framework.distributions.fullmatch
-        return [found for found in site.distributions if is_its_name(found.named.name)][:1]
+        return [found for found in site.distributions if is_its_name(found.listed.name)][:1]
 
     def likeness(distribution: Distribution) -> tuple[int, bool, bool]:
-        is_cpu_name = distribution.package.name.endswith("-cpu")
+        is_cpu_name = distribution.release.name.endswith("-cpu")
         return (
             sum(_matches_record(distribution, path) for path in paths),
-            distribution.package.version == framework.version(environment.root, folder),
+            distribution.release.text == framework.version(environment.root, folder),
             is_cpu_name == (framework.accelerator(environment.root, folder) == "cpu"),
         )
 
@@ -103,10 +111,6 @@ def _owners(
 
 
 def _matches_record(distribution: Distribution, inside: str) -> bool:
-    # These take 5 ms, and only two distributions installed over one another need them.
-    import base64
-    import hashlib
-
     if not distribution.is_unchanged(inside):
         return False
     recorded = distribution.libraries[inside]
@@ -126,7 +130,7 @@ class FrameworkFiles:
         framework: Framework,
         files: InstalledFiles,
         architecture: int,
-        package: Package,
+        release: Release,
         origin: str,
     ) -> None:
         self._framework = framework
@@ -134,7 +138,7 @@ class FrameworkFiles:
         self._environment = files.environment
         self._folder = os.path.join(files.site, files.top)
         self._architecture = architecture
-        self._package = package
+        self._release = release
         self._origin = origin
         self.source: Source = "wheel" if files.environment.is_wheel else "installed"
 
@@ -182,8 +186,8 @@ class FrameworkFiles:
             includes = library_folders = []
         return Host(
             framework.key,
-            self._package.name,
-            self._package.version,
+            self._release.name,
+            self._release.text,
             self.source,
             *facts,
             accelerator,

@@ -1,4 +1,4 @@
-"""Reads and writes snapshot files, of which the catalog is one. See docs/snapshots.md."""
+"""Reads and writes snapshot files, which hold the catalog's builds too. See docs/snapshots.md."""
 
 from __future__ import annotations
 
@@ -18,13 +18,14 @@ from abicheck_ops.files.atomic import write_atomically
 from abicheck_ops.files.manylinux import OLDEST_TAG
 from abicheck_ops.files.root import Root
 from abicheck_ops.files.views import WheelPlatform
-from abicheck_ops.frameworks.build import Build, Imported
+from abicheck_ops.frameworks.build import Build, Imported, channel_of
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.frameworks.importer import assumed_interpreter
 from abicheck_ops.gpu.device_code import Kernels, stored_kernels
 from abicheck_ops.loader.process import ASSUMED, Process, Supplied, assume
 from abicheck_ops.progress import Progress
-from abicheck_ops.result import Host, Package
+from abicheck_ops.result import Host
+from abicheck_ops.versions import Release
 
 FORMAT = 1
 _MANIFEST, _INDEX = "abicheck-snapshot.json", "index"
@@ -227,8 +228,9 @@ def stored_build(
     forget: Callable[[], None],
 ) -> Build:
     host, contents = record.host, _StoredContents(record, module, forget)
-    package = Package(host.name, host.version)
-    return Build(framework, package, record.architecture, contents, host.source, record.origin)
+    channel = channel_of(framework, host.name, record.origin, host.accelerator, record.architecture)
+    release = Release(host.name, host.version, channel)
+    return Build(framework, release, record.architecture, contents, host.source, record.origin)
 
 
 class _StoredContents(NamedTuple):

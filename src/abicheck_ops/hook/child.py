@@ -17,12 +17,11 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from abicheck_ops.check import Options, run
-from abicheck_ops.codes import Code
 from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.errors import InputError, UsageError
 from abicheck_ops.files.root import Root
+from abicheck_ops.findings.checkup import HowToCheck
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.hook.arm import REFUSED
 from abicheck_ops.hook.installation import update_strict_hook
@@ -31,8 +30,9 @@ from abicheck_ops.report.style import Style, wants_colour
 from abicheck_ops.report.text import render_text
 from abicheck_ops.report.worded import WordedCheck, WordedFinding, WordedReport
 from abicheck_ops.result import fails_gate
+from abicheck_ops.run import Options, run
+from abicheck_ops.session import Session
 from abicheck_ops.settings import Settings, read_settings
-from abicheck_ops.trials.session import Session
 
 _TIME_LIMIT = 120  # seconds; pip must never hang on us
 
@@ -61,10 +61,13 @@ def _check(python: str, mode: str) -> int:
         # The first release's hook also starts a check when nothing has changed.
         if changes and not changes.installed and not changes.has_touched_sites:
             return 0
-        report = run([environment], Options(ignore=settings.ignore), session)
+        report = run([environment], Options(check=HowToCheck(ignore=settings.ignore)), session)
 
     # An op may be installed before its framework, so that is neither an error nor a refusal.
-    hostless = {check.input for check in report.checks if check.lacks_host}
+    hostless = set()
+    for check in report.public.checks:
+        if any((found.code, found.severity) == ("no-host", "error") for found in check.findings):
+            hostless.add(check.input)
     report = report._replace(
         errors=[error for error in report.errors if error.path not in hostless]
     )
@@ -135,12 +138,12 @@ def _say(text: str) -> None:
 
 # These findings can come from a third distribution, which supplies a library or NumPy.
 _DEPEND_ON_OTHERS = (
-    Code.MISSING_LIBRARY,
-    Code.SYMBOL_VERSION,
-    Code.BROKEN_FRAMEWORK,
-    Code.NUMPY_ABI,
-    Code.HOST_CLASH,
-    Code.NO_HOST,
+    "missing-library",
+    "symbol-version",
+    "broken-framework",
+    "numpy-abi",
+    "host-clash",
+    "no-host",
 )
 
 
@@ -150,13 +153,13 @@ class Changes(NamedTuple):
 
     def was_there_before(self, worded: WordedFinding, check: WordedCheck, uninstalls: bool) -> bool:
         finding = worded.public
-        names = {distribution.package.name for distribution in self.installed}
+        names = {distribution.release.name for distribution in self.installed}
         if finding.package is None or check.host is None:
             return False
         if finding.package.name in names or check.host.name in names:
             return False
         has_moved_libraries = uninstalls or any(new.libraries for new in self.installed)
-        return not (has_moved_libraries and Code(finding.code) in _DEPEND_ON_OTHERS)
+        return not (has_moved_libraries and finding.code in _DEPEND_ON_OTHERS)
 
 
 def changes_by_parent(environment: Environment) -> Changes | None:

@@ -136,7 +136,7 @@ class InstalledFiles:
     @cached_property
     def cuda_version(self) -> str | None:
         """That which it was compiled with, such as `13.0`, if a label such as `+cu130` gives it."""
-        texts = [self.distribution.package.version] if self.distribution else []
+        texts = [self.distribution.release.text] if self.distribution else []
         texts.append(self.environment.root.read_text(f"{self.site}/{self.top}/version.py"))
         label = re.search(r"\+\w*?cu(\d\d)(\d)(?!\d)", " ".join(texts))
         return f"{label[1]}.{label[2]}" if label else None

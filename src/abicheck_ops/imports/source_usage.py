@@ -114,7 +114,7 @@ class SourceUsage:
         packages = [
             name for name in outermost if "__init__." in self._modules.get(name, "__init__.")
         ]
-        own_name = files.distribution.package.name if files.distribution else files.top
+        own_name = files.distribution.release.name if files.distribution else files.top
         spelled = own_name.replace("-", "_")
         namesakes = [name for name in names if name.lower().replace(".", "_") == spelled]
         tops = {library.partition("/")[0] for library in files.libraries}

@@ -12,10 +12,11 @@ from importlib.machinery import PathFinder
 from typing import NamedTuple, Protocol
 
 from abicheck_ops import _core
-from abicheck_ops.environments.distributions import Distribution, normalise
+from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.files.root import relative_to
 from abicheck_ops.imports.reading import FRAMEWORKS, Candidates
+from abicheck_ops.versions import normalise
 
 # A call of any of these opens a library by its path.
 LOADER_WORDS = re.compile(

@@ -1,1 +1,1 @@
-"""`abicheck explain`: what a log, or one symbol, says with no binaries at hand."""
+"""Reads a log: the failures that it reports, and the part of a Stack that it shows."""

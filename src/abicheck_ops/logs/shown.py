@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import NamedTuple
 
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.environments.distributions import normalise
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.logs.text import line_before
+from abicheck_ops.versions import Channel, Release, normalise
 
 # All these patterns read the text in lower case. Each starts with a literal, for speed.
 _VERSION = (
@@ -54,27 +53,24 @@ _FACTS = {
 _MOST_PER_PIECE = 200
 
 
-class Stated(NamedTuple):
-    name: str
-    version: str
-    is_from_conda: bool = False
-
-
 @dataclass
 class Shown:
-    versions: dict[str, Stated] = field(default_factory=dict)  # by name, the latest last
+    versions: dict[str, Release] = field(default_factory=dict)  # by name, the latest last
     facts: dict[str, str] = field(default_factory=dict)
 
-    def add(self, stated: Stated) -> None:
+    def add(self, release: Release) -> None:
         """The later word counts, unless it names the same release with less detail."""
-        earlier = self.versions.pop(stated.name, None)
-        if earlier and f"{earlier.version}.".replace("+", ".").startswith(f"{stated.version}."):
-            stated = earlier._replace(is_from_conda=earlier.is_from_conda or stated.is_from_conda)
-        self.versions[stated.name] = stated
+        earlier = self.versions.pop(release.name, None)
+        if earlier and f"{earlier.text}.".replace("+", ".").startswith(f"{release.text}."):
+            is_condas = release.channel is Channel.CONDA
+            release = replace(earlier, channel=Channel.CONDA) if is_condas else earlier
+        self.versions[release.name] = release
 
-    def release_of(self, framework: Framework) -> Stated | None:
-        own = [it for it in self.versions.values() if framework.distributions.fullmatch(it.name)]
-        return own[-1] if own else None
+    def release_of(self, framework: Framework) -> Release | None:
+        for release in reversed(self.versions.values()):
+            if framework.distributions.fullmatch(release.name):
+                return release
+        return None
 
     @property
     def python(self) -> str | None:
@@ -84,7 +80,7 @@ class Shown:
 
 class ShownReader:
     def __init__(self, catalog: Catalog) -> None:
-        self._frameworks = catalog.frameworks
+        self._catalog = catalog
         self._names = {*catalog.op_packages, "numpy"}
         names = (*self._names, *(framework.module for framework in catalog.frameworks), "nightly")
         words = {max(name.split("-"), key=len) for name in names}
@@ -98,31 +94,30 @@ class ShownReader:
     def read(self, text: str, present: Collection[str], shown: Shown) -> None:
         """`present` has those of `phrases` that are in the text."""
         text = text.lower()
-        for _, stated in sorted(self._versions(text, present)):
-            name = normalise(stated.name).replace("pytorch", "torch")
-            is_framework = any(it.distributions.fullmatch(name) for it in self._frameworks)
-            if is_framework or name in self._names:
-                shown.add(stated._replace(name=name))
+        for _, release in sorted(self._versions(text, present), key=lambda pair: pair[0]):
+            name = normalise(release.name).replace("pytorch", "torch")
+            if name in self._names or self._catalog.framework_named(name):
+                shown.add(replace(release, name=name))
         for fact, forms in _FACTS.items():
             for phrase, pattern in forms:
                 match = fact not in shown.facts and phrase in present and re.search(pattern, text)
                 if match:
                     shown.facts[fact] = match[1].strip()
 
-    def _versions(self, text: str, present: Collection[str]) -> Iterator[tuple[int, Stated]]:
+    def _versions(self, text: str, present: Collection[str]) -> Iterator[tuple[int, Release]]:
         """Each with its place in the text."""
         if "successfully installed" in present:
             for line in list(_INSTALLED.finditer(text))[-_MOST_PER_PIECE:]:
-                yield from ((line.start(), Stated(*pair)) for pair in _IN_LIST.findall(line[1]))
+                yield from ((line.start(), Release(*pair)) for pair in _IN_LIST.findall(line[1]))
         if "already satisfied" in present:
-            yield from ((it.start(), Stated(it[1], it[2])) for it in _SATISFIED.finditer(text))
+            yield from ((it.start(), Release(it[1], it[2])) for it in _SATISFIED.finditer(text))
         for word in filter(present.__contains__, self._words):
             for match in islice(re.finditer(word + _STATED, text), _MOST_PER_PIECE):
                 if stated := _stated(word, match):
                     yield match.start(), stated
 
 
-def _stated(word: str, match: re.Match[str]) -> Stated | None:
+def _stated(word: str, match: re.Match[str]) -> Release | None:
     ending, second_word, separator, version, conda_build = match.groups()
     line = line_before(match.string, match.start(), 80)
     start = re.split(r"[^\w./-]", line)[-1]
@@ -137,4 +132,6 @@ def _stated(word: str, match: re.Match[str]) -> Stated | None:
         if is_number or _IN_A_SENTENCE.search(before):
             return None
     name = "-".join(filter(None, (start + word + ending, second_word)))
-    return Stated(name, version, is_from_conda=bool(conda_build) or separator == "=")
+    return Release(
+        name, version, Channel.CONDA if conda_build or separator == "=" else Channel.PYPI
+    )

@@ -1,4 +1,4 @@
-"""Opens an input's library files, and groups them into packages."""
+"""Opens library files, groups them into packages, and tells the op libraries from the rest."""
 
 from __future__ import annotations
 
@@ -9,17 +9,16 @@ from functools import cache
 from typing import NamedTuple
 
 from abicheck_ops import _core
-from abicheck_ops.environments.distributions import Distribution, normalise
-from abicheck_ops.environments.input import Input, LibraryFile
+from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.stack import Libraries, LibraryFile
 from abicheck_ops.errors import InputError
-from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import Opened, relative_to
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.imports.installed_files import InstalledFiles
-from abicheck_ops.packages.claim import Platform, name_and_range
 from abicheck_ops.packages.library import PackageLibrary, not_defined_in
 from abicheck_ops.packages.op_package import OpPackage, PackageFacts, Recorded
+from abicheck_ops.packages.requirements import required_name
 
 _Kind = _core.RefusalKind
 _LOADS_AN_OP = re.compile(r"load_op_library|ops\.load_library")
@@ -33,21 +32,20 @@ class Discovery(NamedTuple):
 
 
 def discover(
-    source: Input,
+    source: Libraries,
     builds: Sequence[Build],
     frameworks: tuple[Framework, ...],
     facts: PackageFacts,
     every_library: bool,
     recorded: Recorded | None = None,
 ) -> Discovery:
-    """`builds` are those installed around the input. Their own libraries are not ops."""
+    """`builds` are those installed around the libraries. Their own libraries are not ops."""
     libraries, unreadable = _open(source, builds, every_library)
     groups: dict[object, list[PackageLibrary]] = {}
     for library in _with_imports(libraries, frameworks):
         key = _distribution_of(library.file, source) or _location(library.file)
         groups.setdefault((key, library.file.shadowed_by), []).append(library)
 
-    platform = Platform(architecture_name(source.architecture), source.pythons)
     found = Discovery([], [], unreadable)
     for members in groups.values():
         classified, first = classify(members, frameworks), members[0].file
@@ -63,7 +61,7 @@ def discover(
             for library in (classified if has_ops and not every_library else ())
             if not _matters(library) and not library.is_vendored
         ]
-        package = OpPackage(files, kept, companions, platform, facts, recorded)
+        package = OpPackage(files, kept, companions, source, facts, recorded)
         if first.shadowed_by is None:
             found.packages.extend([package] if kept else [])
         elif any(library.op_of for library in kept):
@@ -71,11 +69,11 @@ def discover(
     owners = {package.distribution for package in found.packages}
     for distribution in source.without_libraries:
         if distribution not in owners and (lacking := _lacking_its_ops(distribution, source)):
-            found.packages.append(OpPackage(lacking, [], [], platform, facts))
+            found.packages.append(OpPackage(lacking, [], [], source, facts))
     return found
 
 
-def _lacking_its_ops(distribution: Distribution, source: Input) -> InstalledFiles | None:
+def _lacking_its_ops(distribution: Distribution, source: Libraries) -> InstalledFiles | None:
     """For a small package that loads an op, but whose wheel was built without any library."""
     if distribution.file_count > _MOST_FILES_SEARCHED:
         return None
@@ -92,13 +90,13 @@ def _requires(files: InstalledFiles, frameworks: Sequence[Framework]) -> bool:
     """Whether a package with no op library left may have had one, as it requires a framework."""
     if files.distribution is None:
         return False
-    names = [normalise(name_and_range(line)[0]) for line in files.distribution.requirements]
+    names = [required_name(line) for line in files.distribution.requirements]
     return any(
         framework.distributions.fullmatch(name) for framework in frameworks for name in names
     )
 
 
-def holds_no_elf(wheel: Input) -> bool:
+def holds_no_elf(wheel: Libraries) -> bool:
     """A damaged library counts as ELF, and so does any library in a wheel tagged for Linux."""
     is_for_linux = wheel.wheel is not None and wheel.wheel.tags.architecture is not None
     return all(
@@ -110,7 +108,7 @@ def holds_no_elf(wheel: Input) -> bool:
 
 
 def _open(
-    source: Input, builds: Sequence[Build], every_library: bool
+    source: Libraries, builds: Sequence[Build], every_library: bool
 ) -> tuple[list[PackageLibrary], list[InputError]]:
     build_folders = {
         os.path.join(os.path.dirname(build.folder), name): build
@@ -130,7 +128,7 @@ def _open(
 
 
 def _framework_owning(
-    file: LibraryFile, build_folders: dict[str, Build], source: Input
+    file: LibraryFile, build_folders: dict[str, Build], source: Libraries
 ) -> Framework | None:
     """A library in a framework's folder is its own, unless another distribution put it there."""
     for folder, build in build_folders.items():
@@ -138,13 +136,13 @@ def _framework_owning(
             owners = source.environment.site(file.entry.folder).owners(file.inside)
             is_its_name = build.framework.distributions.fullmatch
             is_own = not owners or any(
-                is_its_name(owner.named.name) or owner.package in build.owners for owner in owners
+                is_its_name(owner.listed.name) or owner.release in build.owners for owner in owners
             )
             return build.framework if is_own else None
     return None
 
 
-def _why_unreadable(file: LibraryFile, opened: Opened, source: Input) -> str | None:
+def _why_unreadable(file: LibraryFile, opened: Opened, source: Libraries) -> str | None:
     if not isinstance(opened, _core.Refusal):
         return None
     if opened.kind in (_Kind.DENIED, _Kind.UNREADABLE):
@@ -180,7 +178,7 @@ def _matters(library: PackageLibrary) -> bool:
     return bool(library.op_of or library.file.named) or isinstance(library.opened, _core.Refusal)
 
 
-def _distribution_of(file: LibraryFile, source: Input) -> Distribution | None:
+def _distribution_of(file: LibraryFile, source: Libraries) -> Distribution | None:
     site = source.environment.site
     if source.wheel:
         return next(iter(site(source.wheel.site).distributions), None)

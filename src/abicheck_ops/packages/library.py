@@ -1,4 +1,4 @@
-"""One library of a package, and how it relates to the frameworks."""
+"""One library of a package, how it relates to the frameworks, and the package's device code."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from abicheck_ops import _core
 from abicheck_ops.abi.names import cuda_version_of, is_nvidia_library
-from abicheck_ops.environments.input import LibraryFile
+from abicheck_ops.environments.stack import LibraryFile
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.gpu.device_code import Kernels, read_device_code
 from abicheck_ops.imports.fate import Sureness

@@ -7,35 +7,62 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from abicheck_ops import _core
-from abicheck_ops.abi.extensions import first_numpy_major, holds, is_extension_module
+from abicheck_ops.abi.extensions import holds, is_extension_module
+from abicheck_ops.abi.layouts import Use
+from abicheck_ops.abi.numpy import first_numpy_major, numpy_requirements
 from abicheck_ops.abi.toolchain import Toolchain, read_toolchain
-from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.environments.stack import Libraries, LibraryFile
 from abicheck_ops.frameworks.build import Build, facts_of
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.gpu.device_code import Kernels
-from abicheck_ops.imports.installed_files import InstalledFiles
+from abicheck_ops.imports.installed_files import InstalledFiles, Usage
 from abicheck_ops.imports.reading import Candidates, Facts, Reading
-from abicheck_ops.packages.claim import (
-    BuiltFor,
-    Claim,
-    Platform,
-    minor_of,
-    minors_in_label,
-    name_and_range,
-)
+from abicheck_ops.packages.claim import BuiltFor, Claim, minors_in_label
 from abicheck_ops.packages.library import PackageLibrary, package_kernels
-from abicheck_ops.result import Package
-
-if TYPE_CHECKING:
-    from abicheck_ops.abi.layouts import Use
-    from abicheck_ops.environments.input import LibraryFile
-    from abicheck_ops.imports.installed_files import Usage
-
+from abicheck_ops.packages.requirements import required_name
+from abicheck_ops.versions import Release, minor_of
 
 _SHORTEST_MODULE_NAME = 6  # A shorter one may end some other string by chance.
+
+
+class KnownPackage(NamedTuple):
+    framework: str = ""  # the key of the framework that it is mainly for
+    # Which of its releases the catalog holds: `all`, the `last-patch` of each minor version, or
+    # `none`, for a package that is published only as source.
+    wheels: str = "all"
+    modules: Sequence[str] = ()  # what a log may call it: its modules that have other names
+    shares_version: bool = False  # its version starts with the framework's minor release
+    has_variants: bool = False  # the framework's own index has a build of it for each device
+    # For each framework, what its build must be given. Without it, many a setup.py downloads a
+    # wheel and compiles nothing.
+    build_variables: Mapping[str, str] = {}
+    tighter_bounds: Sequence[str] = ()  # on what it requires, where its metadata is too loose
+    optional: str | None = None  # why most who have it can do without it
+    kernels_are_add_ons: bool = False  # it does its main job on a GPU that they cannot run on
+    source: str = ""  # where those last four come from
+
+
+class Convention(NamedTuple):
+    """A way in which some package records the framework release that it was built for.
+
+    Forks and renamed builds keep the habit, so a convention is recognised by its
+    form. data/conventions.json lists them.
+    """
+
+    source: str  # the package that it comes from
+    file: str | None = None  # a JSON file in the package's folder
+    keys: Mapping[str, str] = {}  # for each framework, its key in that file
+    version: str | None = None  # a pattern for versions that start with the framework's
+
+
+class Recorded(NamedTuple):
+    usage: Usage
+    toolchains: Mapping[str, Toolchain]  # by the path of each library
+    kernels: Kernels
+    built_with: Mapping[str, str]  # as in catalog/published.py
 
 
 def signs_of_library(name: str) -> list[str]:
@@ -62,7 +89,7 @@ class OpPackage:
         files: InstalledFiles,
         libraries: Sequence[PackageLibrary],
         companions: Sequence[PackageLibrary],
-        platform: Platform,
+        source: Libraries,
         facts: PackageFacts,
         recorded: Recorded | None = None,
     ) -> None:
@@ -75,7 +102,8 @@ class OpPackage:
         self.top = files.top  # its top-level folder or file there
         read = recorded.toolchains.__getitem__ if recorded else partial(read_toolchain, self.root)
         self.toolchain = cache(read)  # for the path of a library
-        self.platform = platform
+        self.source = source  # all the libraries that it was found among
+        self.target = source.target
         self.is_recorded = recorded is not None  # in the catalog, and so on no machine yet
         self.recorded = recorded
         self.type_uses: dict[LibraryFile, dict[str, set[Use]]] = {}  # kept for trials/layouts.py
@@ -86,8 +114,12 @@ class OpPackage:
         return str(self.release or self.top)
 
     @property
-    def release(self) -> Package | None:
-        return self.distribution.package if self.distribution else None
+    def release(self) -> Release | None:
+        return self.distribution.release if self.distribution else None
+
+    @property
+    def name(self) -> str:
+        return self.release.name if self.release else self.top
 
     @cached_property
     def framework(self) -> Framework | None:
@@ -146,7 +178,7 @@ class OpPackage:
         return self.files.usage
 
     def facts_on(self, build: Build) -> Facts:
-        pythons = [build.python] if build.python else self.platform.pythons
+        pythons = [build.python] if build.python else self.target.pythons
         return {**facts_of(build), **({"python": pythons[0]} if len(pythons) == 1 else {})}
 
     def reading_on(self, build: Build) -> Reading:
@@ -158,6 +190,11 @@ class OpPackage:
     def numpy_major(self) -> int | None:
         """The major version of the NumPy that its extension modules were compiled against."""
         return first_numpy_major(self.files.extensions)[1]
+
+    @property
+    def unstated_requirements(self) -> list[str]:
+        """What its binaries need, and its metadata may not say."""
+        return numpy_requirements(self.numpy_major)
 
     @cached_property
     def kernels(self) -> Kernels:
@@ -172,10 +209,10 @@ class OpPackage:
             lines = [
                 line
                 for line in (self.distribution.requirements if self.distribution else [])
-                if framework.distributions.fullmatch(normalise(name_and_range(line)[0]))
+                if framework.distributions.fullmatch(required_name(line))
             ]
-            records = self._build_records(framework, Claim(lines, self.platform))
-            self._claims[framework] = Claim(lines, self.platform, next(records, None))
+            records = self._build_records(framework, Claim(lines, self.target))
+            self._claims[framework] = Claim(lines, self.target, next(records, None))
         return self._claims[framework]
 
     def _build_records(self, framework: Framework, required: Claim) -> Iterator[BuiltFor]:
@@ -185,8 +222,8 @@ class OpPackage:
                 yield from self._recorded_in(f"{self.top}/{convention.file}", key)
         if self.release is None:
             return
-        public, _, local = self.release.version.partition("+")
-        if label := framework.version_label.search(local):
+        public = self.release.public
+        if label := framework.version_label.search(self.release.label):
             yield BuiltFor(minors_in_label(label[1]))
         patterns = filter(None, (convention.version for convention in self._facts.conventions))
         # A version may match a pattern by chance, so a requirement outranks it.
@@ -201,40 +238,3 @@ class OpPackage:
             return  # Most packages have no such file, and others use the name for something else.
         if minor:
             yield BuiltFor((minor,), file)
-
-
-class KnownPackage(NamedTuple):
-    framework: str = ""  # the key of the framework that it is mainly for
-    # Which of its releases the catalog holds: `all`, the `last-patch` of each minor version, or
-    # `none`, for a package that is published only as source.
-    wheels: str = "all"
-    modules: Sequence[str] = ()  # what a log may call it: its modules that have other names
-    shares_version: bool = False  # its version starts with the framework's minor release
-    has_variants: bool = False  # the framework's own index has a build of it for each device
-    # For each framework, what its build must be given. Without it, many a setup.py downloads a
-    # wheel and compiles nothing.
-    build_variables: Mapping[str, str] = {}
-    tighter_bounds: Sequence[str] = ()  # on what it requires, where its metadata is too loose
-    optional: str | None = None  # why most who have it can do without it
-    kernels_are_add_ons: bool = False  # it does its main job on a GPU that they cannot run on
-    source: str = ""  # where those last four come from
-
-
-class Convention(NamedTuple):
-    """A way in which some package records the framework release that it was built for.
-
-    Forks and renamed builds keep the habit, so a convention is recognised by its
-    form. data/conventions.json lists them.
-    """
-
-    source: str  # the package that it comes from
-    file: str | None = None  # a JSON file in the package's folder
-    keys: Mapping[str, str] = {}  # for each framework, its key in that file
-    version: str | None = None  # a pattern for versions that start with the framework's
-
-
-class Recorded(NamedTuple):
-    usage: Usage
-    toolchains: Mapping[str, Toolchain]  # by the path of each library
-    kernels: Kernels
-    built_with: Mapping[str, str]  # as in catalog/published.py

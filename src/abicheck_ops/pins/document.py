@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.environments.distributions import normalise
+from abicheck_ops.environments.stack import Pin, Place
 from abicheck_ops.errors import InputError
-from abicheck_ops.pins.lock import Pin, Place
+from abicheck_ops.pins.lock import Lock, Source
+from abicheck_ops.versions import normalise
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -63,6 +64,19 @@ class Document:
         except ValueError as error:
             cause = str(error).partition("\n")[0]
             raise place.error(f"{subject} has a bad value: {cause}") from error
+
+
+def toml_reader(
+    read: Callable[[Document], Mapping[str, Lock]],
+) -> Callable[[Source], Mapping[str, Lock]]:
+    """Makes a format's reader from one that takes the parsed file."""
+
+    def parse_and_read(source: Source) -> Mapping[str, Lock]:
+        document = Document(source.path, source.text)
+        with document.blaming(None):
+            return read(document)
+
+    return parse_and_read
 
 
 def locked_pin(

@@ -8,53 +8,41 @@ from typing import NamedTuple
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.errors import InputError
+from abicheck_ops.environments.stack import Pin, Place
 
 Markers = Mapping[str, str]  # the variables of PEP 508, for one Python on one processor
 
 
-class Place(NamedTuple):
+class Source(NamedTuple):
+    """A file of pins, as a format's reader is given it."""
+
     path: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line}"
-
-    def error(self, cause: str) -> InputError:
-        return InputError(self.path, f"line {self.line}: {cause}")
+    text: str
+    read_other: Callable[[str], str]  # gives the text of a file that it includes
+    variables: Mapping[str, str]
 
 
-class Pin(NamedTuple):
-    """One requirement. Despite the name, it may allow a range of versions."""
+class Format(NamedTuple):
+    """One kind of file. Each module of pins/formats/ has one, called FORMAT."""
 
-    name: str  # normalised; empty for a URL or a path that does not give it
-    versions: SpecifierSet
-    place: Place
-    url: str | None = None  # or path, if it does not come from an index
-    is_built: bool = False  # whether the installer builds it from source
-    indexes: Sequence[str] = ()  # the URLs that it may come from
-    wheels: Sequence[str] = ()  # their file names, where the file lists them
-
-    @property
-    def version(self) -> str | None:
-        """The one version that it allows."""
-        exact = (bound.version for bound in self.versions if bound.operator in ("==", "==="))
-        return next((version for version in exact if not version.endswith("*")), None)
-
-    def __str__(self) -> str:
-        if self.url:
-            return f"{self.name} @ {self.url}" if self.name else self.url
-        return f"{self.name}{','.join(sorted(map(str, self.versions), reverse=True))}"
+    title: str  # for the message that lists what abicheck reads
+    file_names: str  # a regular expression, in lower case
+    # Returns a Lock for each set of extras that can be installed together, by a label for the set.
+    # A file with no such choice has one Lock, whose label is empty.
+    read: Callable[[Source], Mapping[str, Lock]]
 
 
 class Lock(NamedTuple):
+    """What a file installs. That depends on the Python and the processor, through its markers."""
+
     pins: Callable[[Markers], Sequence[Pin]]
     constraints: Callable[[Markers], Sequence[Pin]] = lambda markers: ()  # from `-c`
     # What the file says of the machines that it is for. Any one of each list will do.
     pythons: Sequence[SpecifierSet] = ()
     environments: Sequence[Marker] = ()
     architecture: str | None = None
-    relock: str | None = "lock it again"  # how to; None for a file that people edit
+    is_locked: bool = True  # False if an installer still resolves it
+    how_to_change: str = "Edit the project's requirements to match, then lock it again."
 
 
 def holds(marker: Marker | None, markers: Mapping[str, object], place: Place) -> bool:

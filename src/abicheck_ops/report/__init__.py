@@ -1,1 +1,1 @@
-"""Puts findings and advice into words, and those into each output format."""
+"""Puts findings and plans into words, and those into each output format. It decides nothing."""

@@ -1,121 +1,141 @@
-"""Puts a checkup and its advice into words."""
+"""Puts a checkup, and the solver's answers to it, into words. It decides nothing."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from abicheck_ops import result
-from abicheck_ops.advice.remedy import Action, Advice, Remedy
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.diagnose.blame import steps_behind
-from abicheck_ops.diagnose.causes import Causes
-from abicheck_ops.diagnose.checkup import Checkup
-from abicheck_ops.diagnose.finding import Finding
-from abicheck_ops.diagnose.ignore import Ignore
-from abicheck_ops.environments.input import Input
+from abicheck_ops.environments.stack import Stack
 from abicheck_ops.errors import InputError
-from abicheck_ops.files.root import Root
+from abicheck_ops.findings.checkup import Checker, Checkup, Result
+from abicheck_ops.findings.finding import Finding, Wording
+from abicheck_ops.findings.images import steps_behind
 from abicheck_ops.frameworks.build import Build
+from abicheck_ops.gpu.hardware import Hardware
 from abicheck_ops.loader.process import LoadPlan
 from abicheck_ops.loader.search import Loaded
+from abicheck_ops.phrases import sentence
+from abicheck_ops.report.gpus import device_code_of, gpu_rows, host_device_code
+from abicheck_ops.report.images import root_remarks, shown_commands, step_line
 from abicheck_ops.report.worded import (
+    Answer,
+    PinsRead,
     WordedCheck,
     WordedFinding,
     WordedFix,
     WordedLibrary,
+    WordedPlan,
     WordedReport,
 )
-from abicheck_ops.report.wording import images
-from abicheck_ops.report.wording.commands import shown_commands
-from abicheck_ops.report.wording.parts import sentence
-from abicheck_ops.report.wording.remedies import outlook_notes, remedy_lines
-from abicheck_ops.report.wording.table import word
 from abicheck_ops.trials.trial import Load, Trial
+from abicheck_ops.versions import Release
+
+
+class Detail(NamedTuple):
+    """What only some formats show, and is slow to work out."""
+
+    lookups: bool = False  # how each needed library was found, for `-v`
+    device_code: bool = False  # each library's, for JSON and `-v`
 
 
 def compose_report(
-    checks: Sequence[WordedCheck], errors: Sequence[InputError], catalog: Catalog
+    checks: Sequence[WordedCheck],
+    plans: Sequence[WordedPlan],
+    errors: Sequence[InputError],
+    hardware: Hardware,
+    catalog: Catalog,
 ) -> WordedReport:
     distinct = dict.fromkeys(result.Error(error.path, error.message) for error in errors)
-    names = (check.host.name for check in checks if check.host and check.host.source == "catalog")
-    catalogued = [release for name in sorted(set(names)) for release in catalog.versions_of(name)]
-    hosts = Counter(name for name, _ in {(str(c.host), c.host_location) for c in checks if c.host})
-    return WordedReport(
-        list(distinct), checks, catalogued, {name for name in hosts if hosts[name] > 1}
-    )
+    catalogued_names, places = set(), set()
+    for check in checks:
+        if check.host:
+            places.add((str(check.host), check.host_location))
+        if check.host and check.host.source == "catalog":
+            catalogued_names.add(check.host.name)
+    catalogued = []
+    for name in sorted(catalogued_names):
+        catalogued += catalog.releases_of(name)
+    hosts = Counter(host for host, _ in places)
+    ambiguous = {host for host in hosts if hosts[host] > 1}
+    return WordedReport(list(distinct), checks, catalogued, ambiguous, plans, hardware)
 
 
-def compose_check(
-    source: Input,
-    checkup: Checkup,
-    advice: Mapping[Finding, Advice],
-    ignores: Sequence[Ignore],
-    catalog: Catalog,
-    with_lookups: bool,
-) -> WordedCheck:
-    libraries = [
-        _library(trial, load, load_causes, with_lookups)
-        for trial, causes in checkup.trials
-        for load, load_causes in zip(trial.loads, causes)
-    ]
-    libraries += (
-        WordedLibrary(
-            result.Library(library.file.shown, package.release, "unknown"), bool(library.op_of)
+def compose_checks(
+    checkup: Checkup, answers: Mapping[Result, Answer], checker: Checker, detail: Detail
+) -> Iterator[WordedCheck]:
+    stack, catalog = checkup.stack, checker.session.catalog
+    image = stack.environment.root.image
+    for checked in checkup.results:
+        build = checked.build if checked.host else None
+        findings = []
+        for finding in checked.findings:
+            findings.append(_finding(finding, answers.get(checked), stack, build, catalog))
+        yield WordedCheck(
+            stack.label,
+            checked.host,
+            _libraries(checked, detail),
+            findings,
+            (build.location or None) if build else None,
+            stack.libraries[0].searched,
+            checked.is_judged,
+            [*_stable_abi_remarks(checked.trials), *root_remarks(stack)],
+            _pins_read(stack, catalog),
+            result.Image(image.manifest.tags, image.manifest.platform) if image else None,
+            stack.standing.is_default if stack.standing else None,
+            host_device_code(build) if build and detail.device_code else None,
+            gpu_rows(checked, checker.how.hardware),
         )
-        for package, untried in checkup.untried.items()
-        for library in untried
-    )
-    if checkup.host or checkup.trials:
-        libraries.sort(key=lambda library: library.public.path)
-    findings = [
-        _finding(finding, advice[finding], ignores, source, checkup.build, catalog)
-        for finding in checkup.findings
-    ]
-    remarks = [
-        f"{trial.package} uses only {trial.framework.title}'s stable ABI, and the oldest release "
-        f"that it loads into is {trial.oldest}"
-        for trial, _ in checkup.trials
-        if trial.oldest
-    ]
-    image = source.environment.root.image
-    return WordedCheck(
-        source.label,
-        checkup.host,
-        libraries,
-        findings,
-        checkup.host_location,
-        source.searched,
-        checkup.is_judged,
-        [*remarks, *images.root_remarks(source)],
-        checkup.reading,
-        result.Image(image.manifest.tags, image.manifest.platform) if image else None,
-        source.standing.is_default if source.standing else None,
-    )
+
+
+def public_package(release: Release | None) -> result.Package | None:
+    return result.Package(release.name, release.text) if release else None
+
+
+def _pins_read(stack: Stack, catalog: Catalog) -> PinsRead | None:
+    if stack.pins_file is None:
+        return None
+    names = {pin.name for pin in stack.pins} - {"", "numpy"}
+    return PinsRead(str(stack.target), sum(not catalog.knows(name) for name in names))
+
+
+def _stable_abi_remarks(trials: Sequence[Trial]) -> Iterator[str]:
+    for trial in trials:
+        if oldest := trial.oldest:
+            yield (
+                f"{trial.package} uses only {trial.framework.title}'s stable ABI, "
+                f"and the oldest release that it loads into is {oldest}"
+            )
+
+
+# Findings
 
 
 def _finding(
-    finding: Finding,
-    advice: Advice,
-    ignores: Sequence[Ignore],
-    source: Input,
-    build: Build | None,
-    catalog: Catalog,
+    finding: Finding, answer: Answer | None, stack: Stack, build: Build | None, catalog: Catalog
 ) -> WordedFinding:
-    wording, severity, root = word(finding), finding.severity, source.environment.root
-    if severity == "error" and (excused := images.excused(wording, finding, source)):
-        wording, severity = excused, "warning"
-    if advice.outlook:
-        wording = wording._replace(notes=[*wording.notes, *outlook_notes(advice.outlook, catalog)])
+    root = stack.environment.root
     home = build.environment.root if build and build.environment else root
-    fixes = [_fix(remedy, advice, home) for remedy in advice.remedies]
-    steps = images.public_steps(steps_behind(finding, root, build))
+    wording = _with_excuse(finding)
+    wording = wording._replace(notes=[*wording.notes, *finding.outlook(catalog)])
+    fixes = list(answer(finding)) if answer else []
+    is_planned = any(fix.is_planned for fix in fixes)
+    for remedy in finding.advice(catalog):
+        is_superseded = is_planned and remedy.is_repair and remedy.command
+        if not is_superseded:  # A plan that replaces a package leaves nothing to repair.
+            fixes.append(WordedFix(remedy.text.split("\n"), remedy.command))
+    for place, fix in enumerate(fixes):
+        if fix.command:
+            fixes[place] = fix._replace(command=shown_commands([fix.command], home)[0])
+    steps = steps_behind(finding, root, build)
     public = result.Finding(
-        finding.code.value,
-        severity,
-        any(ignore.matches(finding) for ignore in ignores),
-        " ".join((wording.message, *(sentence(images.step_line(step)) for step in steps))),
-        finding.package,
+        finding.rule.code,
+        finding.severity,
+        finding.is_ignored,
+        " ".join((wording.message, *(sentence(step_line(step)) for step in steps))),
+        public_package(finding.release),
         tuple(library.file.shown for library in finding.libraries),
         tuple(fix.public for fix in fixes),
         steps,
@@ -123,46 +143,71 @@ def _finding(
     return WordedFinding(public, wording, fixes)
 
 
-def _fix(remedy: Remedy, advice: Advice, root: Root) -> WordedFix:
-    """The plan shows its commands once. Few will rebuild a published wheel, so flags can wait."""
-    lines, in_short = remedy_lines(remedy), None
-    is_planned = advice.is_planned and remedy is advice.remedies[0]
-    if is_planned:
-        in_short = f"{lines[0]}, as in the plan below"
-    elif advice.is_published and remedy.action is Action.REBUILD_WITH_FLAGS:
-        (in_short,) = remedy_lines(Remedy(Action.REBUILD, None, **remedy.details))
-    command = remedy.command and shown_commands([remedy.command], root)[0]
-    return WordedFix(lines, command, in_short, is_planned)
+def _with_excuse(finding: Finding) -> Wording:
+    wording, excuse = finding.wording(), finding.excuse
+    if excuse is None:
+        return wording
+    if excuse.note:
+        return wording._replace(notes=[*wording.notes, excuse.note])
+    loss = wording.consequence or "This is an error."
+    return wording._replace(consequence=f"Unless {excuse.unless}: {loss[0].lower()}{loss[1:]}")
 
 
-def _library(trial: Trial, load: Load, causes: Causes, with_lookups: bool) -> WordedLibrary:
+# Libraries
+
+
+def _libraries(checked: Result, detail: Detail) -> list[WordedLibrary]:
+    libraries = []
+    for trial in checked.trials:
+        libraries += [_tried_library(trial, load, detail) for load in trial.loads]
+    for package, untried in checked.untried.items():
+        for library in untried:
+            public = result.Library(
+                library.file.shown,
+                public_package(package.release),
+                "unknown",
+                device_code=device_code_of(library, package) if detail.device_code else (),
+            )
+            libraries.append(WordedLibrary(public, library.op_of is not None))
+    if checked.host or checked.trials:
+        libraries.sort(key=lambda library: library.public.path)
+    return libraries
+
+
+def _tried_library(trial: Trial, load: Load, detail: Detail) -> WordedLibrary:
     file, outcome = load.library.file, load.outcome
-    shown = {library: _shown(library, load, trial) for library in {s.needed_by for s, _ in causes}}
-    symbols = (
-        result.MissingSymbol(symbol.name, shown[symbol.needed_by], cause.code.value, cause.host_has)
-        for symbol, cause in causes
-    )
-    versions = (
-        result.MissingVersion(need.library, need.version) for need in outcome.unmet_versions
-    )
+    shown: dict[Loaded, str] = {}
+    symbols = []
+    for symbol, cause in load.causes:
+        if symbol.needed_by not in shown:
+            shown[symbol.needed_by] = _shown(symbol.needed_by, load, trial)
+        needed_by = shown[symbol.needed_by]
+        symbols.append(
+            result.MissingSymbol(symbol.name, needed_by, cause.reason.value, cause.host_has)
+        )
+    versions = [result.MissingVersion(it.library, it.version) for it in outcome.unmet_versions]
+    loads_with = None
     has_error = load.breaks_package or load.mismatches or load.harmful_changes
-    builds = trial.survey.loads_with.get(file.path) if trial.survey and has_error else None
+    if has_error and trial.survey and file.path in trial.survey.loads_with:
+        loads_with = tuple(build.release.pin for build in trial.survey.loads_with[file.path])
+    oldest = trial.oldest if load.library.op_of else None
     public = result.Library(
         file.shown,
-        trial.package.release,
+        public_package(trial.package.release),
         load.real.verdict if load.real and outcome.verdict == "unknown" else outcome.verdict,
         tuple(need.name for need in outcome.plan.not_found),
         tuple(dict.fromkeys(versions)),
         tuple(symbols),
-        None if builds is None else tuple(build.pin for build in builds),
-        trial.oldest.pin if trial.oldest and load.library.op_of else None,
+        loads_with,
+        oldest.release.pin if oldest else None,
+        device_code_of(load.library, trial.package) if detail.device_code else (),
     )
-    lookups = list(_lookups(outcome.plan)) if with_lookups else []
+    lookups = list(_lookups(outcome.plan)) if detail.lookups else []
     return WordedLibrary(public, load.library.op_of is not None, lookups)
 
 
 def _shown(library: Loaded, load: Load, trial: Trial) -> str:
-    """A library's path, in the same terms as the path of the one being checked."""
+    """Returns a library's path, in the same terms as the path of the one being checked."""
     file = load.library.file
     if library is load.outcome.plan.scope[0]:
         return file.shown
@@ -173,7 +218,7 @@ def _shown(library: Loaded, load: Load, trial: Trial) -> str:
 
 
 def _lookups(plan: LoadPlan) -> Iterator[str]:
-    """How each needed library was found, or everywhere that the loader looked."""
+    """Says how each needed library was found, or everywhere that the loader looked."""
     direct, added = plan.scope[0].needs if plan.scope else [], set(plan.added)
     for library in dict.fromkeys((*direct, *plan.added[1:])):
         how = library.how if library in added else "already loaded"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from abicheck_ops.phrases import count, release_ranges, series
 from abicheck_ops.report.worded import GpuRow, WordedCheck, WordedFinding, WordedReport
 from abicheck_ops.result import SEVERITIES, Severity
+from abicheck_ops.versions import Release
 
 
 class Row(NamedTuple):
@@ -116,7 +117,7 @@ def _section(label: str, checks: list[WordedCheck], report: WordedReport) -> Sec
 def _hosts_of(checks: Sequence[WordedCheck], report: WordedReport) -> list[str]:
     """Neighbours in the catalog become ranges."""
     hosts = [check.host for check in checks if check.host]
-    releases = {(host.name, host.version) for host in hosts if host.source == "catalog"}
+    releases = {Release(host.name, host.version) for host in hosts if host.source == "catalog"}
     others = [
         name
         if (name := host_name(check, report)) != str(check.host)

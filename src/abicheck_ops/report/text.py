@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
+from abicheck_ops.findings.gpus import targets_phrase
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.findings import finding_lines
 from abicheck_ops.report.matrix import Merged, Row, Section, sections, summary
-from abicheck_ops.report.plan_text import plan_lines
 from abicheck_ops.report.style import Style
-from abicheck_ops.report.worded import WordedCheck, WordedReport
-from abicheck_ops.report.wording.gpus import targets_phrase
+from abicheck_ops.report.worded import WordedCheck, WordedPlan, WordedReport
 from abicheck_ops.result import DeviceCode, Step
 
 _MOST_IN_FULL = 2  # findings that a plan answers
@@ -128,3 +127,23 @@ def _verdicts(check: WordedCheck, style: Style) -> Iterator[str]:
         yield f"{verdict} {plain(library.path)}"
         yield from _device_code(library.device_code)
         yield from (f"          {plain(line)}" for line in lookups)
+
+
+def plan_lines(plan: WordedPlan, style: Style, is_one_of_several: bool) -> Iterator[str]:
+    """The commands come last, where a terminal leaves them in view."""
+    label = f"{plain(plan.public.input)}: " if is_one_of_several else ""
+    yield style.paint("ok" if plan.exists else "error", f"{label}{plain(plan.headline)}")
+    rows = [list(map(plain, row)) for row in plan.changes]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    yield from (f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows)
+    if plan.exists and plan.public.blockers:
+        yield "  What holds back newer releases:"
+    indent = "    " if plan.exists else "  "
+    yield from (f"{indent}{plain(blocker.message)}" for blocker in plan.public.blockers)
+    own = [f"  {plain(sentence)}" for sentence in plan.instructions]
+    own += (f"    {style.paint('bold', plain(command))}" for command in plan.public.commands)
+    other = []
+    if plan.alternative:
+        sentence, commands = plan.alternative
+        other = [f"  {plain(sentence)}", *(f"    {plain(command)}" for command in commands)]
+    yield from (*other, *own) if plan.public.commands else (*own, *other)

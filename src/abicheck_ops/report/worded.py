@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Optional
 
 from abicheck_ops import result
-from abicheck_ops.diagnose.checkup import Reading
+from abicheck_ops.findings.finding import Finding, Wording
 from abicheck_ops.gpu.hardware import Hardware
-from abicheck_ops.report.wording.parts import Wording
+from abicheck_ops.versions import Release
 
 SCHEMA_VERSION = 1
 
@@ -22,6 +22,9 @@ class WordedFix(NamedTuple):
     @property
     def public(self) -> result.Fix:
         return result.Fix(" ".join(self.lines), self.command)
+
+
+Answer = Callable[[Finding], Sequence[WordedFix]]  # what the solver's answer does about a finding
 
 
 class WordedFinding(NamedTuple):
@@ -44,6 +47,13 @@ class GpuRow(NamedTuple):
     cells: tuple[Cell, ...]  # one for each GPU
 
 
+class PinsRead(NamedTuple):
+    """How a file of pins was read."""
+
+    target: str  # its Python and processor
+    other_pins: int  # that are neither a framework nor an op package that the catalog names
+
+
 class WordedCheck(NamedTuple):
     input: str
     host: result.Host | None
@@ -53,7 +63,7 @@ class WordedCheck(NamedTuple):
     searched: tuple[str, ...] = ()
     is_judged: bool = True  # False if its libraries could not be tried
     remarks: Sequence[str] = ()  # facts that are no finding
-    reading: Reading | None = None
+    reading: PinsRead | None = None
     image: result.Image | None = None
     is_default: bool | None = None
     host_device_code: tuple[result.DeviceCode, ...] | None = None
@@ -75,15 +85,6 @@ class WordedCheck(NamedTuple):
             self.host_device_code,
         )
 
-    def has_code(self, code: str) -> bool:
-        return any(finding.public.code == code for finding in self.findings)
-
-    @property
-    def lacks_host(self) -> bool:
-        return any(
-            (f.public.code, f.public.severity) == ("no-host", "error") for f in self.findings
-        )
-
 
 class WordedPlan(NamedTuple):
     public: result.Plan
@@ -98,7 +99,7 @@ class WordedPlan(NamedTuple):
 class WordedReport(NamedTuple):
     errors: Sequence[result.Error]
     checks: Sequence[WordedCheck]
-    catalogued: Sequence[tuple[str, str]] = ()  # all releases in order, if any host is one
+    catalogued: Sequence[Release] = ()  # all releases in order, if any host is one
     ambiguous_hosts: Collection[str] = ()  # the names and versions that several hosts share
     plans: Sequence[WordedPlan] = ()
     hardware: Hardware = Hardware()

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from abicheck_ops import _core
+from abicheck_ops.abi.layouts import LayoutTable, Use, changes_to, uses_of
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.files.architectures import architecture_name
-from abicheck_ops.packages.claim import minor_numbers, minor_of
 from abicheck_ops.packages.library import PackageLibrary, not_defined_in
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.trials.trial import Load, OwnRelease, Trial
-
-if TYPE_CHECKING:
-    from abicheck_ops.abi.layouts import LayoutTable, Use
+from abicheck_ops.versions import minor_numbers
 
 
 def with_layouts(trial: Trial, catalog: Catalog) -> Trial:
     """A package on its own release costs one look at the catalog's index, and no more."""
-    build, host = trial.build, minor_of(trial.build.version)
+    build, host = trial.build, trial.build.release.minor
     loading = [load for load in trial.loads if _uses_classes(load)]
     if not (loading and host) or architecture_name(build.architecture) != ARCHITECTURES[0]:
         return trial
@@ -26,9 +22,6 @@ def with_layouts(trial: Trial, catalog: Catalog) -> Trial:
     catalogued = None if trial.claim.built_for else _catalogued_minor(trial, catalog)
     if not stated and catalogued in (None, host):
         return trial
-    # With the demangler, these take 15 ms.
-    from abicheck_ops.abi.layouts import changes_to
-
     table = catalog.layouts(trial.framework)
     own = _own_release(trial, catalogued, table, catalog)
     if own is None or host in own.minors or not table.minors.issuperset((host, *own.minors)):
@@ -55,7 +48,10 @@ def _catalogued_minor(trial: Trial, catalog: Catalog) -> str | None:
     release, recorded = trial.package.release, trial.package.recorded
     if recorded:
         return recorded.built_with.get(trial.framework.key)
-    return catalog.built_with(release).get(trial.framework.key) if release else None
+    if release is None or release.label or not catalog.knows(release.name):
+        return None
+    published = catalog.find(release, ARCHITECTURES[0])
+    return published.built_with.get(trial.framework.key) if published else None
 
 
 def _own_release(
@@ -75,17 +71,14 @@ def _is_as_published(package: OpPackage, catalog: Catalog) -> bool:
     """The same version, built here from source, is for whatever framework was installed."""
     if package.recorded or package.release is None:
         return bool(package.recorded)
-    key = package.release.version, ARCHITECTURES[0]
-    published = catalog.published(package.release.name)
-    release = next(it for it in published if (it.version, it.architecture) == key)
+    release = catalog.find(package.release, ARCHITECTURES[0])
+    assert release is not None
     libraries = catalog.op_records(release.name).wheel(release).libraries
     recorded = {name for library in libraries for name, *_ in library.imports}
     return all(recorded.issuperset(library.imports) for library in package.libraries)
 
 
 def _uses(library: PackageLibrary, package: OpPackage, table: LayoutTable) -> dict[str, set[Use]]:
-    from abicheck_ops.abi.layouts import Use, uses_of  # Imported with the above.
-
     if library.file not in package.type_uses:
         module, keys = library.opened, library.op_of and library.op_of.kernel_keys
         assert isinstance(module, _core.ImportingModule)

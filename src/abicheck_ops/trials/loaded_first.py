@@ -1,7 +1,7 @@
 """Libraries that the loader would not find, but that may be in the process already.
 
 This is the hopeful answer: any library that the package ships, or that its import opens. Whether
-the import really opens it in time is for python/forecast.py to say.
+the import really opens it in time is for imports/forecast.py to say.
 """
 
 from __future__ import annotations
@@ -9,23 +9,21 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
 
 from abicheck_ops import _core
 from abicheck_ops.abi.extensions import holds, is_extension_module
 from abicheck_ops.abi.names import is_driver_library, is_driver_symbol
-from abicheck_ops.environments.distributions import normalise
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.build import Build
+from abicheck_ops.imports.forecast import possible_opens
+from abicheck_ops.imports.playing import Supposition
+from abicheck_ops.imports.reading import Open
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, LoadPlan, Supplied
 from abicheck_ops.loader.search import Loaded, open_accepted, search
-from abicheck_ops.packages.claim import name_and_range
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage, signs_of_library
-
-if TYPE_CHECKING:
-    from abicheck_ops.imports.reading import Open
+from abicheck_ops.packages.requirements import required_name
 
 
 class LoadedFirst:
@@ -57,9 +55,6 @@ class LoadedFirst:
         """What the import may open on this build, its own libraries and others alike."""
         if not self._package.usage.has_code:
             return []
-        from abicheck_ops.imports.forecast import possible_opens  # With playing.py, 3 ms.
-        from abicheck_ops.imports.playing import Supposition
-
         anything = Supposition(None, facts=self._package.facts_on(self._build))
         opens = possible_opens(self._package.reading_on(self._build), anything)
         steps = {(step.path, step.is_global): step for step in opens}.values()
@@ -98,7 +93,7 @@ class LoadedFirst:
     def _dependencies_libraries(self) -> dict[str, str]:
         distribution, environment = self._package.distribution, self._package.files.environment
         lines = distribution.requirements if distribution else []
-        names = {normalise(name_and_range(line)[0]) for line in lines} - {self._build.name}
+        names = set(map(required_name, lines)) - {self._build.name}
         return {
             os.path.basename(inside): os.path.normpath(f"{dependency.site}/{inside}")
             for dependency in filter(None, map(environment.distribution, sorted(names)))

@@ -1,163 +1,218 @@
-"""Runs the trials of one input, on each of its builds in turn."""
+"""Runs trials: on the builds that a check names, and on every catalogued build for a survey."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
-from abicheck_ops.environments.folders import library_input
-from abicheck_ops.environments.input import Input
-from abicheck_ops.environments.neighbours import Neighbours
+from abicheck_ops import _core
+from abicheck_ops.environments.folders import named_libraries
+from abicheck_ops.environments.stack import Libraries
+from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import Root
 from abicheck_ops.files.views import GraftedRoot, WheelPlatform, prefix_of
 from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.packages.discovery import Discovery, discover
+from abicheck_ops.packages.discovery import discover
+from abicheck_ops.packages.library import PackageLibrary, not_defined_in
 from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.packages.release_copies import for_other_releases
+from abicheck_ops.session import Session
+from abicheck_ops.trials.causes import with_causes
+from abicheck_ops.trials.hosts import Selection
 from abicheck_ops.trials.layouts import with_layouts
-from abicheck_ops.trials.loading import run_trials
-from abicheck_ops.trials.pairing import Selection
-from abicheck_ops.trials.replacement import find_replacement
-from abicheck_ops.trials.session import Session
-from abicheck_ops.trials.survey import oldest_loading, survey
+from abicheck_ops.trials.loading import run_trials, verdicts_only
+from abicheck_ops.trials.severity import must_load
 from abicheck_ops.trials.trial import Survey, Trial
-
-if TYPE_CHECKING:
-    from abicheck_ops.catalog.published import Published
 
 
 class TrialRunner:
-    """It keeps what does not depend on the build, since there may be a hundred of those."""
+    """It remembers its trials, since the solver checks many Stacks that differ in little."""
 
-    def __init__(
-        self, source: Input, neighbours: Neighbours, session: Session, has_gpu: bool = False
-    ) -> None:
-        self._has_gpu = has_gpu
-        self._input = source
-        self._neighbours = neighbours
+    def __init__(self, session: Session, has_gpu: bool = False) -> None:
         self._session = session
         self._catalog = session.catalog
-        self._platforms: dict[object, Root] = {}
+        self._has_gpu = has_gpu
+        self._roots: dict[object, Root] = {}
+        self._trials: dict[tuple[OpPackage, Build], Trial] = {}
         self._surveys: dict[tuple[OpPackage, Framework], Survey | None] = {}
         self._oldest: dict[tuple[OpPackage, Framework], Build | None] = {}
-        self._others: dict[tuple[str, str], tuple[TrialRunner, Discovery]] = {}
 
-    def imported(self, build: Build) -> Imported:
-        return build.imported(self.root_for(build))
-
-    def run(self, selection: Selection, build: Build, with_catalog: bool = True) -> list[Trial]:
-        """A build that cannot be imported has no trials."""
-        imported = self.imported(build)
+    def run(self, selection: Selection, build: Build, imported: Imported) -> list[Trial]:
+        """Tries packages on a build. One that cannot be imported has no trials."""
         if imported.failures:
             return []
-        trials = self._try(selection, build) + self._other_plugins(selection, build, imported)
-        return list(map(self._with_catalog, trials)) if with_catalog else trials
+        untried = {}
+        for package, libraries in selection.items():
+            if (package, build) not in self._trials:
+                untried[package] = libraries
+        for trial in self._try(untried, build):
+            self._trials[trial.package, build] = self._explained(trial)
+        trials = [self._trials[package, build] for package in selection]
+        return trials + list(map(self._explained, self._other_plugins(selection, build, imported)))
+
+    def try_ops(self, package: OpPackage, build: Build) -> Trial | None:
+        """Tries a package's ops for one build's framework, and does not ask why any fail."""
+        ops = [library for library in package.libraries if library.op_of is build.framework]
+        return self._try({package: ops}, build)[0] if ops else None
 
     def _try(self, selection: Selection, build: Build) -> list[Trial]:
-        whole = {
-            package: [
-                *libraries,
-                *(package.companions if package.framework is build.framework else ()),
-            ]
-            for package, libraries in selection.items()
-        }
-        trials = run_trials(whole, build, self.root_for(build), self._has_gpu)
-        return [with_layouts(_without_harmless_companions(it), self._catalog) for it in trials]
+        by_root: dict[Root, Selection] = {}
+        for package, libraries in selection.items():
+            companions = package.companions if package.framework is build.framework else ()
+            root = self.root_for(package.source, build)
+            by_root.setdefault(root, {})[package] = [*libraries, *companions]
+        trials = []
+        for root, whole in by_root.items():
+            for trial in run_trials(whole, build, root, self._has_gpu):
+                trials.append(with_layouts(_without_harmless_companions(trial), self._catalog))
+        return trials
 
     def _other_plugins(self, selection: Selection, build: Build, imported: Imported) -> list[Trial]:
-        """A plugin that fails the framework's import matters, even if it is outside the input."""
-        covered = {library.file.path for libraries in selection.values() for library in libraries}
-        paths = [path for path in imported.broken_plugins if path not in covered]
+        """A plugin that fails the framework's import matters, even if it is outside the PATH."""
+        paths = dict.fromkeys(imported.broken_plugins)
         if not paths or build.environment is None:
             return []
-        source = library_input(build.environment, paths)
-        packages = discover(source, [], self._session.frameworks, self._catalog, False).packages
-        return run_trials({p: p.libraries for p in packages}, build, build.environment.root)
+        for libraries in selection.values():
+            for library in libraries:
+                paths.pop(library.file.path, None)
+        plugins = named_libraries(build.environment, list(paths))
+        packages = discover(plugins, [], self._session.frameworks, self._catalog, False).packages
+        whole = {package: package.libraries for package in packages}
+        return run_trials(whole, build, build.environment.root) if whole else []
 
-    def _with_catalog(self, trial: Trial) -> Trial:
+    def _explained(self, trial: Trial) -> Trial:
         """A healthy package on an installed build needs no catalog, so its files stay closed."""
-        package, in_trouble = trial.package, trial.another_release_may_help
-        if not (in_trouble or trial.build.source == "catalog"):
-            return trial
-        releases = self._catalog.releases_beside(trial.build)
-        key = package, trial.framework
-        if trial.framework.has_stable_abi and trial.uses_only_the_c_api:
-            if key not in self._oldest:
-                self._oldest[key] = oldest_loading(trial, releases, self.root_for)
-            trial = trial._replace(oldest=self._oldest[key])
-        if not in_trouble:
-            return trial
-        tried = partial(self.try_release, build=trial.build, pythons=trial.pythons)
-        replacement = find_replacement(trial, self._catalog, tried)
-        return trial._replace(survey=self.survey(trial), replacement=replacement)
+        try:
+            trial = with_causes(trial, self._catalog)
+        except _core.DamagedError as error:  # Met while searching the build for similar names.
+            raise InputError(str(trial.build), f"a library is damaged: {error}") from error
+        is_in_trouble = trial.another_release_may_help
+        is_stable = trial.framework.has_stable_abi and trial.uses_only_the_c_api
+        if is_stable and (is_in_trouble or trial.build.source == "catalog"):
+            trial = trial._replace(find_oldest=partial(self._oldest_loading, trial))
+        if is_in_trouble:
+            trial = trial._replace(find_survey=partial(self.survey, trial))
+        return trial
 
-    def survey(self, trial: Trial) -> Survey | None:
-        key = trial.package, trial.framework
-        if key not in self._surveys:
-            releases = self._catalog.releases_beside(trial.build)
-            self._surveys[key] = survey(trial, releases, self.root_for, self._catalog)
-        return self._surveys[key]
+    # Where a package is loaded
 
-    def try_release(self, release: Published, build: Build, pythons: Sequence[str]) -> Trial | None:
-        """Tries a catalogued release in place of one of the input's packages."""
-        python = next(iter(pythons or release.pythons), "3.0")
-        if (release.name, release.version) not in self._others:
-            source = self._session.op_inputs.input(release, python, self._input.label)
-            runner = TrialRunner(source, Neighbours([]), self._session, self._has_gpu)
-            self._others[release.name, release.version] = runner, self._session.discover(source)
-        runner, found = self._others[release.name, release.version]
-        return runner.try_alone(found.packages, build)
-
-    def try_alone(self, packages: Sequence[OpPackage], build: Build) -> Trial | None:
-        """Tries the one package of a wheel, and looks no further if it fails."""
-        for package in packages:
-            if ops := [op for op in package.libraries if op.op_of is build.framework]:
-                return self._try({package: ops}, build)[0]
-        return None
-
-    def root_for(self, build: Build) -> Root:
-        """The input's own Root or, for a wheel or another image, the one that it will be put in."""
-        root, wheel = self._input.environment.root, self._input.wheel
+    def root_for(self, libraries: Libraries, build: Build) -> Root:
+        """Returns their own Root or, for a wheel or another image, the one that they will be put in."""
+        root, wheel = libraries.environment.root, libraries.wheel
         home = build.environment.root if build.environment else root
         moves = home.is_mounted and home is not root
         if wheel is None and not moves:
             return root
         build_sites = tuple(build.environment.site_folders if build.environment else ())
-        key = build_sites, tuple(build.unloaded), home if moves else None
-        if key not in self._platforms:
-            if moves:
-                root = GraftedRoot(home, root, self._folders_to_graft(home))
-            if wheel:
-                beside = partial(_sites_beside, self._neighbours, self._input)
-                # An image says what is there better than the wheel's tag does.
-                glibc = None if moves and not self._input.is_pin else wheel.tags.glibc
-                root = WheelPlatform(
-                    root, [wheel.site, *build_sites], glibc, beside, build.unloaded
-                )
-            self._platforms[key] = root
-        return self._platforms[key]
+        key = libraries, build_sites, tuple(build.unloaded), home if moves else None
+        if key in self._roots:
+            return self._roots[key]
+        if moves:
+            root = GraftedRoot(home, root, _folders_to_graft(libraries, home))
+        if wheel:
+            # An image says what is there better than the tag of a wheel on disk does.
+            is_recorded = self._session.catalogued_wheels.record_of(libraries) is not None
+            glibc = wheel.tags.glibc if is_recorded or not moves else None
+            beside = partial(_sites_beside, libraries)
+            root = WheelPlatform(root, [wheel.site, *build_sites], glibc, beside, build.unloaded)
+        self._roots[key] = root
+        return root
 
-    def _folders_to_graft(self, home: Root) -> list[str]:
-        """The input's import folders or, where `home` has the same, just its packages in them."""
-        source = self._input
-        if source.wheel:
-            return [prefix_of(wheel.site) for wheel in (source.wheel, *self._neighbours.wheels)]
-        tops = (os.path.join(it.entry.folder, it.inside.partition("/")[0]) for it in source.files)
-        folders = source.environment.folders
-        return [*tops, *(folder for folder in folders if not home.exists(folder))]
+    # Surveys
+
+    def survey(self, trial: Trial) -> Survey | None:
+        """Tries a trial's package on every catalogued build of the same framework.
+
+        Returns None if the catalog has no build for the processor of its op libraries.
+        """
+        key = trial.package, trial.framework
+        if key not in self._surveys:
+            self._surveys[key] = self._survey(trial)
+        return self._surveys[key]
+
+    def _survey(self, trial: Trial) -> Survey | None:
+        ops, catalogued = _ops_of(trial), self._catalog.builds_beside(trial.build).builds
+        if not ops or not catalogued:
+            return None
+        loads_with: dict[str, list[Build]] = {op.file.path: [] for op in ops}
+        loading, fitting = [], []
+        for tried, is_loading in self._other_trials(trial):
+            other = with_layouts(tried, self._catalog)
+            is_unsafe = any(load.harmful_changes for load in other.loads)
+            for load in other.loads:
+                if not load.really_fails and not is_unsafe:
+                    loads_with[load.library.file.path].append(other.build)
+            if is_loading:
+                loading.append(other.build)
+            if is_loading and other.suits_build:
+                fitting.append(other.build)
+        return Survey(loads_with, loading, fitting, catalogued)
+
+    def _oldest_loading(self, trial: Trial) -> Build | None:
+        """It stops at that build, and so costs far less than a survey."""
+        key = trial.package, trial.framework
+        if key not in self._oldest:
+            self._oldest[key] = None
+            for other, is_loading in self._other_trials(trial):
+                if is_loading:
+                    self._oldest[key] = other.build
+                    break
+        return self._oldest[key]
+
+    def _other_trials(self, trial: Trial) -> Iterator[tuple[Trial, bool]]:
+        """Yields a trial on each build that some op may load into, and whether all of them do."""
+        package, ops = trial.package, _ops_of(trial)
+        catalogued = self._catalog.builds_beside(trial.build)
+        # Most builds lack some symbol outright, which is far cheaper to learn than by a trial.
+        imports: set[str] = set()
+        for op in ops:
+            imports.update(op.imports)
+        foreign = set(not_defined_in([load.library for load in trial.loads], list(imports)))
+        worth_trying: dict[Build, list[PackageLibrary]] = {}
+        for op in ops:
+            for build in catalogued.exporting([name for name in op.imports if name in foreign]):
+                worth_trying.setdefault(build, []).append(op)
+        essential = {op.file.inside for op in ops if op.links_framework or must_load(op, package)}
+        for build in filter(worth_trying.__contains__, catalogued.builds):
+            tried = {op.file.inside for op in worth_trying[build]}
+            is_whole = essential - for_other_releases(essential, build.version) <= tried
+            run = run_trials if is_whole else verdicts_only
+            root = self.root_for(package.source, build)
+            (other,) = run({package: worth_trying[build]}, build, root)
+            yield other, is_whole and not other.is_broken_by_build
 
 
-def _sites_beside(neighbours: Neighbours, source: Input, folder: str) -> list[str]:
-    return [other.environment.folders[0] for other in neighbours.with_libraries_in(folder, source)]
+def _ops_of(trial: Trial) -> Sequence[PackageLibrary]:
+    """Returns its readable op libraries, or none if any is for another processor than the build."""
+    ops = []
+    for load in trial.loads:
+        if load.library.op_of and isinstance(load.library.opened, _core.Module):
+            if load.library.opened.machine != trial.build.architecture:
+                return []
+            ops.append(load.library)
+    return ops
+
+
+def _folders_to_graft(libraries: Libraries, home: Root) -> list[str]:
+    """Returns their import folders or, where `home` has the same, just their packages in those."""
+    if libraries.shelf:
+        return [prefix_of(wheel.site) for wheel in libraries.shelf.wheels]
+    folders = [folder for folder in libraries.environment.folders if not home.exists(folder)]
+    for file in libraries.files:
+        folders.append(os.path.join(file.entry.folder, file.inside.partition("/")[0]))
+    return folders
+
+
+def _sites_beside(libraries: Libraries, folder: str) -> list[str]:
+    return [other.environment.folders[0] for other in libraries.beside(folder)]
 
 
 def _without_harmless_companions(trial: Trial) -> Trial:
     companions = {library.file.path for library in trial.package.companions}
-    loads = [
-        load
-        for load in trial.loads
-        if load.severity != "note" or load.library.file.path not in companions
-    ]
+    loads = []
+    for load in trial.loads:
+        if load.severity != "note" or load.library.file.path not in companions:
+            loads.append(load)
     return trial._replace(loads=loads)

@@ -42,8 +42,12 @@ def weigh_failures(trial: Trial) -> Trial:
 
 def depends_on_machine(load: Load, trial: Trial) -> bool:
     """Whether a pin lacks only what many machines have, such as FFmpeg or a newer libc."""
+    return _machine_is_unknown(load, trial) and _blames_machine(load.outcome, trial)
+
+
+def _machine_is_unknown(load: Load, trial: Trial) -> bool:
     is_by_tag = all(unmet.tag for unmet in load.outcome.unmet_versions)
-    return trial.package.is_recorded and is_by_tag and _blames_machine(load.outcome, trial)
+    return trial.package.is_recorded and is_by_tag
 
 
 def _blames_machine(outcome: Outcome, trial: Trial) -> bool:
@@ -102,9 +106,11 @@ class _Scales:
 
     def weigh(self, load: Load) -> Impact:
         impact = self._by_rules(load)
-        if impact.severity == "error" and depends_on_machine(load, self._trial):
+        if not _blames_machine(load.outcome, self._trial):
+            return impact
+        if impact.severity == "error" and _machine_is_unknown(load, self._trial):
             impact = impact._replace(severity="warning", depends_on_machine=True)
-        return impact._replace(blames_machine=_blames_machine(load.outcome, self._trial))
+        return impact._replace(blames_machine=True)
 
     def _by_rules(self, load: Load) -> Impact:
         """The first rule that matches wins."""

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from abicheck_ops import _core
+from abicheck_ops.abi.layouts import Change
 from abicheck_ops.abi.names import lacks_only_the_driver
+from abicheck_ops.abi.spelling import Reason
 from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.imports.fate import Stop
-from abicheck_ops.loader.outcome import Outcome
+from abicheck_ops.imports.forecast import Forecast
+from abicheck_ops.loader.outcome import Outcome, Unresolved
 from abicheck_ops.packages.claim import NO_CLAIM, Claim
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.result import Severity, Verdict
-
-if TYPE_CHECKING:
-    from abicheck_ops.abi.layouts import Change
-    from abicheck_ops.catalog.published import Published
-    from abicheck_ops.imports.forecast import Forecast
 
 
 class RealLoad(NamedTuple):
@@ -61,6 +59,15 @@ class Impact(NamedTuple):
     depends_on_machine: bool = False  # it does so as a pin, whose machine is not known
 
 
+class Cause(NamedTuple):
+    """Why one symbol is missing."""
+
+    reason: Reason
+    host_has: str | None = None  # the host's nearest export
+    also: tuple[Reason, ...] = ()  # further differences from `host_has`
+    where: tuple[str, ...] = ()  # the library, or the sibling builds, that export the symbol
+
+
 class Load(NamedTuple):
     """What happens when one library is opened after the framework's import."""
 
@@ -69,6 +76,7 @@ class Load(NamedTuple):
     mismatches: Sequence[_core.VtableMismatch] = ()  # it loads, but these can crash it
     lacks_only_a_helper: bool = False  # whether it would load, were another library opened first
     impact: Impact | None = None  # of its failure; see severity.py
+    causes: Sequence[tuple[Unresolved, Cause]] = ()  # of its missing symbols; see causes.py
     real: RealLoad | None = None
     changes: Sequence[Change] = ()  # to the types that it uses, since the release that it is for
 
@@ -115,14 +123,6 @@ class Survey(NamedTuple):
     catalogued: Sequence[Build]
 
 
-class Replacement(NamedTuple):
-    """Another release of a package, which fits the published builds of the host's minor release."""
-
-    release: Published
-    fits_host: bool  # whether it was tried on the host itself, and passed
-    accepts_host: bool  # whether its requirements let an installer leave the host as it is
-
-
 class OwnRelease(NamedTuple):
     """The minor release that a package was built for, or all that it may have been."""
 
@@ -135,18 +135,25 @@ class Trial(NamedTuple):
     build: Build
     imported: Imported
     loads: Sequence[Load]
-    # These two are looked for only if another release could help.
-    survey: Survey | None = None
-    replacement: Replacement | None = None
-    oldest: Build | None = None  # that it loads into, if it keeps to a stable ABI
-    own_release: OwnRelease | None = (
-        None  # if it is not the host's, and their layouts were compared
-    )
+    # These two take many more trials, so they are run only when asked for.
+    find_survey: Callable[[], Survey | None] | None = None
+    find_oldest: Callable[[], Build | None] | None = None
+    own_release: OwnRelease | None = None  # if it is not the host's, and layouts were compared
     forecast: Forecast | None = None  # of its import; there is none if nothing is in doubt
 
     @property
     def framework(self) -> Framework:
         return self.build.framework
+
+    @property
+    def survey(self) -> Survey | None:
+        """There is none unless another release could help."""
+        return self.find_survey() if self.find_survey else None
+
+    @property
+    def oldest(self) -> Build | None:
+        """The oldest catalogued build that it loads into, if it keeps to a stable ABI."""
+        return self.find_oldest() if self.find_oldest else None
 
     @property
     def has_ops(self) -> bool:
@@ -187,11 +194,6 @@ class Trial(NamedTuple):
     def uses_only_the_c_api(self) -> bool:
         imports = [name for load in self.loads for name in load.library.imports]
         return bool(imports) and not any(name.startswith("_Z") for name in imports)
-
-    @property
-    def pythons(self) -> Sequence[str]:
-        """The Python versions that the pair is for. Empty if that is not known."""
-        return [self.build.python] if self.build.python else self.package.platform.pythons
 
     @property
     def claim(self) -> Claim:

@@ -346,7 +346,7 @@ def _version(call: Call) -> Value:
         return state.each(state.attribute(External(name), "__version__"), _without_local_part)
     distribution = state.surroundings.distribution(name)
     if distribution:
-        return distribution.package.version
+        return distribution.release.text
     if HOLE in name or state.surroundings.environment.is_wheel:
         state.run_unread_code()
         return Unknown(is_object=True)

@@ -1,0 +1,39 @@
+"""NumPy's C API, which NumPy 2 changed. It refuses a module that was compiled against NumPy 1.
+
+A module that was compiled against NumPy 2 works with either.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from abicheck_ops import _core
+from abicheck_ops.abi.extensions import holds
+
+# NumPy 1's `import_array` imports the first module. NumPy 2's tries the second before it.
+SIGNS_OF_NUMPY = ["_ARRAY_API", "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"]
+
+
+def numpy_major(module: _core.ImportingModule) -> int | None:
+    """The major version of the NumPy whose C API it was compiled against, if it uses that API."""
+    uses_api, has_old_name, has_new_name = holds(module, SIGNS_OF_NUMPY)
+    if not (uses_api and has_old_name):
+        return None
+    return 2 if has_new_name else 1
+
+
+def first_numpy_major(libraries: Iterable[tuple[str, _core.Module]]) -> tuple[str, int | None]:
+    """One build is compiled against one NumPy, so the first library that tells is enough."""
+    # NumPy's C API comes in a capsule, so no other library is worth searching.
+    capsules = _core.NameFilter([], ["PyCapsule_GetPointer"])
+    for name, module in libraries:
+        if isinstance(module, _core.ImportingModule):
+            (imports,) = _core.imports_from([module], capsules)
+            if imports and (major := numpy_major(module)):
+                return name, major
+    return "", None
+
+
+def numpy_requirements(major: int | None) -> list[str]:
+    """What binaries that were compiled against this NumPy need, which metadata seldom says."""
+    return ["numpy<2"] if major == 1 else []

@@ -1,1 +1,0 @@
-"""Says what to do about the findings, as data. The words are in report/."""

@@ -1,0 +1,78 @@
+"""Presents a catalogued op package as the unpacked wheel that it was recorded from.
+
+Every later stage then treats the two alike, so a pin and its wheel get the same findings.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable
+
+from abicheck_ops.abi.toolchain import Toolchain
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.finder import EnvironmentFinder
+from abicheck_ops.environments.stack import Libraries, Shelf
+from abicheck_ops.environments.wheels import SITE, Wheel, place_of, tags_of
+from abicheck_ops.files.root import Root
+from abicheck_ops.files.views import RecordedRoot
+from abicheck_ops.gpu.device_code import Kernels, stored_kernels
+from abicheck_ops.packages.op_package import Recorded
+
+_FOLDER = "/abicheck-catalog"  # The packages appear to be installed under it.
+_PYTHON_SUFFIX = re.compile(r"\.cpython-\w+-")
+
+
+class CataloguedWheels:
+    def __init__(self, catalog: Catalog, root: Root) -> None:
+        self._catalog = catalog
+        self._root = RecordedRoot(root)
+        self._finder = EnvironmentFinder(self._root)
+        self._wheels: dict[str, Wheel] = {}  # by prefix
+        self._recorded: dict[str, Recorded] = {}
+
+    def open(self, release: Published, python: str | None, label: str, shelf: Shelf) -> Libraries:
+        """Returns the libraries of the release's wheel for this Python, or for the nearest."""
+        wheel = self._wheel(release, release.wheel_for(python or "3.0"))
+        return shelf.add(wheel, self._finder.of_wheel(wheel.site), label)
+
+    def record_of(self, libraries: Libraries) -> Recorded | None:
+        """Returns None for libraries that are on disk."""
+        return self._recorded.get(libraries.wheel.prefix) if libraries.wheel else None
+
+    def _wheel(self, release: Published, tag: str) -> Wheel:
+        stem = f"{release.name.replace('-', '_')}-{release.version}"
+        prefix, file_name = f"{_FOLDER}/{stem}-{tag}", f"{stem}-{tag}.whl"
+        if prefix in self._wheels:
+            return self._wheels[prefix]
+        record = self._catalog.op_records(release.name).wheel(release, tag)
+        paths, toolchains = {}, {}
+        for library in record.libraries:
+            path = paths[library.member] = os.path.join(prefix, place_of(file_name, library.member))
+            self._root.add(path, library.opened())
+            compiler, flags = library.toolchain
+            toolchains[path] = Toolchain(compiler, tuple(flags))
+        texts = {
+            **record.texts,
+            f"{stem}.dist-info/METADATA": "".join(
+                f"Requires-Dist: {r}\n" for r in release.requires
+            ),
+            f"{stem}.dist-info/RECORD": "".join(f"{member},,\n" for member in paths),
+        }
+        for inside, text in texts.items():
+            self._root.add(f"{prefix}/{SITE}/{inside}", text)
+        self._recorded[prefix] = Recorded(
+            record.usage, toolchains, _kernels(release, paths), release.built_with
+        )
+        wheel = Wheel(file_name, prefix, release.name, release.version, tags_of(tag), paths)
+        return self._wheels.setdefault(prefix, wheel)
+
+
+def _kernels(release: Published, members: Iterable[str]) -> Kernels:
+    """With its extension modules named for the Python that the members are for."""
+    text = json.dumps(release.kernels)
+    if suffix := next(filter(None, map(_PYTHON_SUFFIX.search, members)), None):
+        text = _PYTHON_SUFFIX.sub(suffix[0], text)
+    return stored_kernels(json.loads(text))

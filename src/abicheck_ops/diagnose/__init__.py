@@ -1,1 +1,0 @@
-"""Says what is wrong, as data. The words are in report/."""

@@ -1,0 +1,1 @@
+"""`abicheck explain`: the cause of each failure in a log, with no binaries at hand."""

@@ -1,0 +1,310 @@
+"""One failure, with all that the log and the catalog say of the package and the framework."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from abicheck_ops.catalog.builds import CataloguedBuilds
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.stack import Pin
+from abicheck_ops.files.architectures import machine_number
+from abicheck_ops.findings.checkup import Checker, Checkup, HowToCheck
+from abicheck_ops.frameworks.build import Build
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.gpu.hardware import Hardware
+from abicheck_ops.logs.scanner import Sighting
+from abicheck_ops.logs.shown import Shown
+from abicheck_ops.logs.stack import as_catalogued, matching_releases, stack_of
+from abicheck_ops.logs.table import Row, row_for_library, row_for_refusal, row_for_symbol
+from abicheck_ops.phrases import release_ranges
+from abicheck_ops.result import Fix
+from abicheck_ops.session import Session
+from abicheck_ops.solve.plan import Plan
+from abicheck_ops.solve.solver import both_ways
+from abicheck_ops.solve.wishes import Wishes
+from abicheck_ops.trials.hosts import NamedHosts
+from abicheck_ops.versions import Channel, Release, normalise
+
+
+class Reading(NamedTuple):
+    sentences: Sequence[str] = ()
+    fixes: Sequence[Fix] = ()
+
+    def after(self, *sentences: str) -> Reading:
+        return Reading([*sentences, *self.sentences], self.fixes)
+
+
+class ShownHost(NamedTuple):
+    """The framework that the log shows."""
+
+    shown: Release  # as the log spells it; its version may have only two parts
+    release: Release  # as the catalog does
+    builds: Sequence[Build]  # PyPI's of that version, oldest first
+
+    def __str__(self) -> str:
+        return str(self.shown)
+
+    @property
+    def is_from_pypi(self) -> bool:
+        """As far as the log shows."""
+        return self.release.channel is Channel.PYPI
+
+    @property
+    def device(self) -> str:
+        """`cpu`, `cuda` or `rocm`, where its name or version says so."""
+        return self.shown.variant.accelerator
+
+    @property
+    def cuda(self) -> str:
+        """The major version that its label names, as 12 for `+cu121`."""
+        return self.shown.variant.toolkit.partition(".")[0] if self.device == "cuda" else ""
+
+
+class Log:
+    """The Stack that a log shows. It remembers each answer, since many failures share one."""
+
+    def __init__(self, shown: Shown, session: Session) -> None:
+        self.shown = shown
+        self.catalog = session.catalog
+        self.stack = stack_of(shown, session.catalog, session.environments.empty)
+        self._checker = cache(lambda hardware: Checker(session, HowToCheck(hardware)))
+        self.check = cache(self._check)
+        self.solve = cache(self._solve)
+
+    def _check(self, pins: tuple[Pin, ...], hardware: Hardware) -> Checkup:
+        return self._checker(hardware).check(replace(self.stack, pins=pins), NamedHosts())
+
+    def _solve(
+        self, pins: tuple[Pin, ...], hardware: Hardware, failed: frozenset[str], nearest: bool
+    ) -> Plan:
+        wishes = Wishes(replace=failed, prefers_nearest=nearest)
+        return both_ways(self.check(pins, hardware), self._checker(hardware), wishes)
+
+
+class Case:
+    def __init__(self, sighting: Sighting, log: Log) -> None:
+        self.message = sighting.message
+        self.log = log
+        self.shown = log.shown
+        self.catalog = log.catalog
+        self.architecture = log.stack.target.architecture
+        self._sighting = sighting
+
+    @cached_property
+    def row(self) -> Row | None:
+        """What the table knows of its message, symbol or library."""
+        message = self.message
+        if self._sighting.row:
+            return self._sighting.row
+        if message.refusal:
+            return row_for_refusal(message.refusal)
+        if message.symbol:  # A version that names a library is better evidence than any row.
+            return None if ".so" in (message.version or "") else row_for_symbol(message.symbol)
+        return None if message.version else row_for_library(self.missing_name)
+
+    @property
+    def missing_name(self) -> str:
+        return os.path.basename(self.message.missing_library or "")
+
+    # Whose it is
+
+    @cached_property
+    def module(self) -> str | None:
+        """The top-level module that holds the library or, failing that, that was loading it."""
+        path = os.path.normpath(self.message.library or ".")
+        # `nvidia` is a folder that many distributions share.
+        if inside := re.search(r".*-packages/(?:[^/]+\.egg/)?((?:nvidia/)?\w+)", path):
+            return inside[1].replace("/", ".")
+        parts = (part.partition(".")[0] for part in path.split("/"))
+        named = next(filter(self._may_hold_it, parts), None)
+        return named or (None if "/" in path else self._sighting.module)
+
+    def _may_hold_it(self, folder: str) -> bool:
+        """A user's own library may lie under a folder that is named after a package."""
+        name = os.path.basename(self.message.library or "").partition(".")[0]
+        return any(
+            not (releases := [it for it in self.catalog.published(package) if it.has_ops])
+            or name in self.catalog.op_records(package).library_names(releases)
+            for package in self._packages_with(folder)
+        )
+
+    @cached_property
+    def package(self) -> str | None:
+        """Its name, if the catalog knows it."""
+        names = self._packages_with(self.module or "")
+        return min(names, key=lambda name: name not in self.shown.versions, default=None)
+
+    def _packages_with(self, module: str) -> list[str]:
+        known = self.catalog.op_packages.items()
+        return [name for name, it in known if name == normalise(module) or module in it.modules]
+
+    @property
+    def who(self) -> str:
+        return self.package or (None if self.is_frameworks_own else self.module) or "the op"
+
+    @property
+    def is_on_linux(self) -> bool:
+        """The catalog has only Linux's binaries. A row for another system offers no check."""
+        return "windows" not in self.shown.facts and not (self.row and self.row.check == "never")
+
+    @property
+    def is_installed(self) -> bool:
+        """Whether the library is in site-packages, and not in someone's build folder."""
+        return "-packages/" in (self.message.library or "-packages/")
+
+    @property
+    def is_frameworks_own(self) -> bool:
+        """Whether the framework itself failed. A frame in it says nothing of another's library."""
+        if not self.is_installed:
+            name = os.path.basename(self.message.library or "")
+            return any(framework.is_own_library(name) for framework in self._frameworks)
+        return any(self.module in it.folders for it in self._frameworks)
+
+    @cached_property
+    def suspects(self) -> list[Published]:
+        """The catalogued releases of the package that need what is missing."""
+        name = self.message.symbol or self.missing_name
+        if not (self.package and name and self.published):
+            return []
+        return self.catalog.op_records(self.package).wanting(name, self.published)
+
+    @cached_property
+    def published(self) -> list[Published]:
+        """The catalogued releases of the package, oldest first."""
+        releases = self.catalog.published(self.package) if self.package else []
+        return [it for it in releases if it.architecture == self.architecture and it.has_ops]
+
+    @cached_property
+    def release(self) -> Published | None:
+        """The one that the log shows."""
+        shown = self.shown.versions.get(self.package or "")
+        matching = matching_releases(shown, self.shown, self.catalog) if shown else []
+        return next((published for published in reversed(matching) if published.has_ops), None)
+
+    def describe(self, releases: Sequence[Published]) -> str:
+        known = [published.release for published in self.published]
+        return release_ranges({published.release for published in releases}, known)[0]
+
+    # What it ran in
+
+    @property
+    def _frameworks(self) -> Sequence[Framework]:
+        return self.catalog.frameworks
+
+    @cached_property
+    def framework(self) -> Framework | None:
+        """By the best evidence that there is."""
+        symbol, frameworks = self.message.symbol or "", self._frameworks
+        known = self.catalog.known_package(self.package or "")
+        shown = [it for it in frameworks if self.shown.release_of(it)]
+        candidates = (
+            *(it for it in frameworks if self.row and it.key == self.row.framework),
+            *(it for it in frameworks if symbol in it.own_symbols),
+            *(it for it in frameworks if it.is_own_library(self.missing_name)),
+            *(it for it in frameworks if it.key == known.framework),
+            *(it for it in frameworks if it.should_export(symbol)),
+            *(it for it in frameworks if {self.module, self._sighting.module} & {*it.folders}),
+            *(shown if len(shown) == 1 else ()),
+        )
+        return next(iter(candidates), None)
+
+    @property
+    def title(self) -> str:
+        return self.framework.title if self.framework else "the framework"
+
+    @cached_property
+    def releases(self) -> CataloguedBuilds | None:
+        machine = machine_number(self.architecture)
+        return self.catalog.builds_of(self.framework, machine) if self.framework else None
+
+    @cached_property
+    def builds(self) -> list[Build]:
+        """Those of the distribution that the log shows, else of the main one. Oldest first."""
+        if not (self.framework and self.releases):
+            return []
+        stated = self.shown.release_of(self.framework)
+        names = {build.name for build in self.releases.builds}
+        name = stated.name if stated and stated.name in names else self.framework.catalogued[0]
+        return [build for build in self.releases.builds if build.name == name]
+
+    @cached_property
+    def host(self) -> ShownHost | None:
+        if not (self.framework and self.releases):
+            return None
+        shown = self.shown.release_of(self.framework)
+        if "installed" in self.shown.facts and self.row and self.row.framework:
+            shown = Release(self.framework.module, self.shown.facts["installed"])
+        if shown is None:
+            return None
+        matching = matching_releases(shown, self.shown, self.catalog)
+        builds = [self.releases.by_release[published.release] for published in matching]
+        return ShownHost(shown, as_catalogued(shown, self.shown, self.catalog), builds)
+
+    @property
+    def host_on_pypi(self) -> Published | None:
+        """PyPI's release of the version that the log shows; of two parts, the last patch."""
+        if not (self.host and self.host.builds and self.releases):
+            return None
+        return self.releases.published[self.host.builds[-1]]
+
+    @cached_property
+    def exporters(self) -> list[Build]:
+        """The catalogued builds that export the missing symbol."""
+        symbol = self.message.symbol
+        return self.releases.exporting([symbol]) if symbol and self.releases else []
+
+    # Its Stack
+
+    @cached_property
+    def _pins(self) -> dict[str, Pin]:
+        """The log's pins that bear on this failure. What the catalog lacks may be any release."""
+        assert self.framework is not None
+        pins = {}
+        for pin in self.log.stack.pins:
+            is_its_op = self.catalog.known_package(pin.name).framework == self.framework.key
+            if is_its_op or not self.catalog.knows(pin.name):
+                pins[pin.name] = pin
+        if self.package and self.published and self.release is None:
+            pins[self.package] = Pin(self.package, SpecifierSet())
+        name, host = self.builds[0].name, self.host
+        if host and host.builds:
+            pins[name] = Pin.of(host.release)
+        else:
+            channel = host.release.channel if host else Channel.PYPI
+            pins[name] = Pin(name, SpecifierSet(), channel=channel)
+        return pins
+
+    def solve(
+        self, pins: Sequence[Pin], wishes: Wishes, hardware: Hardware | None = None
+    ) -> Plan | None:
+        """Asks the solver about the log's Stack, with these pins in place of its own.
+
+        If the log shows other op packages that rule out every plan, it gives up the fewest of them.
+        """
+        if not self.builds:
+            return None
+        every = {**self._pins, **{pin.name: pin for pin in pins}}
+        question = tuple(every.values()), hardware or Hardware()
+        plan = self.log.solve(*question, wishes.replace, wishes.prefers_nearest)
+        if plan.exists:
+            return plan
+        choice = plan.alternative and plan.alternative.solutions[0].choice_for(self.package or "")
+        return plan.alternative if choice and choice.release else None
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """Those of the errors and warnings that a check of the log's Stack gives the package."""
+        if not (self.release and self.host and self.host.is_from_pypi and self.host.builds):
+            return ()
+        codes = []
+        for finding in self.log.check(tuple(self._pins.values()), Hardware()).findings:
+            if finding.counts and finding.package_name == self.package and not finding.leaves_gap:
+                codes.append(finding.rule.code)
+        return tuple(codes)

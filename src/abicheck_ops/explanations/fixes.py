@@ -1,0 +1,153 @@
+"""What to install or rebuild, for a failure in a log. The solver chooses every version."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.catalog.supply import Supply
+from abicheck_ops.environments.installers import Installer
+from abicheck_ops.environments.stack import Pin
+from abicheck_ops.explanations.case import Case, Reading
+from abicheck_ops.frameworks.build import Build
+from abicheck_ops.result import Fix
+from abicheck_ops.solve.plan import Move, Plan
+from abicheck_ops.solve.solver import reinstall_command
+from abicheck_ops.solve.wishes import Wishes
+from abicheck_ops.versions import Channel, only
+
+
+def matching(case: Case) -> Reading:
+    """Gives versions for a package in the catalog, and a rebuild for any other."""
+    if case.message.library and case.is_frameworks_own:
+        text = f"reinstall {case.title}, and the versions of the libraries that it was built with"
+        return Reading((), [Fix(text)])
+    if not (case.published and case.builds):
+        return Reading((), [rebuild(case)])
+    host, release = case.host, case.release
+    if host and release and any(map(release.goes_with, host.builds)):
+        sentence = (
+            f"On Linux, PyPI's {release.release} works with PyPI's {host.builds[-1]}. So most likely "
+            "one of the two that were loaded is another build, such as conda's, or one for another "
+            "device."
+        )
+        again = reinstall(case, "install both again, from one place", release)
+        return Reading([sentence] if case.is_on_linux else [], [again])
+    fixes = list(_other_versions(case))
+    if not fixes or not case.is_installed or (host and not host.builds):
+        fixes.append(rebuild(case))
+    return Reading(list(_what_fits(case)), fixes)
+
+
+def _other_versions(case: Case) -> Iterator[Fix]:
+    host, package = case.host, case.package
+    assert package is not None
+    if host and not host.builds:
+        yield Fix(f"keep {host}, and install the {package} made for it, from the same source")
+    elif host is None and case.release is None:
+        text = f"keep your {case.title}, and look up the {package} for it"
+        yield Fix(text, f"abicheck catalog {package}")
+    # A release that failed on this very host is no cure, whatever it does on PyPI's.
+    wishes = Wishes(replace=frozenset([package]))
+    plan = None
+    if case.release is None and not (host and host.builds):
+        plan = case.solve([likely_releases(case)], wishes)
+    plan = plan or case.solve([], wishes)
+    for way in (plan, plan.alternative) if plan else ():
+        if way and way.solutions[0].choice_for(package):
+            yield _fix_for(case, way)
+
+
+def likely_releases(case: Case) -> Pin:
+    """Returns a pin for the release that the log shows, or for those that need what is missing."""
+    assert case.package is not None
+    likely = [case.release] if case.release else case.suspects or case.published
+    every = [published.version for published in case.published]
+    return Pin(case.package, only([published.version for published in likely], every))
+
+
+def among_builds(case: Case, builds: Sequence[Build]) -> Pin:
+    every = [build.version for build in case.builds]
+    return Pin(case.builds[0].name, only([build.version for build in builds], every))
+
+
+def _fix_for(case: Case, plan: Plan) -> Fix:
+    solution, host = plan.solutions[0], case.host
+    choice = solution.choice_for(case.package or "")
+    assert choice is not None
+    if choice.move is Move.REMOVE:
+        return offer(
+            case, f"uninstall {case.package}, which {solution.release} does not need", plan
+        )
+    if solution.moves_framework and choice.move is Move.KEEP:
+        return offer(case, f"keep {choice.release}, and install the {case.title} for it", plan)
+    if solution.moves_framework:
+        return offer(case, "install a pair that works together", plan)
+    if plan.commands and not choice.is_from_elsewhere:
+        text = f"keep {host}, and install the {case.package} for it"
+        return Fix(text, " && ".join(plan.commands))
+    place = "conda channel" if solution.group.channel is Channel.CONDA else "index"
+    release = choice.published.release if choice.published else choice.release
+    return Fix(f"keep {host}, and install {release} from the same {place}, if that has it")
+
+
+def offer(case: Case, text: str, plan: Plan) -> Fix:
+    """A framework from elsewhere gets no command, since that would put PyPI's over it."""
+    solution = plan.solutions[0]
+    if case.host is None or case.host.is_from_pypi:
+        return Fix(text, " && ".join(plan.commands))
+    choice = solution.choice_for(case.package or "")
+    return _from_elsewhere(solution.build, str(choice.release) if choice else None)
+
+
+def reinstall(case: Case, text: str, release: Published | None = None) -> Fix:
+    """Gets the host that the log shows again, perhaps with a release of the package."""
+    host = case.host
+    assert host is not None
+    if not host.is_from_pypi:
+        return _from_elsewhere(host.builds[-1], str(release.release) if release else None)
+    both = list(filter(None, [case.host_on_pypi, release]))
+    return Fix(text, reinstall_command(both, case.log.stack.target, case.catalog))
+
+
+def _from_elsewhere(build: Build, package: str | None) -> Fix:
+    both = f" and {package}, both" if package else ","
+    return Fix(f"install {build}{both} from an index or conda channel that builds for your device")
+
+
+def rebuild(case: Case) -> Fix:
+    host = f"the installed {case.title.removeprefix('the ')}"
+    text = f"rebuild {case.who} against {host}"
+    if command := rebuild_command(case):
+        return Fix(f"{text}, or install a wheel of it made for that very build", command)
+    if case.message.library and case.is_installed:
+        # A log does not say whether it came as a wheel, and many packages have no other form.
+        return Fix(
+            f"install a build of {case.who} that was made for {host}, from where it came from; "
+            "if you have its source, build a fresh copy with --no-build-isolation --no-cache-dir"
+        )
+    return Fix(f"{text}, from a clean build folder, with these flags", "abicheck flags")
+
+
+def rebuild_command(case: Case) -> str | None:
+    """There is one only for a package that PyPI is known to have as source."""
+    if case.package is None:
+        return None
+    shown = case.shown.versions.get(case.package)
+    supply = Supply(Installer(), case.framework, case.catalog)
+    return supply.rebuild_public(case.package, shown.text if shown else None)
+
+
+def _what_fits(case: Case) -> Iterator[str]:
+    releases = [case.release] if case.release else case.suspects
+    lacks_host = case.host and not case.host.builds
+    lacks_release = case.package in case.shown.versions and not case.release
+    if not releases or lacks_host or lacks_release:
+        return
+    fitting = [build for build in case.builds if any(it.suits(build) for it in releases)]
+    fits = case.catalog.describe(fitting) or "no catalogued release"
+    if case.release:
+        yield f"The log shows {case.release.release}, which fits {fits}."
+    else:
+        verb = "needs it, and fits" if len(releases) == 1 else "need it, and between them fit"
+        yield f"In the catalog, {case.describe(releases)} {verb} {fits}."

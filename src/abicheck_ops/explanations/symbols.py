@@ -1,0 +1,185 @@
+"""What one missing symbol reveals, by its spelling and by which releases export it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from abicheck_ops import _core
+from abicheck_ops.abi.demangle import demangle
+from abicheck_ops.abi.names import abseil_namespace, is_gpu_symbol
+from abicheck_ops.abi.spelling import Match, Reason, nearest, string_abi
+from abicheck_ops.explanations.case import Case, Reading
+from abicheck_ops.explanations.fixes import matching, rebuild, rebuild_command
+from abicheck_ops.explanations.libraries import import_first, other_copy, reinstall_framework
+from abicheck_ops.frameworks.build import Build
+from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.result import Fix
+
+_STRING_ABIS = {
+    "old": "The op was built with the old C++ string ABI, _GLIBCXX_USE_CXX11_ABI=0.",
+    "new": "The op was built with the new C++ string ABI, _GLIBCXX_USE_CXX11_ABI=1.",
+    "libc++": "It takes libc++'s types, and the published frameworks use libstdc++.",
+}
+_DIFFERENCES = {
+    Reason.CXX11_ABI: "with the other string ABI",
+    Reason.CXX_STANDARD: "as built for another C++ standard",
+    Reason.MOVED_SYMBOL: "in another namespace",
+    Reason.COMPILER_MANGLING: "as another compiler spells it",
+}
+
+
+def read_symbol(case: Case) -> Reading:
+    symbol, framework = case.message.symbol or "", case.framework
+    if case.message.version:
+        return other_copy(case, case.message.version)
+    if "::" in symbol:
+        return matching(case).after("The log has it demangled, so it cannot be looked up.")
+    exporting = case.exporters
+    if not exporting and symbol.startswith("_Z") and demangle(symbol) == symbol:
+        cut = "It cannot be demangled and no catalogued release has it, so it may be cut short."
+        return matching(case).after(cut)
+    if framework is None or not (exporting or _belongs_to(framework, symbol)):
+        return _foreign(case)
+    if exporting:
+        exported = f"It is exported by {case.catalog.describe(exporting)}."
+    else:
+        exported = f"No catalogued {case.title} release exports it; the oldest is {case.builds[0]}."
+    if case.is_frameworks_own:
+        return reinstall_framework(case).after(exported)
+    return _against_host(case, symbol, exporting).after(exported)
+
+
+def _belongs_to(framework: Framework, symbol: str) -> bool:
+    """By its namespace, since an op's own function may take the framework's types too."""
+    bundled = (*framework.bundled_namespaces, "absl", "google")
+    is_bundled = _core.outer_namespace(symbol) in bundled or symbol.startswith("Absl")
+    return is_bundled or symbol in framework.own_symbols
+
+
+def _foreign(case: Case) -> Reading:
+    """A symbol of the op itself, or of some other library."""
+    if case.is_frameworks_own:
+        cause = f"It should come from a library that {case.title} needs, and another copy has won."
+        return reinstall_framework(case).after(cause)
+    cause = (
+        "No catalogued framework exports it, and its name is not in their namespaces. So it should "
+        "come from the op itself or from another library: either the build left out the file that "
+        "defines it, such as a CUDA source, or another version of that library was loaded."
+    )
+    if case.published:
+        return matching(case).after(cause)
+    text = f"rebuild {case.who} from a clean build folder, with all its sources and libraries"
+    command = rebuild_command(case)
+    if case.message.library and case.is_installed and command is None:
+        text = f"install another build of {case.who}; if you have its source, build all of it again"
+    return Reading([cause], [Fix(text, command)])
+
+
+def _against_host(case: Case, symbol: str, exporting: Sequence[Build]) -> Reading:
+    host = case.host
+    if host and host.device == "cpu" and is_gpu_symbol(symbol):
+        cause = f"It is part of the GPU code, and the log shows {host}, a build for the CPU alone."
+        fix = Fix(f"install a GPU build of {case.title}, or a CPU build of {case.who}")
+        return Reading([cause], [fix])
+    if host and host.builds and not set(host.builds).issubset(exporting):
+        build = next(build for build in reversed(host.builds) if build not in exporting)
+        return matching(case).after(*_difference(case, symbol, build, exporting))
+    if (host and host.builds) or set(case.builds).issubset(exporting):
+        return _exported_anyway(case, symbol)
+    return matching(case).after(*_unknown_host(case, symbol, exporting))
+
+
+def _difference(case: Case, symbol: str, build: Build, exporting: Sequence[Build]) -> Iterator[str]:
+    """The log shows a catalogued release, and PyPI's build of it lacks the symbol."""
+    assert case.host is not None
+    shown = f"The log shows {case.host}, " + (
+        "which" if case.host.is_from_pypi else "whose build on PyPI"
+    )
+    abseil, match = build.host.abseil, _nearest(case, symbol, build)
+    cxx11_abi = build.host.cxx11_abi
+    if not case.host.is_from_pypi:
+        cxx11_abi = case.host.shown.variant.cxx11_abi
+    own_abi = {True: "new", False: "old", None: None}[cxx11_abi]
+    yield from _spelling(symbol, match, own_abi)
+    if abseil and abseil_namespace([symbol]) not in (None, abseil):
+        yield f"{shown} has abseil {abseil}."
+    elif match:
+        yield f"{shown} has it {_DIFFERENCES.get(match.differences[0], 'with other parameters')}."
+    else:
+        yield f"{shown} has nothing like it, so the op was built against another release."
+    if match:
+        yield f"It has {demangle(match.has)}."
+    if siblings := [it for it in exporting if it.version == build.version]:
+        yield f"{siblings[0]}, another build of that release, has it."
+
+
+def _exported_anyway(case: Case, symbol: str) -> Reading:
+    """Every release that the log allows has the symbol, as far as the catalog goes."""
+    host, framework, title = case.host, case.framework, case.title
+    assert framework is not None
+    other = "another build, such as conda's, one from source, or one for another device"
+    if host and host.builds:
+        shown, cause = (
+            [f"PyPI's build of {host} is among them."],
+            f"what was loaded is another release, or {other}",
+        )
+    elif host:
+        shown, cause = (
+            [f"The log shows {host}, which is not catalogued."],
+            "the op is for another release",
+        )
+    else:
+        shown, cause = [], f"the {title} that was loaded is older than all those, or is {other}"
+    sentences = [*shown, *_spelling(symbol, None)]
+    if case.published:  # It has been seen to load, so it is linked well.
+        return matching(case).after(*sentences, f"So {cause}.")
+    unlinked = f"the op does not link {title}'s library, or came before `import {framework.module}`"
+    if case.is_installed and case.module:
+        fixes = [rebuild(case), import_first(case, framework)]
+        return Reading([*sentences, f"Either {cause}; or {unlinked}."], fixes)
+    # A release that the catalog lacks may name its library differently.
+    known = host.builds if host else case.builds
+    flags = f"{known[-1].host.link_flags[0]} and the rest of these" if known else "these flags"
+    link = Fix(f"compile and link it with {flags}, after its sources", "abicheck flags")
+    return Reading(
+        [*sentences, f"Either {unlinked}; or {cause}."], [link, import_first(case, framework)]
+    )
+
+
+def _unknown_host(case: Case, symbol: str, exporting: Sequence[Build]) -> Iterator[str]:
+    """That later releases dropped a symbol does not show which release the op was built for."""
+    # The releases on either side of those that have it are the likeliest to have it respelled.
+    pairs = zip(case.builds, case.builds[1:])
+    edges = (pair for pair in pairs if (pair[0] in exporting) != (pair[1] in exporting))
+    lacking = [build for pair in edges for build in pair if build not in exporting]
+    matches = filter(None, (_nearest(case, symbol, it) for it in lacking or case.builds[:1]))
+    twin = next((it for it in matches if it.differences == (Reason.CXX11_ABI,)), None)
+    yield from _spelling(symbol, twin)
+    if case.host:
+        yield f"The log shows {case.host}, which is not catalogued."
+    else:
+        yield f"The log does not show which {case.title} was installed."
+    if twin or string_abi(symbol) in ("old", "new"):
+        yield (
+            f"Either that {case.title} has the other string ABI, which differs between releases "
+            "and between pip's, conda's and source builds, or the op is for another release."
+        )
+    else:
+        yield f"The op was built against another release or build than the installed {case.title}."
+
+
+def _nearest(case: Case, symbol: str, build: Build) -> Match | None:
+    assert case.releases is not None
+    return nearest(symbol, *_core.similar_exports(case.releases.modules(build), [symbol])[0])
+
+
+def _spelling(symbol: str, match: Match | None, hosts_abi: str | None = None) -> Iterator[str]:
+    # A function that only returns a string shows the old ABI by the lack of a tag.
+    is_untagged = match and "B5cxx11" in match.has and "cxx11" not in symbol
+    abi = string_abi(symbol) or ("old" if is_untagged else None)
+    if abi and abi != hosts_abi:
+        yield _STRING_ABIS[abi]
+    if abseil := abseil_namespace([symbol]):
+        yield f"The op was built against abseil {abseil}."
+    if "4absl" in symbol and "11string_view" in symbol:
+        yield "It takes absl::string_view, so the op was built as C++14 or older."

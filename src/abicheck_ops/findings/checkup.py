@@ -1,0 +1,205 @@
+"""The check itself: from a Stack to its findings, with every severity settled."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from abicheck_ops.catalog.lookup import Lookup
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.stack import Libraries, Shelf, Stack
+from abicheck_ops.errors import InputError, collecting
+from abicheck_ops.findings.extensions import RefusedModules
+from abicheck_ops.findings.families import Ignore, kinds
+from abicheck_ops.findings.finding import Context, Finding
+from abicheck_ops.findings.images import excuse_for
+from abicheck_ops.frameworks.build import Build, Imported
+from abicheck_ops.gpu.hardware import Hardware
+from abicheck_ops.packages.discovery import Discovery, holds_no_elf
+from abicheck_ops.packages.library import PackageLibrary
+from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.result import SEVERITIES, Host
+from abicheck_ops.session import Session
+from abicheck_ops.trials.hosts import Hosts, NamedHosts, Selection
+from abicheck_ops.trials.runner import TrialRunner
+from abicheck_ops.trials.trial import Trial
+from abicheck_ops.trials.verify import verify
+
+
+class HowToCheck(NamedTuple):
+    hardware: Hardware = Hardware()
+    ignore: Sequence[Ignore] = ()
+    verify_timeout: float | None = None  # None means no `--verify`
+
+
+@dataclass(eq=False)
+class Result:
+    """What was found on one build or, with no build, what could not be tried on any."""
+
+    build: Build | None = None
+    findings: list[Finding] = field(default_factory=list)  # the most severe first
+    trials: Sequence[Trial] = ()
+    untried: Selection = field(default_factory=dict)
+    host: Host | None = None  # None if there is no framework
+
+    @property
+    def is_judged(self) -> bool:
+        return not self.untried and not any(finding.leaves_gap for finding in self.findings)
+
+    @property
+    def packages(self) -> list[OpPackage]:
+        return [*(trial.package for trial in self.trials), *self.untried]
+
+    @property
+    def libraries(self) -> list[PackageLibrary]:
+        libraries = []
+        for trial in self.trials:
+            libraries += [load.library for load in trial.loads]
+        for untried in self.untried.values():
+            libraries += untried
+        return libraries
+
+
+@dataclass(eq=False)
+class Checkup:
+    """Everything that is wrong with one Stack."""
+
+    stack: Stack
+    lookup: Lookup
+    results: list[Result]
+    errors: list[InputError]  # what could not be checked
+
+    @property
+    def findings(self) -> list[Finding]:
+        findings = []
+        for result in self.results:
+            findings += result.findings
+        return findings
+
+
+class Checker:
+    """Checks a Stack, and then the solver's variations on it. It does no work twice."""
+
+    def __init__(self, session: Session, how: HowToCheck, every_library: bool = False) -> None:
+        self.session = session
+        self.how = how
+        self._every_library = every_library
+        self.runner = TrialRunner(session, bool(how.hardware.gpus))
+        self._shelf = Shelf()  # of the catalog's wheels
+        self._catalogued: dict[tuple[str, str], Libraries] = {}
+        self._discovered: dict[Libraries, Discovery] = {}
+
+    def check(self, stack: Stack, named: NamedHosts, may_verify: bool = False) -> Checkup:
+        session = self.session
+        checkup = Checkup(stack, Lookup(stack, session.catalog), [], [])
+        hosts = Hosts(stack, checkup.lookup, named, session)
+        found = Discovery([], [], [])
+        if _can_be_tried(stack):
+            found = self._discover(stack, checkup.lookup)
+            hosts.assign(found.packages)
+        checkup.errors += [*found.unreadable, *hosts.errors]
+        context = Context(
+            stack, session.catalog, self.how.hardware, checkup.lookup, named, hosts, found.shadowed
+        )
+        timeout = self.how.verify_timeout if may_verify else None
+        if timeout and stack.pins_file:
+            cause = "--verify cannot load what is not installed"
+            checkup.errors.append(InputError(stack.label, cause))
+            timeout = None
+        for done, build in enumerate(hosts.work):
+            session.progress(f"checking {os.path.basename(stack.label)}", done, len(hosts.work))
+            with collecting(checkup.errors, stack.label):
+                checkup.results.append(self._on_build(build, context, timeout, checkup.errors))
+            build.release_memory()
+        _add_findings_on_stack(checkup, context)
+        for result in checkup.results:
+            self._settle(result.findings, stack)
+        return checkup
+
+    def _discover(self, stack: Stack, lookup: Lookup) -> Discovery:
+        """Finds the op packages on disk, and has the catalog supply those that are pinned."""
+        replaced = {*stack.removed, *lookup.entries}
+        found = Discovery([], [], [])
+        for libraries in stack.libraries:
+            on_disk = self._packages_in(libraries)
+            found.packages.extend(it for it in on_disk.packages if it.name not in replaced)
+            found.shadowed.extend(on_disk.shadowed)
+            found.unreadable.extend(on_disk.unreadable)
+        for published in lookup.op_packages:
+            found.packages.extend(self._packages_in(self._libraries_of(published, stack)).packages)
+        return found
+
+    def _packages_in(self, libraries: Libraries) -> Discovery:
+        if libraries not in self._discovered:
+            self._discovered[libraries] = self.session.discover(libraries, self._every_library)
+        return self._discovered[libraries]
+
+    def _libraries_of(self, published: Published, stack: Stack) -> Libraries:
+        key = published.name, published.version
+        if key not in self._catalogued:
+            python = next(iter(stack.target.pythons), None)
+            wheels = self.session.catalogued_wheels
+            self._catalogued[key] = wheels.open(published, python, stack.label, self._shelf)
+        return self._catalogued[key]
+
+    def _on_build(
+        self, build: Build, context: Context, timeout: float | None, errors: list[InputError]
+    ) -> Result:
+        selection = context.hosts.work[build]
+        libraries = next(iter(selection)).source if selection else context.stack.libraries[0]
+        imported = build.imported(self.runner.root_for(libraries, build))
+        findings: list[Finding] = []
+        for kind in kinds() if build.has_framework else ():
+            findings += list(kind.in_build(build, imported, context, findings))
+        trials = self.runner.run(selection, build, imported)
+        if timeout and trials and _can_import(imported, findings):
+            with collecting(errors, context.stack.label):
+                trials = verify(trials, context.stack.label, timeout)
+        for trial in trials:
+            found: list[Finding] = []
+            for kind in kinds():
+                found += list(kind.in_trial(trial, context, found))
+            findings += found
+        host = build.host if build.has_framework else None
+        return Result(build, findings, trials, {} if trials else selection, host)
+
+    def _settle(self, findings: list[Finding], stack: Stack) -> None:
+        for finding in findings:
+            finding.excuse = excuse_for(finding, stack)
+            finding.is_ignored = any(ignore.matches(finding) for ignore in self.how.ignore)
+        findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def _can_be_tried(stack: Stack) -> bool:
+    libraries = stack.libraries[0]
+    if libraries.wheel and holds_no_elf(libraries):
+        return False
+    return not libraries.environment.root.loader.unmodelled
+
+
+def _can_import(imported: Imported, findings: Sequence[Finding]) -> bool:
+    """False if it is already known why the framework's import fails."""
+    is_refused = any(isinstance(found, RefusedModules) and found.is_fatal for found in findings)
+    return not (is_refused or imported.failures or imported.broken_plugins)
+
+
+def _add_findings_on_stack(checkup: Checkup, context: Context) -> None:
+    """What could not be tried gets a Result of its own. The rest goes with the first build."""
+    on_builds = checkup.findings
+    findings: list[Finding] = []
+    for kind in kinds():
+        findings += list(kind.in_stack(context, [*on_builds, *findings]))
+    rest = Result(findings=[finding for finding in findings if finding.leaves_gap])
+    for ops in context.hosts.left_out.values():
+        for package, libraries in ops.items():
+            rest.untried.setdefault(package, []).extend(libraries)
+    has_failed = checkup.errors or context.named.errors
+    if not rest.is_judged or not (checkup.results or has_failed):
+        checkup.results.append(rest)
+    for finding in findings:
+        if finding.stops_check:
+            checkup.errors.append(InputError(checkup.stack.label, finding.stops_check))
+        if not finding.leaves_gap and checkup.results:
+            checkup.results[0].findings.append(finding)

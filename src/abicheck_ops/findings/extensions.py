@@ -1,0 +1,257 @@
+"""Extension modules that load, and that Python or NumPy then refuses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from abicheck_ops.abi.extensions import Extension, other_pybind_python, python_in_name
+from abicheck_ops.abi.numpy import first_numpy_major, numpy_major, numpy_requirements
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.supply import Supply
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.environments.installers import installer_for
+from abicheck_ops.findings.finding import Context, Finding, Need, Remedy, Rule, Wording
+from abicheck_ops.frameworks.build import Build, Imported
+from abicheck_ops.imports.fate import Sureness
+from abicheck_ops.imports.installed_files import InstalledFiles
+from abicheck_ops.packages.library import PackageLibrary
+from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.result import Severity
+from abicheck_ops.trials.trial import Trial
+
+WRONG_PYTHON = Rule(
+    "wrong-python",
+    "An extension module is there only for another Python",
+    "Its file name, or the version that pybind11 checks as it starts, is another Python's. "
+    "It is an error if the import dies, and a warning if only a feature does. It is judged "
+    "only in the package's own environment, and does not change a verdict.",
+    "Install the package again with this environment's own Python.",
+)
+NUMPY_ABI = Rule(
+    "numpy-abi",
+    "Compiled for NumPy 1, and NumPy 2 is installed",
+    "NumPy 2 refuses a module that was compiled against the C API of NumPy 1. It is an error "
+    "if the import dies, and a warning if only a feature does, as with PyTorch before 2.3.",
+    "Install `numpy<2`, or a release that was built against NumPy 2.",
+)
+
+
+class RefusedModules(Finding):
+    """`owner` is the framework or the op package that has the modules."""
+
+    def __init__(
+        self, owner: Build | OpPackage, modules: Sequence[Extension], severity: Severity
+    ) -> None:
+        libraries: list[PackageLibrary] = []
+        if isinstance(owner, OpPackage):
+            paths = {module.inside for module in modules}
+            for library in (*owner.libraries, *owner.companions):
+                if library.file.inside in paths:
+                    libraries.append(library)
+        super().__init__(severity, owner.release, libraries)
+        self._owner = owner
+
+    @property
+    def package_name(self) -> str:
+        return self._owner.name
+
+
+class WrongPython(RefusedModules):
+    rules = (WRONG_PYTHON,)
+
+    def __init__(
+        self,
+        owner: Build | OpPackage,
+        files: InstalledFiles,
+        pythons: dict[Extension, str],
+        severity: Severity,
+    ) -> None:
+        super().__init__(owner, list(pythons), severity)
+        self._environment = files.environment
+        self._pythons = pythons  # that each module is for
+
+    @classmethod
+    def in_build(
+        cls, build: Build, imported: Imported, context: Context, found: Sequence[Finding]
+    ) -> Iterator[Finding]:
+        files = build.files
+        if files is None or build.source != "installed":
+            return
+        pythons = dict(_for_other_pythons(files))
+        for extension in pythons:
+            is_loaded = extension.module in imported.process.by_module
+            if is_loaded or _import_severity(extension, files) == "error":
+                yield cls(build, files, pythons, "error")
+                return
+
+    @classmethod
+    def in_trial(
+        cls, trial: Trial, context: Context, found: Sequence[Finding]
+    ) -> Iterator[Finding]:
+        files = trial.package.files
+        pythons = {}
+        for extension, python in _for_other_pythons(files) if trial.has_ops else ():
+            if _import_severity(extension, files):
+                pythons[extension] = python
+        if severity := _gravest(list(pythons), files):
+            yield cls(trial.package, files, pythons, severity)
+
+    def wording(self) -> Wording:
+        python = f"{self._environment.python}{'t' if self._environment.is_free_threaded else ''}"
+        loss = "It imports, but what needs those will fail."
+        return Wording(
+            f"{self._owner} was built for another Python than this environment's {python}",
+            [f"{module.inside}: is for Python {other}" for module, other in self._pythons.items()],
+            consequence="Importing it will fail." if self.is_fatal else loss,
+        )
+
+    def remedies(self, catalog: Catalog) -> list[Remedy]:
+        distribution = self._environment.distribution(self.release.name) if self.release else None
+        command = None
+        if distribution:
+            installer = installer_for(self._environment)
+            installer = installer._replace(python=installer.python or "python")
+            command = Supply(installer, None, catalog).replace(distribution)
+        text = "install or build it with this environment's own Python"
+        return [Remedy(text, command, is_repair=True)]
+
+
+class OldNumPy(RefusedModules):
+    rules = (NUMPY_ABI,)
+    need = Need.BOUNDS
+    requirements = tuple(numpy_requirements(1))
+
+    def __init__(
+        self,
+        owner: Build | OpPackage,
+        modules: Sequence[Extension],
+        severity: Severity,
+        numpy: str,
+        context: Context,
+    ) -> None:
+        super().__init__(owner, modules, severity)
+        self._modules = [module.inside for module in modules]
+        self._numpy = numpy
+        self._state = "pinned" if "numpy" in context.lookup.exact else "installed"
+        environment = context.stack.environment
+        if isinstance(owner, Build):
+            environment = owner.environment or environment
+        if distribution := environment.distribution("numpy"):
+            self.blamed_files = [(f"{distribution.folder}/METADATA", str(distribution.release))]
+
+    @classmethod
+    def in_build(
+        cls, build: Build, imported: Imported, context: Context, found: Sequence[Finding]
+    ) -> Iterator[Finding]:
+        numpy = _numpy_2(context, build.environment)
+        if numpy is None or any(isinstance(finding, WrongPython) for finding in found):
+            return
+        name, major = "", None
+        if build.files and build.source == "installed":
+            candidates = []
+            for library in imported.libraries:
+                if build.framework.is_own_library(library.name):
+                    candidates.append((library.name, library.module))
+            name, major = first_numpy_major([*candidates, *build.files.extensions])
+        elif build.source == "catalog":
+            major = context.catalog.builds_beside(build).published[build].numpy
+        if major == 1:
+            severity: Severity = "warning" if build.framework.imports_without_numpy else "error"
+            finding = cls(build, (), severity, numpy, context)
+            finding._modules = [name] if name else []
+            yield finding
+
+    @classmethod
+    def in_trial(
+        cls, trial: Trial, context: Context, found: Sequence[Finding]
+    ) -> Iterator[Finding]:
+        if not trial.has_ops or any(isinstance(finding, WrongPython) for finding in found):
+            return
+        numpy = _numpy_2(context, trial.build.environment or context.stack.environment)
+        if numpy is None:
+            return
+        files = trial.package.files
+        old = []
+        for extension in files.extensions:
+            if files.environment.can_import(extension.name) and numpy_major(extension.module) == 1:
+                old.append(extension)
+        if severity := _gravest(old, files):
+            yield cls(trial.package, old, severity, numpy, context)
+
+    def wording(self) -> Wording:
+        loss = "It imports, but fails where it uses NumPy."
+        return Wording(
+            f"{self._owner} was compiled for NumPy 1, and NumPy {self._numpy} is {self._state}",
+            [f"{module}: uses the C API of NumPy 1" for module in self._modules],
+            consequence="Importing it will fail." if self.is_fatal else loss,
+        )
+
+    def remedies(self, catalog: Catalog) -> list[Remedy]:
+        return [Remedy(f"replace {self._owner} with a build against NumPy 2")]
+
+
+def _numpy_2(context: Context, environment: Environment | None) -> str | None:
+    """Returns the version of the NumPy that would be imported, unless it is NumPy 1."""
+    version = None
+    if pinned := context.lookup.exact.get("numpy"):
+        version = pinned.text
+    elif environment and all(pin.name != "numpy" for pin in context.stack.pins):
+        version = _installed_numpy(environment)
+    return version if version and not version.startswith(("0.", "1.")) else None
+
+
+def _installed_numpy(environment: Environment) -> str | None:
+    for folder in environment.folders:
+        if environment.root.is_file(f"{folder}/numpy/__init__.py"):
+            source = environment.root.read_text(f"{folder}/numpy/version.py")
+            if match := re.search(r"^version\b[^=\n]*= ['\"](\d+\.[\w.+]+)", source, re.MULTILINE):
+                return match[1]
+            break
+    distribution = environment.distribution("numpy")
+    return distribution.release.text if distribution else None
+
+
+def _gravest(extensions: Sequence[Extension], files: InstalledFiles) -> Severity | None:
+    severities = {_import_severity(extension, files) for extension in extensions}
+    if "error" in severities:
+        return "error"
+    return "warning" if "warning" in severities else None
+
+
+def _import_severity(extension: Extension, files: InstalledFiles) -> Severity | None:
+    """How much it matters that a module cannot be imported. None if nothing imports it."""
+    inside, usage = extension.inside, files.usage
+    if files.is_public_module(inside) or not usage.has_code:
+        return "error"
+    if not files.environment.can_import(extension.name) and usage.has_importable_build(inside):
+        return None
+    sureness = files.fate_if_failing(inside, as_module=True).sureness
+    if sureness is Sureness.FATAL:
+        return "error"
+    if sureness in (Sureness.MAY_BE_FATAL, Sureness.CAUGHT):
+        return "warning"
+    # One that is only opened by its path is never initialised as a module.
+    is_unused = sureness in (Sureness.LOADS, Sureness.REPLACED)
+    return "warning" if not is_unused and usage.module_spelling(extension.name) else None
+
+
+def _for_other_pythons(files: InstalledFiles) -> Iterator[tuple[Extension, str]]:
+    """Yields each module that this Python would refuse, with the Python that it is for."""
+    environment, distribution = files.environment, files.distribution
+    if environment.python is None:
+        return
+    own_tag = f"cp{environment.python.replace('.', '')}-"
+    tags = distribution.wheel_tags if distribution else []
+    is_own_wheel = any(tag.startswith(own_tag) for tag in tags)
+    if is_own_wheel and all(map(environment.can_import, files.libraries)):
+        return
+    for extension in files.extensions:
+        in_name = python_in_name(extension.name)
+        if not environment.can_import(extension.name):
+            if not files.is_superseded(extension.inside):
+                yield extension, in_name or "with the GIL"
+        elif in_name or is_own_wheel:
+            continue
+        elif python := other_pybind_python(extension.module, environment.python):
+            yield extension, python

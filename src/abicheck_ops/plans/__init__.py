@@ -1,1 +1,0 @@
-"""One set of versions under which a framework and all its op packages work together."""

@@ -1,0 +1,314 @@
+"""Words for the solver's answer: a whole plan, and what it does about each finding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from abicheck_ops import result
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.supply import pin_of
+from abicheck_ops.environments.distributions import Distribution, direct_source
+from abicheck_ops.environments.stack import NOWHERE, Place
+from abicheck_ops.findings.finding import Finding
+from abicheck_ops.frameworks.build import Build
+from abicheck_ops.masking import masked
+from abicheck_ops.phrases import count, series
+from abicheck_ops.report.images import shown_commands
+from abicheck_ops.report.worded import Answer, WordedFix, WordedPlan
+from abicheck_ops.solve.plan import Blocker, Choice, Move, Obstacle, Plan, Solution
+from abicheck_ops.solve.problem import Problem
+from abicheck_ops.versions import Channel, Release, spelled
+
+_ELSEWHERE = {
+    Channel.PYPI: "",
+    Channel.CONDA: "with conda",
+    Channel.OTHER_INDEX: "from the index that {name} came from",
+    Channel.FILES: "by building it, as before",
+}
+
+# For one finding
+
+
+def answer_from(plan: Plan, is_shown: bool) -> Answer:
+    """`is_shown` says whether the report ends with the whole plan."""
+    return partial(_fixes_for, plan, is_shown)
+
+
+def _fixes_for(plan: Plan, is_shown: bool, finding: Finding) -> list[WordedFix]:
+    if not finding.counts or not (finding.need or finding.is_fatal):
+        return []
+    if not plan.exists:
+        lead = plan.leads.get(finding.package_name) if finding.need else None
+        if lead and not (is_shown and lead.command):  # No command may contradict "no plan".
+            return [WordedFix([lead.text], lead.command)]
+        if is_shown or plan.alternative is None:
+            return []
+    ways = [plan] if plan.exists else []
+    if plan.alternative and (not is_shown or _rebuilds(plan, finding.package_name)):
+        ways.append(plan.alternative)
+    fixes = []
+    for way in ways:
+        if text := _what_changes(way, finding, says_how=not is_shown):
+            command = " && ".join(way.commands) or None
+            if is_shown:
+                fixes.append(WordedFix([text], command, f"{text}, as in the plan below", True))
+            else:
+                fixes.append(WordedFix([text], command, is_planned=True))
+    return fixes
+
+
+def _rebuilds(plan: Plan, name: str) -> bool:
+    choices = [solution.choice_for(name) for solution in plan.solutions]
+    return any(choice and choice.move is Move.REBUILD for choice in choices)
+
+
+def _what_changes(plan: Plan, finding: Finding, says_how: bool) -> str | None:
+    """Returns None if the plan leaves the finding to its own repair."""
+    name = finding.package_name
+    solution = next((solution for solution in plan.solutions if solution.concerns(name)), None)
+    if solution is None:
+        return None
+    choice = solution.choice_for(name)
+    move = choice.move if choice else Move.KEEP
+    if move is Move.DROP:
+        return None
+    if move is Move.REBUILD:
+        return f"rebuild {name} against {solution.release}"
+    if move is Move.REMOVE:
+        return f"uninstall {name}, which {solution.release} does not need"
+    if choice and move is Move.INSTALL:
+        text, how = f"use {choice.new} on {solution.release}", _source_of(choice, solution)
+    elif finding.requirements and not solution.moves_framework:
+        text, how = f"use {series(finding.requirements)}", ""
+    elif solution.moves_framework:
+        text, how = f"use {solution.release}", _source_of_framework(solution)
+    else:
+        return None
+    return f"{text}, {how}" if how and says_how else text
+
+
+def _source_of_framework(solution: Solution) -> str:
+    return _ELSEWHERE[solution.group.channel].format(name=solution.group.name)
+
+
+def _source_of(choice: Choice, solution: Solution) -> str:
+    if not choice.is_from_elsewhere:
+        return ""
+    return _ELSEWHERE[choice.member.channel].format(name="it") or _source_of_framework(solution)
+
+
+# The whole plan
+
+
+def word_plan(plan: Plan, catalog: Catalog) -> WordedPlan:
+    problem = plan.problem
+    root = (problem.environment or problem.stack.environment).root
+    blockers = []
+    for blocker in plan.blockers:
+        package = result.Package(blocker.release.name, blocker.release.text)
+        blockers.append(result.Blocker(package, _why(blocker, problem, catalog)))
+    commands = tuple(shown_commands(plan.commands, root))
+    pins, unpinned = _end_state(plan, catalog)
+    changes: list[tuple[str, str, str]] = []
+    for solution in plan.solutions:
+        changes += _changes(solution, plan)
+    alternative = None
+    if other := plan.alternative:
+        alternative = _describe_alternative(plan, other), shown_commands(other.commands, root)
+    instructions = list(_unjudged(plan))
+    if changes or plan.commands:
+        instructions += plan.instructions
+    answered = [finding for finding in problem.findings if finding.need or finding.repair(catalog)]
+    return WordedPlan(
+        result.Plan(problem.stack.label, pins, commands, tuple(blockers), unpinned),
+        plan.exists,
+        _headline(plan, len(changes)),
+        changes,
+        instructions,
+        alternative,
+        len(answered),
+    )
+
+
+def _headline(plan: Plan, changes: int) -> str:
+    if not plan.exists:
+        unknown = [
+            it.release.name for it in plan.blockers if it.obstacle is Obstacle.UNKNOWN_RELEASES
+        ]
+        if unknown:
+            return f"no plan: abicheck does not know the other releases of {series(unknown)}"
+        return "no plan: no set of versions makes everything work"
+    if changes:
+        return f"plan: {count(changes, 'change')}"
+    if plan.commands:
+        return "plan: no version changes"
+    builds = [str(solution.release) for solution in plan.solutions]
+    packages = {choice.member.name for choice in _choices(plan) if choice.member.is_judged}
+    if not builds:
+        return "nothing to do: there is no framework or op package"
+    if not packages:
+        return f"nothing to do: no op package was checked beside {series(builds)}"
+    return f"nothing to do: {series([*builds, count(len(packages), 'op package')])} work together"
+
+
+def _choices(plan: Plan) -> Iterator[Choice]:
+    for solution in plan.solutions:
+        yield from solution.choices
+
+
+def _end_state(plan: Plan, catalog: Catalog) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Returns the pins that are safe to give to an installer, and the releases that have none."""
+    pins, unpinned = [], []
+    for release, distribution in _releases(plan):
+        pin = pin_of(distribution, catalog) if distribution else release.pin
+        is_safe = distribution is not None or catalog.is_public(release.name)
+        if pin and is_safe and masked(pin) == pin:
+            pins.append(pin)
+        else:
+            unpinned.append(release.pin)
+    for solution in plan.solutions:
+        for name, versions in solution.bounds.items():
+            if catalog.is_public(name):
+                pins.append(spelled(name, versions))
+    return tuple(dict.fromkeys(pins)), tuple(dict.fromkeys(unpinned))
+
+
+def _releases(plan: Plan) -> Iterator[tuple[Release, Distribution | None]]:
+    """Yields each release, with the installed distribution if it comes from there again."""
+    for solution in plan.solutions:
+        yield solution.release, solution.build.distribution
+        for choice in solution.choices:
+            kept = choice.member.distribution
+            source = direct_source(kept) if kept else None
+            leaves_its_wheel = choice.move is Move.REBUILD and source and source.is_wheel
+            if choice.move is Move.INSTALL or leaves_its_wheel:
+                kept = None
+            if choice.release and choice.release.text:
+                yield choice.release, kept
+
+
+def _changes(solution: Solution, plan: Plan) -> Iterator[tuple[str, str, str]]:
+    """Yields each name, its change, and where or how to make that."""
+    group, new, problem = solution.group, solution.release, plan.problem
+    is_manual = not plan.knows_sources
+    if solution.moves_framework:
+        target = new.text if new.name == group.name else str(new)
+        how = _source_of_framework(solution) if is_manual else ""
+        yield group.name, _arrow(group.release, target), _where(group.place, how)
+    for choice in solution.choices:
+        member = choice.member
+        if choice.new:
+            how = _source_of(choice, solution) if is_manual else ""
+            yield member.name, _arrow(member.release, choice.new.text), _where(member.place, how)
+        elif choice.move is not Move.KEEP:
+            what = "rebuild from source" if choice.move is Move.REBUILD else "remove"
+            yield member.name, what, _where(member.place, "")
+    for name, place in group.rivals:
+        if name != new.name:
+            yield name, "remove", _where(place, "")
+    for name, versions in solution.bounds.items():
+        if name in solution.displaced:
+            distribution = problem.distributions.get(name)
+            how = (
+                _ELSEWHERE[Channel.CONDA]
+                if distribution and distribution.installer == "conda"
+                else ""
+            )
+            target = spelled("", versions).removeprefix("==")
+            yield name, _arrow(problem.versions[name], target), how
+
+
+def _arrow(old: Release | None, new: str) -> str:
+    return f"{old.text} -> {new}" if old else f"add {new}"
+
+
+def _where(place: Place, how: str) -> str:
+    return ", ".join(filter(None, ("" if place is NOWHERE else str(place), how)))
+
+
+def _unjudged(plan: Plan) -> Iterator[str]:
+    names = []
+    for choice in _choices(plan):
+        if not choice.published and (choice.new or not choice.member.is_judged):
+            names.append(choice.member.name)
+    if names:
+        yield f"The catalog cannot speak for {series(names)}, so check again once it is installed."
+
+
+def _describe_alternative(plan: Plan, other: Plan) -> str:
+    builds = [str(solution.release) for solution in other.solutions]
+    moves, dropped = [], []
+    for choice in _choices(other):
+        if choice.move is Move.INSTALL:
+            moves.append(str(choice.new))
+        elif choice.move is Move.REBUILD:
+            moves.append(f"{choice.member.name} rebuilt")
+        elif choice.move is Move.DROP:
+            dropped.append(choice.member.name)
+    if not plan.exists:
+        return (
+            f"Without {series(dropped, 9)}, the rest would work with {series(builds + moves, 9)}."
+        )
+    if not moves:
+        return f"To rebuild nothing, use {series(builds)} instead."
+    return f"To keep {series(builds)} instead, use {series(moves, 9)}."
+
+
+def _why(blocker: Blocker, problem: Problem, catalog: Catalog) -> str:
+    release, obstacle, requirement = blocker.release, blocker.obstacle, blocker.requirement
+    name, builds = str(release).strip(), _named(blocker.builds, catalog)
+    if blocker.finding:
+        wording = blocker.finding.wording()
+        example = "".join(f" ({line})" for line in wording.files[:1])
+        return (
+            f"{wording.headline}{example}. No choice of versions mends that; see `abicheck check`."
+        )
+    if obstacle is Obstacle.REQUIRES:
+        return f"{name} requires {requirement}, and the others would need {blocker.needs}."
+    if obstacle is Obstacle.ITS_METADATA:
+        return (
+            f"{name} requires {requirement}. Only that holds it back: with an override of the "
+            f"requirement, it would load into {builds}."
+        )
+    if obstacle is Obstacle.UNSURE:
+        return (
+            f"{name} loads into {builds} too, but nothing says which release it was built for, "
+            "so the plan keeps the one that it works on."
+        )
+    if obstacle is Obstacle.NO_KERNELS:
+        return f"{builds} cannot use {problem.hardware}."
+    python = f"Python {problem.target.python}" if problem.target.python else "any Python"
+    hardware = f" and {problem.hardware}" if problem.hardware else ""
+    if obstacle is Obstacle.NO_BUILD:
+        if not builds:
+            return f"The catalog has no release of {release.name} in that range."
+        return f"There is no wheel of {builds} for {python} on this system{hardware}."
+    if obstacle is Obstacle.ITS_RELEASES:
+        if builds:
+            text = (
+                f"The usable releases of {release.name} for {python}{hardware} fit only {builds}."
+            )
+        else:
+            system = f"{python} on this system{hardware}"
+            text = f"No allowed release of {release.name} for {system} fits a catalogued framework."
+    elif builds:
+        text = f"{name} fits only {builds}."
+    else:
+        there = f" for {problem.hardware}" if problem.hardware else ""
+        text = f"{name} fits no catalogued release{there}, so it must be rebuilt or replaced."
+    if obstacle is Obstacle.UNKNOWN_RELEASES:
+        text += " The catalog does not have its other releases, and one of those may work."
+    if requirement:
+        text += f" It requires {requirement}, and an override of that would not make it fit."
+    return text
+
+
+def _named(builds: Sequence[Build], catalog: Catalog) -> str:
+    twins, others = [], []
+    for build in builds:
+        if twin := catalog.twin_of(build):
+            twins.append(twin)
+        else:
+            others.append(str(build))
+    return "; ".join(filter(None, (catalog.describe(twins), *others)))

@@ -1,1 +1,0 @@
-"""The sentences for each kind of evidence and for each remedy."""

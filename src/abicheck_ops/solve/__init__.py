@@ -1,0 +1,1 @@
+"""Chooses versions. Nothing outside this folder names a version to install."""

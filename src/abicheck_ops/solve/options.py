@@ -1,0 +1,236 @@
+"""What can be done with one op package on one build, and what each of those costs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.stack import Target
+from abicheck_ops.frameworks.build import Build
+from abicheck_ops.packages.requirements import NO_BOUNDS, Bounds, applicable, joined
+from abicheck_ops.solve.managers import Manager
+from abicheck_ops.solve.plan import Choice, Move
+from abicheck_ops.solve.problem import Fit, Group, Member, Problem, release_runs
+from abicheck_ops.solve.wishes import Wishes
+from abicheck_ops.versions import Channel, Release, allows, exactly, minor_numbers
+
+
+class Cost(NamedTuple):
+    """Costs are compared in this order."""
+
+    drops: int = 0  # packages that have no option at all
+    doubts: int = 0  # packages that move to a release that they may not have been built for
+    staleness: int = 0  # how far the packages that `--to` names are from their newest releases
+    conflicts: int = 0  # requirements that were unmet before, and stay so
+    changes: int = 0
+
+    def plus(self, other: Cost) -> Cost:
+        return Cost(*(mine + theirs for mine, theirs in zip(self, other)))
+
+
+class Option(NamedTuple):
+    choice: Choice
+    cost: Cost
+    requires: Bounds = NO_BOUNDS  # what the release that is there afterwards requires
+    unstated: Bounds = NO_BOUNDS  # what its binaries need, and its metadata omits
+
+
+class Rules(NamedTuple):
+    """All that one search must keep to."""
+
+    problem: Problem
+    wishes: Wishes
+    manager: Manager
+    catalog: Catalog
+
+    def bounds(self, lines: Sequence[str]) -> Bounds:
+        """Returns the requirements that hold on the target, and that the project does not override."""
+        bounds = applicable(lines, self.problem.target)
+        if not self.manager.overridden:
+            return bounds
+        return {name: bounds[name] for name in bounds if name not in self.manager.overridden}
+
+    def unstated(self, name: str, requires: Bounds, lines: Sequence[str]) -> Bounds:
+        return unstated_bounds(name, requires, lines, self.problem.target, self.catalog)
+
+    def can_install(self, published: Published) -> bool:
+        if published.is_yanked and self.manager.locked.get(published.name) != published.release:
+            return False
+        has_wheel = published.installs_on(self.problem.target.pythons, self.problem.glibc)
+        return has_wheel and self.manager.can_lock(published)
+
+
+class Options:
+    def __init__(self, member: Member, group: Group, rules: Rules) -> None:
+        self.member = member
+        self._group = group
+        self._rules = rules
+        self._known = rules.catalog.known_package(member.name)
+        self.requires = rules.bounds(member.requires)  # of the release that is there
+        self._locked = rules.manager.locked.get(member.name)
+        self._is_wished = member.name in rules.wishes.to
+        self._is_from_elsewhere = self._must_come_from_elsewhere()
+        self._by_build: dict[Build, list[Option]] = {}
+
+    def _must_come_from_elsewhere(self) -> bool:
+        """Whether its releases must come from conda, or from the framework's own index."""
+        group = self._group
+        if self.member.channel is not Channel.PYPI:
+            return True
+        if group.channel is Channel.CONDA:  # PyPI's may do, but only a trial on its files can tell.
+            return group.current is None or group.current.source == "catalog"
+        return group.channel is Channel.OTHER_INDEX and self._known.has_variants
+
+    @cached_property
+    def releases(self) -> list[Published]:
+        """Those that may take its place, newest first."""
+        member, rules = self.member, self._rules
+        if member.channel is Channel.FILES or member.name in rules.wishes.keep:
+            return []
+        present = member.release.version if member.release else None
+        hardware, is_add_on = rules.problem.hardware, self._known.kernels_are_add_ons
+        releases = []
+        for published in rules.catalog.published_for(
+            member.name, rules.problem.target.architecture
+        ):
+            if not published.has_ops or published.release.version == present:
+                continue
+            if not (self._is_allowed(published.version) and rules.can_install(published)):
+                continue
+            # Another index's builds have other device code than PyPI's, so nothing is known of it.
+            if self._is_from_elsewhere or release_runs(published, hardware, is_add_on):
+                releases.append(published)
+        return releases[::-1]
+
+    def _is_allowed(self, version: str) -> bool:
+        wished = self._rules.wishes.to.get(self.member.name)
+        return allows(self.member.allowed, version) and allows(wished, version)
+
+    @property
+    def names_required(self) -> set[str]:
+        newest = self._rules.bounds(self.releases[0].requires) if self.releases else {}
+        return {*self.requires, *newest}
+
+    def fit(self, build: Build) -> Fit:
+        """Says whether the release that is there can stay, if the framework is this build."""
+        member = self.member
+        was_seen_to_fail = member.name in self._rules.wishes.replace and not self._moves(build)
+        if member.stuck or was_seen_to_fail:
+            return Fit.NO
+        if member.release is None and member.channel is not Channel.FILES:
+            return Fit.NO  # It is only a range so far.
+        if member.release and not self._is_allowed(member.release.text):
+            return Fit.NO
+        if self._moves(build):
+            return member.fit(build)
+        return Fit.YES if member.works else Fit.NO
+
+    def _moves(self, build: Build) -> bool:
+        return build is not self._group.current
+
+    def least_cost(self, build: Build) -> Cost:
+        """Returns a cost that no option is below, and that is quick to work out."""
+        if self._locked or self.fit(build) is not Fit.NO:
+            return Cost()
+        has_other_way = self.releases or self.member.rebuild or self._known.optional
+        return Cost(changes=1) if has_other_way else Cost(drops=1)
+
+    def on(self, build: Build) -> list[Option]:
+        """Returns its options, the cheapest first. Among equals, the newest release is first."""
+        if build not in self._by_build:
+            options = []
+            if not self.member.stuck:
+                options = [*self._staying(build), *self._installing(build), *self._removing()]
+            self._by_build[build] = sorted(options, key=lambda option: option.cost)
+        return self._by_build[build]
+
+    def rule_out(self, choice: Choice, build: Build) -> None:
+        self._by_build[build] = [option for option in self.on(build) if option.choice != choice]
+
+    def _staying(self, build: Build) -> list[Option]:
+        member, fit = self.member, self.fit(build)
+        options = []
+        cost = self._cost_of(member.release)
+        if fit is not Fit.NO:
+            unstated = self._rules.unstated(member.name, self.requires, member.unstated())
+            doubtful = cost._replace(doubts=int(fit is Fit.UNSURE))
+            options.append(Option(Choice(member, Move.KEEP), doubtful, self.requires, unstated))
+        if member.rebuild:  # Its requirement on the framework was often made by its last build.
+            options.append(Option(Choice(member, Move.REBUILD), cost._replace(changes=1)))
+        return options
+
+    def _installing(self, build: Build) -> list[Option]:
+        member, options = self.member, []
+        likely = [published for published in self.releases if published.suits(build)]
+        if not self._moves(build) and self._is_tried_for_real(build):
+            unlikely = [published for published in self.releases if published not in likely]
+            likely += [published for published in unlikely if self._may_fit(published, build)]
+        for published in likely:
+            new = published.release
+            if member.release:
+                new = member.release.for_same_device(new)
+            requires = self._rules.bounds(published.requires)
+            unstated = self._rules.unstated(member.name, requires, published.unstated_requirements)
+            choice = Choice(member, Move.INSTALL, new, published, self._is_from_elsewhere)
+            options.append(Option(choice, self._cost_of(new), requires, unstated))
+        return [*options, *self._restoring(build)]
+
+    def _is_tried_for_real(self, build: Build) -> bool:
+        """Whether the check will try PyPI's releases on this very build, which may differ from PyPI's."""
+        return build.source != "catalog" and not (self._is_from_elsewhere or self._group.repairs)
+
+    def _may_fit(self, published: Published, host: Build) -> bool:
+        """Whether it fits some published build of the host's minor release."""
+        catalogued = self._rules.catalog.builds_beside(host)
+        if not catalogued.builds or not published.is_trusted_on(host):
+            return False
+        # An op on the stable C API may fit a host that is newer than the catalog too.
+        minor = min(minor_numbers(host.version), minor_numbers(catalogued.newest.version))
+        for name in host.framework.catalogued:
+            if minor in map(minor_numbers, published.fits.get(name, ())):
+                return True
+        return False
+
+    def _restoring(self, build: Build) -> list[Option]:
+        """A locked release that the catalog lacks is taken to fit the framework it is locked with."""
+        locked, rules = self._locked, self._rules
+        framework = rules.manager.locked.get(build.name)
+        if not locked or not framework or framework.version != build.release.version:
+            return []
+        is_catalogued = rules.catalog.find(locked, rules.problem.target.architecture)
+        if is_catalogued or locked == self.member.release or locked.name in rules.wishes.keep:
+            return []
+        return [Option(Choice(self.member, Move.INSTALL, locked), self._cost_of(locked))]
+
+    def _removing(self) -> list[Option]:
+        if not self._known.optional or self.member.name in self._rules.wishes.keep:
+            return []
+        # Any release that works is better than none.
+        return [Option(Choice(self.member, Move.REMOVE), Cost(changes=1))]
+
+    def _cost_of(self, release: Release | None) -> Cost:
+        """What a project's lock has is no change, since its tool's next run installs that anyway."""
+        start = self._locked or self.member.release
+        is_same = start is release or (start and release and start.version == release.version)
+        staleness = 0
+        if self._is_wished and release:
+            staleness = sum(other.release.version > release.version for other in self.releases)
+            present = self.member.release
+            staleness += bool(present and present.version > release.version)
+        return Cost(staleness=staleness, changes=0 if is_same else 1)
+
+
+def unstated_bounds(
+    name: str, requires: Bounds, lines: Sequence[str], target: Target, catalog: Catalog
+) -> Bounds:
+    """Returns what a package needs and its metadata omits: `lines`, and any tighter bounds."""
+    tighter = applicable(catalog.known_package(name).tighter_bounds, target)
+    needed = {other: versions for other, versions in tighter.items() if other in requires}
+    return joined(needed, applicable(lines, target))
+
+
+def pin_bounds(release: Release | None) -> Bounds:
+    return {release.name: exactly(release)} if release else {}

@@ -1,0 +1,410 @@
+"""Projects of uv and Poetry. Their next run undoes any change that the lock does not have.
+
+So a plan for one changes the project's requirements with the tool's own commands. If the lock is
+good, and only the environment has drifted from it, the plan is just to install the lock again.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.distributions import direct_source
+from abicheck_ops.environments.environment import Environment
+from abicheck_ops.environments.installers import has_program
+from abicheck_ops.errors import InputError
+from abicheck_ops.files.root import Root, relative_to
+from abicheck_ops.packages.requirements import joined, parse_requirement, required_name
+from abicheck_ops.phrases import series
+from abicheck_ops.pins.reading import pins_for, read_locks
+from abicheck_ops.solve.managers import FileEditor, Manager
+from abicheck_ops.solve.plan import Move, Solution
+from abicheck_ops.solve.problem import Problem
+from abicheck_ops.versions import allows, normalise, overlap, spelled
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+class Section(NamedTuple):
+    """One list of requirements in pyproject.toml. The main one has neither a kind nor a name."""
+
+    kind: str = ""  # `extra` or `group`
+    name: str = ""
+
+
+class Project(Manager):
+    """`folder` holds the project's pyproject.toml and its lock."""
+
+    tool: str
+    lock_name: str
+    resolves = True
+    knows_sources = True
+
+    def __init__(self, problem: Problem, catalog: Catalog, root: Root, folder: str) -> None:
+        super().__init__(problem, catalog)
+        self._root = root
+        self._folder = folder
+        path = os.path.join(folder, "pyproject.toml")
+        try:
+            self._settings = tomllib.loads(root.read_text(path).removeprefix("\ufeff"))
+            self._sections = dict(self._read_sections(self._settings))
+            self._read_tool_settings(self._settings.get("tool", {}).get(self.tool, {}))
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(
+                path, f"no plan can be made, since it is malformed: {error}"
+            ) from error
+        self._pythons: Sequence[SpecifierSet] = ()  # that the lock is for
+        self._unchosen_extras: set[str] = set()
+        self._read_lock()
+        self.projects = self._own_distributions()
+
+    # Reading the project
+
+    def _read_sections(self, settings: Any) -> Iterator[tuple[Section, dict[str, str]]]:
+        """Yields each section with its requirements, by name."""
+        project = settings.get("project", {})
+        lists = {Section(): project.get("dependencies", [])}
+        for name, lines in project.get("optional-dependencies", {}).items():
+            lists[Section("extra", name)] = lines
+        for name, lines in settings.get("dependency-groups", {}).items():
+            lists[Section("group", name)] = [line for line in lines if isinstance(line, str)]
+        for section, lines in lists.items():
+            yield section, {required_name(line): line for line in lines}
+
+    def _read_tool_settings(self, settings: Any) -> None:
+        raise NotImplementedError
+
+    def _read_lock(self) -> None:
+        """Of the lock's sets of extras, takes the one that is most like the Stack."""
+        problem, most_shared = self._problem, -1
+        locks = read_locks(self._root, os.path.join(self._folder, self.lock_name))
+        every_extra = {extra for extras in locks for extra in extras.split(",")}
+        for extras, lock in locks.items():
+            pins = pins_for(lock, problem.target)
+            locked = {pin.name: pin.release for pin in pins if pin.release}
+            shared = sum(problem.versions.get(name) == locked[name] for name in locked)
+            if shared > most_shared:
+                most_shared, self.locked, self._pythons = shared, locked, lock.pythons
+                self._unchosen_extras = every_extra - set(extras.split(","))
+
+    def _own_distributions(self) -> list[str]:
+        names = []
+        for name, distribution in self._problem.distributions.items():
+            source = None if name in self.locked else direct_source(distribution)
+            if source and source.path and self._root.is_same_file(source.path, self._folder):
+                names.append(name)
+        return names
+
+    def can_lock(self, published: Published) -> bool:
+        """The lock must hold for the oldest Python that the project admits, too."""
+        if self.locked.get(published.name) == published.release:
+            return True
+        required = SpecifierSet(published.requires_python)
+        return all(allows(required, python) for python in self._pythons_to_serve())
+
+    def _pythons_to_serve(self) -> list[str]:
+        return self._admitted_pythons()[:1]
+
+    def _admitted_pythons(self) -> list[str]:
+        admitted = []
+        for python in (f"3.{minor}" for minor in range(6, 20)):
+            if any(overlap(it, SpecifierSet(f"=={python}.*")) for it in self._pythons if it):
+                admitted.append(f"{python}.99")
+        return admitted
+
+    # What must change
+
+    def restores_lock(self, solutions: Sequence[Solution]) -> bool:
+        return not self._additions(solutions) and not self._dropped(solutions)
+
+    def _additions(self, solutions: Sequence[Solution]) -> dict[str, str]:
+        """Returns the requirements that the project must be given, by name."""
+        additions = {}
+        for solution in solutions:
+            changed = [solution.release] if solution.moves_framework else []
+            changed += [choice.new for choice in solution.choices if choice.new]
+            staying = [solution.release, *(choice.release for choice in solution.choices)]
+            for release in filter(None, staying):
+                locked = self.locked.get(release.name)
+                is_new = release.version != locked.version if locked else release in changed
+                if is_new and self._catalog.is_public(release.name):
+                    # The project's own sources choose among a release's builds.
+                    additions[release.name] = f"{release.name}=={release.public}"
+        bounds = joined(*(solution.bounds for solution in solutions))
+        unmet = [name for name in bounds if not self._lock_meets(name, bounds[name])]
+        if not additions and not unmet:
+            return {}
+        for solution in solutions:  # A requirement of the project's own may stand in the way.
+            for name, versions in solution.displaced.items():
+                if not overlap(self._declared(name), versions):
+                    bounds = joined(bounds, {name: versions})
+        for name, versions in bounds.items():
+            if self._catalog.is_public(name):
+                additions.setdefault(name, spelled(name, versions))
+        return additions
+
+    def _lock_meets(self, name: str, versions: SpecifierSet) -> bool:
+        present = self.locked.get(name) or self._problem.versions.get(name)
+        return present is None or allows(versions, present.text)
+
+    def _declared(self, name: str) -> SpecifierSet:
+        for requirements in self._sections.values():
+            if requirement := parse_requirement(requirements.get(name, "")):
+                return requirement.specifier
+        return SpecifierSet()
+
+    def _dropped(self, solutions: Sequence[Solution]) -> list[str]:
+        """Returns the requirements of the project's own that must go."""
+        names = []
+        for solution in solutions:
+            names += [it.member.name for it in solution.choices if it.move is Move.REMOVE]
+            names += set(solution.group.framework.catalogued) - {solution.build.name}
+        return [name for name in names if name in self.locked and self._sections_of(name)]
+
+    def _sections_of(self, name: str) -> list[Section]:
+        sections = [section for section, lines in self._sections.items() if name in lines]
+        return [section for section in sections if section.name not in self._unchosen_extras]
+
+    def _by_section(self, requirements: Mapping[str, str]) -> dict[Section, list[str]]:
+        """A requirement goes where the project has it now, with the same extras and marker."""
+        by_section: dict[Section, list[str]] = {}
+        for name, requirement in requirements.items():
+            for section in self._sections_of(name) or [Section()]:
+                old = parse_requirement(self._sections.get(section, {}).get(name, ""))
+                text = requirement
+                if old and old.extras:
+                    text = f"{name}[{','.join(sorted(old.extras))}]{text.removeprefix(name)}"
+                if old and old.marker:
+                    text += f"; {old.marker}"
+                by_section.setdefault(section, []).append(text)
+        return by_section
+
+    def _installed_sections(self) -> list[Section]:
+        """Returns the extras and groups that the environment has, and that a sync must keep."""
+        installed, main = self._problem.distributions, self._sections.get(Section(), {})
+        sections = []
+        for section, requirements in self._sections.items():
+            names = [name for name in requirements if name in self.locked and name not in main]
+            is_installed = names and all(name in installed for name in names)
+            if is_installed and section.name not in self._unchosen_extras:
+                sections.append(section)
+        return sections
+
+    def _has_drifted(self, solutions: Sequence[Solution]) -> bool:
+        for solution in solutions:
+            if solution.moves_framework or solution.displaced:
+                return True
+            if any(choice.move is Move.INSTALL for choice in solution.choices):
+                return True
+        return False
+
+    # The steps
+
+    def _installs_framework(self, solution: Solution) -> bool:
+        return solution.moves_framework
+
+    def _leaves_changes_to_user(self, solution: Solution) -> bool:
+        return False
+
+    def _splitting(self, solution: Solution) -> list[str]:
+        return []  # These tools remove the old releases first.
+
+    def _removals(self, solution: Solution) -> list[str]:
+        return super()._removals(solution) if self._problem.environment else []
+
+    def instructions(self, solutions: Sequence[Solution], commands: Sequence[str]) -> list[str]:
+        sentences = []
+        additions = self._additions(solutions)
+        if self.restores_lock(solutions) and self._has_drifted(solutions):
+            sentences.append(f"The environment has drifted from {self.lock_name}, which is good.")
+        if overridden := [name for name in additions if name in self.overridden]:
+            sentences.append(
+                f"First change the project's override of {series(overridden)} to match."
+            )
+        return [*sentences, self._lead_in(solutions)] if commands else sentences
+
+    def _line(self, option: str, *words: str) -> str:
+        """`option` is the tool's way to name a project that is not the working directory."""
+        is_here = self._root.is_same_file(self._folder, self._root.absolute("."))
+        aim = [] if is_here else [option, self._folder]
+        return shlex.join([self.tool, *aim, *words])
+
+
+class UvProject(Project):
+    tool = "uv"
+    lock_name = "uv.lock"
+
+    def _read_tool_settings(self, settings: Any) -> None:
+        self.overridden = set(map(required_name, settings.get("override-dependencies", [])))
+        for line in settings.get("dev-dependencies", []):
+            self._sections.setdefault(Section("group", "dev"), {})[required_name(line)] = line
+
+    def _installs(self, solutions: Sequence[Solution]) -> list[str]:
+        edits = []
+        dropped = self._dropped(solutions)
+        for section, names in self._by_section(dict(zip(dropped, dropped))).items():
+            edits.append(
+                ["remove", *self._option(section, "--optional"), *map(required_name, names)]
+            )
+        for section, requirements in self._by_section(self._additions(solutions)).items():
+            edits.append(["add", *self._option(section, "--optional"), *requirements])
+        if not edits and not self._has_drifted(solutions):
+            return []
+        # Only the last edit locks, since the project may have no solution before it.
+        for edit in edits[:-1]:
+            edit.insert(1, "--frozen")
+        sync = ["sync"]
+        for section in self._installed_sections():
+            if section != Section("group", "dev"):  # That one is synced anyway.
+                sync += self._option(section, "--extra")
+        needs_sync = not edits or len(sync) > 1
+        strangers = self._problem.distributions.keys() - {*self.locked, *self.projects}
+        if edits or any(map(self._is_wanted_besides, strangers)):
+            sync.append("--inexact")
+        if needs_sync:
+            edits.append(sync)
+        return [self._line("--project", *words) for words in edits]
+
+    def _is_wanted_besides(self, name: str) -> bool:
+        """Whether a distribution outside the lock was asked for, and is no mere dependency.
+
+        A plain `uv sync` would remove it.
+        """
+        distribution = self._problem.distributions[name]
+        is_a_build = self._catalog.framework_named(name) is not None
+        for other in self._problem.distributions.values():
+            if name in map(required_name, other.requirements):
+                return False
+        return not is_a_build and distribution.listed.name not in ("pip", "setuptools", "wheel")
+
+    def _option(self, section: Section, for_extra: str) -> list[str]:
+        if section.kind == "extra":
+            return [for_extra, section.name]
+        return ["--group", section.name] if section.kind else []
+
+
+class PoetryProject(Project):
+    tool = "poetry"
+    lock_name = "poetry.lock"
+
+    def _read_tool_settings(self, settings: Any) -> None:
+        tables = {Section(): settings.get("dependencies", {})}
+        for name, group in settings.get("group", {}).items():
+            tables[Section("group", name)] = group.get("dependencies", {})
+        for section, table in tables.items():
+            for name, constraint in table.items():
+                is_listed = bool(self._sections_of(normalise(name))) and section == Section()
+                if name != "python" and not is_listed:
+                    line = _as_requirement(normalise(name), constraint)
+                    self._sections.setdefault(section, {})[normalise(name)] = line
+
+    def _sections_of(self, name: str) -> list[Section]:
+        return [section for section, lines in self._sections.items() if name in lines]
+
+    def _pythons_to_serve(self) -> list[str]:
+        """Poetry heeds upper bounds too. A project with none can lock few frameworks anyway."""
+        admitted = self._admitted_pythons()
+        return admitted[:1] if "3.19.99" in admitted else admitted
+
+    def _installs(self, solutions: Sequence[Solution]) -> list[str]:
+        additions = self._by_section(self._additions(solutions))
+        dropped = self._dropped(solutions)
+        removals = self._by_section(dict(zip(dropped, dropped)))
+        # Each `poetry add` must find a solution, so what a later one changes is taken out first.
+        for section, requirements in list(additions.items())[1:]:
+            old = [
+                it for it in requirements if required_name(it) in self._sections.get(section, ())
+            ]
+            removals.setdefault(section, []).extend(old)
+        lines = []
+        for section, requirements in removals.items():
+            group = ["--group", section.name] if section.kind == "group" else []
+            if requirements:
+                lines.append(["remove", "--lock", *group, *map(required_name, requirements)])
+        for section, requirements in additions.items():
+            option = {"extra": "--optional", "group": "--group"}.get(section.kind)
+            lines.append(["add", *([option, section.name] if option else []), *requirements])
+        install = ["install", "--no-root"]
+        for section in self._installed_sections():
+            install += ["--extras" if section.kind == "extra" else "--with", section.name]
+        has_extras = "--extras" in install
+        if self._has_drifted(solutions) and (not additions or has_extras):
+            lines.append(install)
+        return [self._line("--directory", *words) for words in lines]
+
+
+def _as_requirement(name: str, constraint: Any) -> str:
+    """Turns an entry of Poetry's own tables into a requirement, as far as that is plain."""
+    table = constraint if isinstance(constraint, dict) else {"version": constraint}
+    extras = f"[{','.join(table['extras'])}]" if table.get("extras") else ""
+    version = str(table.get("version", ""))
+    if re.match(r"[\^~]?\d", version):  # Any of these may rule out the version that a plan needs.
+        version = f"=={version.lstrip('^~')}"
+    try:
+        return f"{name}{extras}{SpecifierSet(version)}"
+    except InvalidSpecifier:
+        return name + extras
+
+
+def manager_for(problem: Problem, catalog: Catalog) -> Manager:
+    file, environment = problem.stack.pins_file, problem.environment
+    root = (environment or problem.stack.environment).root
+    for kind in (UvProject, PoetryProject):
+        if file and os.path.basename(file.path) == kind.lock_name:
+            folders = [os.path.dirname(root.absolute(file.path))]
+        elif environment and not file:
+            folders = list(_project_folders(environment, kind.tool))
+        else:
+            continue
+        for folder in folders:
+            paths = (os.path.join(folder, name) for name in ("pyproject.toml", kind.lock_name))
+            if all(map(root.is_file, paths)) and problem.target.python:
+                return kind(problem, catalog, root, folder)
+    return FileEditor(problem, catalog, file) if file else Manager(problem, catalog)
+
+
+def _project_folders(environment: Environment, tool: str) -> Iterator[str]:
+    """Yields each folder whose project, if the tool has one there, uses this environment."""
+    root, prefix = environment.root, environment.prefix
+    if prefix is None or (root.is_mounted and not has_program(environment, tool)):
+        return
+    installers: set[str] = set()
+    for folder in environment.site_folders:
+        installers.update(it.installer.lower() for it in environment.site(folder).distributions)
+    if not any(installer.startswith(tool) for installer in installers):
+        return
+    if os.path.basename(prefix) == ".venv":
+        yield os.path.dirname(prefix)
+    folders = [root.absolute("."), *environment.folders]  # An editable install is on the path.
+    for folder in folders:
+        while folder != "/":
+            if _names_environment(folder, environment, tool):
+                yield folder
+            folder = os.path.dirname(folder)
+
+
+def _names_environment(folder: str, environment: Environment, tool: str) -> bool:
+    """Whether the project in a folder keeps this environment somewhere else than in `.venv`."""
+    root, prefix = environment.root, environment.prefix or "/"
+    if tool == "uv":
+        named = root.variables.get("UV_PROJECT_ENVIRONMENT")
+        is_working_in_it = relative_to(f"{root.absolute('.')}/", folder) is not None
+        return bool(named and is_working_in_it) and root.is_same_file(
+            os.path.join(folder, named or ""), prefix
+        )
+    # Poetry names an environment for the project's path.
+    digest = hashlib.sha256(os.fsencode(root.real_path(folder))).digest()
+    return f"-{base64.urlsafe_b64encode(digest).decode()[:8]}-py" in os.path.basename(prefix)

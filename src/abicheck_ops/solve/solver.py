@@ -1,0 +1,301 @@
+"""The solver: from a checked Stack to a Plan that the same check has passed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.installers import Installer
+from abicheck_ops.environments.stack import Pin, Stack, Target
+from abicheck_ops.errors import InputError
+from abicheck_ops.findings.checkup import Checker, Checkup, Result
+from abicheck_ops.findings.finding import Finding, Need, Remedy
+from abicheck_ops.frameworks.build import Build
+from abicheck_ops.inputs import HowToRead
+from abicheck_ops.packages.requirements import applicable, joined
+from abicheck_ops.phrases import series
+from abicheck_ops.solve.blockers import Blockers
+from abicheck_ops.solve.managers import Manager
+from abicheck_ops.solve.options import Rules, unstated_bounds
+from abicheck_ops.solve.plan import Blocker, Choice, Move, Plan, Solution
+from abicheck_ops.solve.problem import Fit, Group, Member, Problem, make_problem
+from abicheck_ops.solve.projects import manager_for
+from abicheck_ops.solve.search import Attempt, Search
+from abicheck_ops.solve.wishes import Wishes
+from abicheck_ops.trials.hosts import NamedHosts
+from abicheck_ops.versions import Channel, allows, spelled
+
+# Checks the Stack that some solutions lead to, on the last one's build. It returns the names of the
+# distributions that fail there.
+Prove = Callable[[Sequence[Solution]], Collection[str]]
+
+
+def plan_for_stack(checkup: Checkup, checker: Checker, wishes: Wishes | None) -> Plan | None:
+    """Plans for a whole Stack.
+
+    `wishes` is None for `check`, which has no plan where it has no framework to speak of.
+    """
+    if wishes or any(finding.counts for finding in checkup.findings):
+        checkup = _with_whole_environment(checkup, checker)
+    problem = make_problem(checkup, checker)
+    if not problem.groups and any(result.untried for result in checkup.results):
+        return None  # Its `no-host` error says what to do.
+    if wishes is None and (not problem.groups or any(it.is_unknown for it in problem.groups)):
+        return None
+    wishes = wishes or Wishes()
+    _require_known(problem, wishes)
+    return _solver(problem, checker, wishes, manager_for).plan()
+
+
+def both_ways(
+    checkup: Checkup, checker: Checker, wishes: Wishes, host: Result | None = None
+) -> Plan:
+    """Plans for a question with no files to change: a log, or a Stack on a host that was named.
+
+    Which side can move is not known, so the Plan has an alternative wherever there is one.
+    """
+    problem = make_problem(checkup, checker, host)
+    solver = _solver(problem, checker, wishes, Manager)
+    return solver.plan(wants_alternative=True, wants_blockers=False)
+
+
+def reinstall_command(releases: Sequence[Published], target: Target, catalog: Catalog) -> str:
+    """Returns the command that gets a framework again, and any op packages that work with it."""
+    bounds = []
+    for published in releases:
+        lines = published.unstated_requirements
+        if framework := catalog.framework_named(published.name):
+            lines = [*lines, *framework.unstated_requirements(published.version)]
+        requires = applicable(published.requires, target)
+        bounds.append(unstated_bounds(published.name, requires, lines, target, catalog))
+    pins = [published.release.pin for published in releases]
+    rest = [spelled(name, versions) for name, versions in joined(*bounds).items()]
+    return Installer().install("--force-reinstall", *pins, *rest)
+
+
+def _solver(
+    problem: Problem,
+    checker: Checker,
+    wishes: Wishes,
+    manager: Callable[[Problem, Catalog], Manager],
+) -> Solver:
+    catalog = checker.session.catalog
+    rules = Rules(problem, wishes, manager(problem, catalog), catalog)
+    return Solver(rules, partial(_prove, problem, checker))
+
+
+class Solver:
+    """Solves one framework at a time."""
+
+    def __init__(self, rules: Rules, prove: Prove) -> None:
+        self._rules = rules
+        self._problem = rules.problem
+        self._prove = prove
+
+    def plan(self, wants_alternative: bool = False, wants_blockers: bool = True) -> Plan:
+        rules = self._rules
+        best: list[Solution] = []
+        other_way: list[Solution] = []
+        blockers: list[Blocker] = []
+        leads: dict[str, Remedy] = {}
+        exists = True
+        for group in self._problem.groups:
+            search = Search(_after(best, group), rules)
+            if search.needs_nothing:
+                best.append(search.as_it_is())
+                other_way.append(best[-1])
+                continue
+            attempt = self._proven(search, best, lambda build: True)
+            if attempt and attempt.works:
+                if search.wished_name:
+                    blockers += Blockers(search, rules).holding_back(attempt.solution.build)
+                other = self._other_way(search, best, attempt.solution, wants_alternative)
+                other_way.append(other or attempt.solution)
+            else:
+                exists = False
+                leads.update(Blockers(search, rules).leads())
+                blockers += Blockers(search, rules).of_conflict() if wants_blockers else []
+            if attempt and not attempt.objections:
+                best.append(attempt.solution)
+        if not exists:
+            partial_plan = self._without_dropped(best)
+            return Plan(
+                self._problem,
+                exists=False,
+                blockers=blockers,
+                alternative=partial_plan,
+                leads=leads,
+            )
+        alternative = self._carried_out(other_way) if other_way != best else None
+        return replace(self._carried_out(best), blockers=blockers, alternative=alternative)
+
+    def _proven(
+        self, search: Search, earlier: Sequence[Solution], is_wanted: Callable[[Build], bool]
+    ) -> Attempt | None:
+        """Returns the best attempt on the wanted builds that the check passes."""
+        while attempt := search.best(list(filter(is_wanted, search.candidates))):
+            failing = () if attempt.objections else self._prove([*earlier, attempt.solution])
+            if not failing:
+                return attempt
+            search.rule_out(attempt.solution, failing)
+        return None
+
+    def _other_way(
+        self, search: Search, earlier: Sequence[Solution], best: Solution, is_wanted: bool
+    ) -> Solution | None:
+        """Returns the solution that keeps the side which the best one changes."""
+        current = search.group.current
+        if self._rules.wishes.to or self._rules.manager.restores_lock([best]):
+            return None
+        moves = {choice.move for choice in best.choices} - {Move.KEEP}
+        if best.moves_framework:
+            attempt = self._proven(search, earlier, lambda build: build is current)
+        elif Move.REBUILD in moves or (is_wanted and moves):  # A rebuild may be out of reach.
+
+            def keeps_packages(build: Build) -> bool:
+                return build is not current and search.keeps_every_package(build)
+
+            attempt = self._proven(search, earlier, keeps_packages)
+            if attempt and any(it.move is not Move.KEEP for it in attempt.solution.choices):
+                return None
+        else:
+            return None
+        return attempt.solution if attempt and attempt.works else None
+
+    def _carried_out(self, solutions: Sequence[Solution]) -> Plan:
+        manager = self._rules.manager
+        commands = manager.commands(solutions)
+        instructions = manager.instructions(solutions, commands)
+        return Plan(self._problem, solutions, commands, instructions, manager.knows_sources)
+
+    def _without_dropped(self, solutions: Sequence[Solution]) -> Plan | None:
+        """Dropping a package helps only if the framework is sound and some package is left."""
+        rest = []
+        for solution in solutions:
+            left = [choice for choice in solution.choices if choice.move is not Move.DROP]
+            rest.append(solution._replace(choices=left))
+        if len(rest) < len(self._problem.groups) or not any(it.choices for it in rest):
+            return None
+        # Whether to give a package up is for the user to say, so no command removes it.
+        return replace(self._carried_out(rest), solutions=solutions)
+
+
+def _after(solutions: Sequence[Solution], group: Group) -> Group:
+    """A package with ops for two frameworks is settled with the first, and the second follows."""
+    members = []
+    for member in group.members:
+        for solution in solutions:
+            if choice := solution.choice_for(member.name):
+                member = _settled(member, choice, group)
+        members.append(member)
+    return replace(group, members=members)
+
+
+def _settled(member: Member, choice: Choice, group: Group) -> Member:
+    published = choice.published
+    if published is None:
+        return replace(member, channel=Channel.FILES)
+    has_ops_for_it = not published.fits.keys().isdisjoint(group.framework.catalogued)
+
+    def fit(build: Build) -> Fit:
+        return Fit.YES if published.suits(build) or not has_ops_for_it else Fit.NO
+
+    works = group.current is not None and fit(group.current) is Fit.YES
+    return Member(member.name, choice.new, Channel.FILES, works=works, fit=fit)
+
+
+def _with_whole_environment(checkup: Checkup, checker: Checker) -> Checkup:
+    """A plan must suit the op packages outside PATH too."""
+    stack = checkup.stack
+    environment = None
+    for result in checkup.results:
+        if result.host and result.build and result.build.source == "installed":
+            environment = environment or result.build.environment
+    if environment is None or stack.is_portable:
+        return checkup
+    covered = {file.path for file in stack.libraries[0].files}
+    for whole in checker.session.inputs.read_all([environment], HowToRead(), []):
+        if not covered.issuperset(file.path for file in whole.libraries[0].files):
+            stack = replace(stack, libraries=[*stack.libraries, *whole.libraries])
+    return checkup if stack is checkup.stack else checker.check(stack, NamedHosts())
+
+
+def _require_known(problem: Problem, wishes: Wishes) -> None:
+    label = problem.stack.label
+    names: set[str] = set()
+    for group in problem.groups:
+        if group.is_unknown:
+            cause = f"the catalog lacks its {group.name} ({group.place}), so no plan can be made"
+            raise InputError(label, cause)
+        is_its_name = group.framework.distributions.fullmatch
+        if len(wished := list(filter(is_its_name, wishes.to))) > 1:
+            raise InputError(label, f"--to names {series(wished)}, which are one framework")
+        names.update(filter(is_its_name, (*wishes.to, *wishes.keep)))
+        names.update(member.name for member in group.members)
+    for name in wishes.to.keys() - names:
+        raise InputError(label, f"--to names {name}, and it has no such framework or op package")
+    for name in wishes.keep - names - problem.versions.keys():
+        raise InputError(label, f"--keep names {name}, and it has no such distribution")
+
+
+# The proof
+
+
+def _prove(problem: Problem, checker: Checker, solutions: Sequence[Solution]) -> set[str]:
+    catalog, solution = checker.session.catalog, solutions[-1]
+    build = solution.build
+    installs = any(choice.move is Move.INSTALL for choice in solution.choices)
+    if solution.group.repairs and installs:
+        # What it is now says nothing of what it will be once it is repaired.
+        build = catalog.twin_of(build) or build
+    checkup = checker.check(planned_stack(problem.stack, solutions), NamedHosts([build]))
+    if not any(result.build is build for result in checkup.results):
+        raise checkup.errors[0]
+    before = {(finding.rule, finding.release) for finding in problem.findings}
+    failing = set()
+    for result in checkup.results:
+        for finding in result.findings if result.build is build else ():
+            is_new = (finding.rule, finding.release) not in before
+            if finding.counts and _spoils(finding, is_new, catalog):
+                failing.add(finding.package_name)
+    return failing
+
+
+def _spoils(finding: Finding, is_new: bool, catalog: Catalog) -> bool:
+    """Whether a finding in a planned Stack means that the plan does not work."""
+    if finding.need in (Need.OTHER_RELEASE, Need.BOUNDS) or (finding.spoils_plan and is_new):
+        return True
+    if finding.severity != "error" or finding.need is Need.ONE_FRAMEWORK:
+        return False
+    # A catalogued build is tried without what it would bring to the machine.
+    return not (finding.blames_machine or finding.repair(catalog))
+
+
+def planned_stack(stack: Stack, solutions: Sequence[Solution]) -> Stack:
+    """Returns the Stack with its op packages changed. The framework is given as the host.
+
+    What the check could not judge is left out: a package that is yet to be built, and one that
+    must come from another index than PyPI.
+    """
+    pins, removed = [], set(stack.removed)
+    exact = {pin.name: pin.release for pin in (*stack.constraints, *stack.pins) if pin.release}
+    for solution in solutions:
+        for choice in solution.choices:
+            member = choice.member
+            is_other_build = member.channel in (Channel.OTHER_INDEX, Channel.CONDA)
+            if choice.move is Move.KEEP and not (is_other_build and solution.moves_framework):
+                continue
+            removed.add(member.name)
+            if choice.published and not choice.is_from_elsewhere:
+                pins.append(Pin.of(choice.published.release))
+        for name, versions in solution.bounds.items():
+            present = exact.get(name)
+            if not (present and allows(versions, present.text)):
+                removed.add(name)
+                pins.append(Pin(name, versions))
+    pins += [pin for pin in stack.pins if pin.name not in removed]
+    constraints = [pin for pin in stack.constraints if pin.name not in removed]
+    return replace(stack, pins=pins, constraints=constraints, removed=removed)
