@@ -318,3 +318,9 @@ def test_a_distribution_with_no_build_for_the_logs_processor():
     assert (
         "the oldest is tensorflow 2.10" in only_failure(f"tensorflow-cpu==2.15.0\n{error}").message
     )
+
+
+def test_two_packages_that_name_a_library_alike_are_two_failures():
+    lines = [f"{SITE}/{top}/_C.so: undefined symbol: {OLD_ERROR}" for top in ("xformers", "vllm")]
+    failures = abicheck_ops.explain(text="\n".join(lines)).failures
+    assert [failure.package for failure in failures] == ["xformers", "vllm"]

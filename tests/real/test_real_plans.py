@@ -138,7 +138,7 @@ def random_environment(seed):
             for release in catalog.published(package)
             if version in release.fits.get(name, ())
             and release.architecture == "x86_64"
-            and release.installs_on("3.11", None)
+            and release.installs_on(["3.11"], None)
             and not release.is_yanked
             and version.startswith(tuple(release.built_for.values()) or "")
         ]

@@ -5,7 +5,9 @@ import zipfile
 MANYLINUX = "py3-none-manylinux2014_x86_64"
 
 
-def make_wheel(site, name, version="1.0", tops=None, tag=MANYLINUX, requires=(), extra=None):
+def make_wheel(
+    site, name, version="1.0", tops=None, tag=MANYLINUX, requires=(), extra=None, python=None
+):
     """Writes dist/<name>.whl beside `site`, from the folders `tops` in it."""
     stem = f"{name.replace('-', '_')}-{version}"
     path = site.parent / "dist" / f"{stem}-{tag}.whl"
@@ -18,6 +20,7 @@ def make_wheel(site, name, version="1.0", tops=None, tag=MANYLINUX, requires=(),
     }
     files.update(extra or {})
     headers = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+    headers += [f"Requires-Python: {python}"] if python else []
     files[f"{stem}.dist-info/METADATA"] = "\n".join(["Metadata-Version: 2.1", *headers, ""])
     files[f"{stem}.dist-info/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n"
     listed = [*files, f"{stem}.dist-info/RECORD"]

@@ -31,7 +31,7 @@ _VERSION = (
 )
 # These two are matched against the reversed text.
 _PATH_BEFORE = re.compile(rf"\s{{0,8}}:? ?({_PATH})")
-_NAME_BEFORE = re.compile(r"\s{0,8}:? ?[^/ \n]{0,255}")
+_NAME_BEFORE = re.compile(r"\s{0,8}:? ?[^/ \n]{0,255}(?:/[^/ \n]{0,255})?")  # with its folder
 # A path may hold spaces if it is plain where it starts.
 _SPACED_PATH = re.compile(r"(?:^|: |[\"'])(/(?:[^\s\"',;:|]| (?=[^/\s]))*/[^\s/]*)\Z", re.MULTILINE)
 

@@ -129,7 +129,7 @@ def _stated(word: str, match: re.Match[str]) -> Release | None:
         is_number = version.count(".") == 1 and (
             version.startswith("0.") or (separator == " " and after.partition("\n")[0].strip())
         )
-        if is_number or _IN_A_SENTENCE.search(before):
+        if (is_number and separator != "==") or _IN_A_SENTENCE.search(before):
             return None
     name = "-".join(filter(None, (start + word + ending, second_word)))
     return Release(

@@ -31,7 +31,9 @@ def matching_releases(release: Release, shown: Shown, catalog: Catalog) -> list[
         name = framework.catalogued[0]
     matching = []
     for published in catalog.published_for(name, architecture):
-        if release.public in (published.version, published.release.minor):
+        if published.version == release.public:
+            return [published]
+        if published.release.minor == release.public:
             matching.append(published)
     return matching
 

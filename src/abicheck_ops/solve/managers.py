@@ -35,6 +35,7 @@ class Manager:
         self._problem = problem
         self._catalog = catalog
         self._installer = installer_for(problem.environment)
+        self.caveats: Sequence[str] = ()
         # Only a project has these.
         self.locked: Mapping[str, Release] = {}  # what its tool's next run would install
         self.overridden: Collection[str] = ()  # names on which it ignores every requirement
@@ -61,7 +62,7 @@ class Manager:
 
     def instructions(self, solutions: Sequence[Solution], commands: Sequence[str]) -> list[str]:
         """Returns the sentences that go with the commands."""
-        sentences = []
+        sentences = list(self.caveats)
         for solution in solutions:
             for name in solution.followers:
                 # The commands leave it out, since an index may hold a stranger's package.
@@ -312,7 +313,7 @@ class FileEditor(Manager):
         return []
 
     def instructions(self, solutions: Sequence[Solution], commands: Sequence[str]) -> list[str]:
-        sentences = []
+        sentences = list(self.caveats)
         bounds = joined(*(solution.bounds for solution in solutions))
         if bounds:
             needs = sorted(spelled(name, versions) for name, versions in bounds.items())

@@ -63,9 +63,7 @@ class Project(Manager):
             self._sections = dict(self._read_sections(self._settings))
             self._read_tool_settings(self._settings.get("tool", {}).get(self.tool, {}))
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(
-                path, f"no plan can be made, since it is malformed: {error}"
-            ) from error
+            raise InputError(path, f"it is malformed: {error}") from error
         self._pythons: Sequence[SpecifierSet] = ()  # that the lock is for
         self._unchosen_extras: set[str] = set()
         self._read_lock()
@@ -362,6 +360,7 @@ def _as_requirement(name: str, constraint: Any) -> str:
 def manager_for(problem: Problem, catalog: Catalog) -> Manager:
     file, environment = problem.stack.pins_file, problem.environment
     root = (environment or problem.stack.environment).root
+    caveats = []
     for kind in (UvProject, PoetryProject):
         if file and os.path.basename(file.path) == kind.lock_name:
             folders = [os.path.dirname(root.absolute(file.path))]
@@ -372,8 +371,13 @@ def manager_for(problem: Problem, catalog: Catalog) -> Manager:
         for folder in folders:
             paths = (os.path.join(folder, name) for name in ("pyproject.toml", kind.lock_name))
             if all(map(root.is_file, paths)) and problem.target.python:
-                return kind(problem, catalog, root, folder)
-    return FileEditor(problem, catalog, file) if file else Manager(problem, catalog)
+                try:
+                    return kind(problem, catalog, root, folder)
+                except InputError as error:  # The plan itself is as good as ever.
+                    caveats.append(f"The next run of {kind.tool} may undo this, since {error}.")
+    manager = FileEditor(problem, catalog, file) if file else Manager(problem, catalog)
+    manager.caveats = caveats
+    return manager
 
 
 def _project_folders(environment: Environment, tool: str) -> Iterator[str]:
