@@ -2,16 +2,21 @@
 
 import ast
 import dataclasses
+import graphlib
+import os
 import re
 import runpy
+import shutil
+import subprocess
+import sys
+import textwrap
 
 import abicheck_ops
-from abicheck_ops.advice.remedy import Action
-from abicheck_ops.codes import Code
+from abicheck_ops import _core
+from abicheck_ops.findings.families import kinds, rules
+from abicheck_ops.findings.finding import Finding
 from abicheck_ops.report.reference import render_rules_markdown
-from abicheck_ops.report.wording.remedies import REMEDIES
-from abicheck_ops.rules import RULES
-from support.command import ROOT
+from support.command import ROOT, child_environment
 
 SOURCE = ROOT / "src/abicheck_ops"
 MODULES = {
@@ -20,26 +25,14 @@ MODULES = {
 }
 # A layer may import only itself and those before it.
 LAYERS = [
-    *("_core", "version", "masking", "errors", "phrases", "progress", "background"),
-    *("codes", "rules"),
-    *(
-        "root",
-        "result",
-        "loader",
-        "symbols",
-        "gpu",
-        "inputs",
-        "python",
-        "frameworks",
-        "builds",
-        "layouts",
-        "packages",
-    ),
-    *("catalog", "trials", "diagnose", "advice", "plans", "logs", "report", "settings", "check"),
-    *("hook", "cli", "api", "__init__", "__main__"),
+    *("_core", "masking", "errors", "versions", "phrases", "progress", "background"),
+    *("files", "images", "loader", "abi", "result", "gpu", "environments", "imports"),
+    *("frameworks", "packages", "catalog", "pins", "logs", "inputs", "session", "trials"),
+    *("against", "findings", "solve", "report", "explanations", "settings", "run", "api"),
+    *("__init__", "hook", "cli", "__main__"),
 ]
-# The results demangle on demand, and the demangler imports nothing of ours.
-LEAVES = {"abicheck_ops.symbols.demangle"}
+# The only imports inside functions. Each starts a command, the solver or a reader.
+ENTRY_POINTS = {}
 
 FILE_ACCESS = re.compile(
     r"open|io\.open|Path|glob\.\w+|shutil\.\w+|subprocess\.\w+|zipfile\.ZipFile"
@@ -49,7 +42,7 @@ FILE_ACCESS = re.compile(
 )
 # What else may touch files or variables, since what it touches is not being inspected.
 OWN_FILES = {
-    "builds/snapshot.py": {"zipfile.ZipFile"},  # writes one in memory
+    "frameworks/snapshots.py": {"zipfile.ZipFile"},  # writes one in memory
     "catalog/op_records.py": {"zipfile.ZipFile"},  # likewise
     "cli/main.py": {"os.environ"},  # keeps $PYTHONPATH from shadowing our own imports
     "report/style.py": {"os.environ"},  # $NO_COLOR and $TERM
@@ -59,14 +52,32 @@ RUN_ELSEWHERE = {"hook/arm.py", "trials/verify.py", "trials/verify_child.py"}
 
 
 def imports(tree):
+    """Yields the full name of each module that is imported, under TYPE_CHECKING too."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            is_package = node.module == "abicheck_ops"
-            yield from (
-                f"{node.module}.{a.name}" if is_package else node.module for a in node.names
-            )
+            for alias in node.names:
+                inner = f"{node.module}.{alias.name}"
+                yield inner if file_of(inner) or inner == "abicheck_ops._core" else node.module
+
+
+def file_of(module):
+    path = module.removeprefix("abicheck_ops").replace(".", "/")
+    names = (f"{path[1:]}.py", f"{path}/__init__.py"[1:])
+    return next((name for name in names if name in MODULES and "abicheck_ops" in module), None)
+
+
+def attributes_used(tree):
+    return {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+
+
+def users_of(*attributes):
+    return {name for name, tree in MODULES.items() if attributes_used(tree) & set(attributes)}
+
+
+def folders(names):
+    return {name.partition("/")[0] for name in names}
 
 
 def file_access(tree):
@@ -79,9 +90,85 @@ def file_access(tree):
 def test_imports_run_one_way():
     for name, tree in MODULES.items():
         rank = LAYERS.index(name.removesuffix(".py").partition("/")[0])
-        for module in set(imports(tree)) - LEAVES:
+        for module in imports(tree):
             if module.startswith("abicheck_ops."):
                 assert LAYERS.index(module.split(".")[1]) <= rank, f"{name} imports {module}"
+
+
+def test_there_is_no_import_circle():
+    graph = {name: set(filter(None, map(file_of, imports(MODULES[name])))) for name in MODULES}
+    assert "versions.py" in graph["solve/search.py"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_only_the_entry_points_import_inside_a_function():
+    found = {}
+    for name, tree in MODULES.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef):
+                for module in imports(node):
+                    found.setdefault(name, set()).add(module.removeprefix("abicheck_ops."))
+    assert found == ENTRY_POINTS
+
+
+def test_a_healthy_check_imports_no_reader_that_it_does_not_use_and_no_solver(host):
+    host.op()
+    host.own()
+    command = [sys.executable, "-X", "importtime", "-m", "abicheck_ops", host.site]
+    result = subprocess.run(
+        command, capture_output=True, text=True, env=child_environment(), check=True
+    )
+    imported = set(re.findall(r"\| +([\w.]+)$", result.stderr, re.MULTILINE))
+    assert "abicheck_ops.findings.checkup" in imported
+    unused = ("solve.solver", "pins.reading", "logs.scanner", "images.image")
+    assert imported.isdisjoint(
+        [*(f"abicheck_ops.{name}" for name in unused), "elftools", "cxxfilt"]
+    )
+
+
+def test_only_the_solver_chooses_what_to_install():
+    """Nothing else asks whether a release can be installed, or builds the parts of a plan."""
+    choosers = users_of("installs_on", "is_yanked") - {"catalog/published.py"}
+    assert folders(choosers - {"report/reference.py"}) == {"solve"}
+    for name, tree in MODULES.items():
+        made = {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        assert name.startswith("solve/") or made.isdisjoint(("Plan", "Solution", "Choice")), name
+
+
+def test_every_input_takes_one_path():
+    """After its reader, nothing imports that reader to ask what a Stack came from."""
+    readers = ("abicheck_ops.pins.", "abicheck_ops.logs.", "abicheck_ops.environments.unpacking")
+    users = {
+        name for name in MODULES if any(it.startswith(readers) for it in imports(MODULES[name]))
+    }
+    # A project's lock is read again to see whether its environment has drifted.
+    assert folders(users - {"solve/projects.py"}) == {
+        "pins",
+        "logs",
+        "inputs.py",
+        "explanations",
+        "cli",
+    }
+
+
+def test_a_report_settles_no_severity():
+    for name, tree in MODULES.items():
+        for node in ast.walk(tree) if not name.startswith(("findings/", "trials/")) else ():
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                assert node.attr not in ("severity", "_severity", "excuse", "is_ignored"), name
+            if isinstance(node, ast.keyword):
+                assert node.arg not in ("severity", "ignored"), name
+
+
+def test_numpy_has_one_home():
+    """abi/ reads what a library was compiled for, and one class says what follows from that."""
+    naming = set()
+    for name, tree in MODULES.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Constant) and re.fullmatch(r"numpy[<>=\d]*", str(node.value)):
+                naming.add(name)
+    assert folders(naming).isdisjoint(["solve", "trials", "catalog", "packages", "frameworks"])
+    assert {name for name in naming if name.startswith("findings/")} == {"findings/extensions.py"}
 
 
 def test_only_the_entry_points_choose_the_frameworks():
@@ -91,12 +178,12 @@ def test_only_the_entry_points_choose_the_frameworks():
     assert {name.partition("/")[0] for name in users} == {"api.py", "cli", "hook"}
 
 
-def test_nothing_outside_root_opens_an_inspected_file():
-    assert {"open", "os.listdir", "_core.ElfFiles"} <= file_access(MODULES["root/root.py"])
+def test_nothing_outside_files_opens_an_inspected_file():
+    assert {"open", "os.listdir", "_core.ElfFiles"} <= file_access(MODULES["files/root.py"])
     found = {
         name: access
         for name, tree in MODULES.items()
-        if not name.startswith("root/") and name not in RUN_ELSEWHERE
+        if not name.startswith(("files/", "images/")) and name not in RUN_ELSEWHERE
         if (access := file_access(tree))
     }
     assert found == OWN_FILES
@@ -120,13 +207,55 @@ def test_public_results_have_no_private_fields():
     assert not [name for name in names if name.startswith("_")]
 
 
-def test_every_code_has_a_rule_and_every_action_has_words():
-    assert list(RULES) == list(Code)
-    assert set(REMEDIES) == set(Action)
+def test_every_kind_of_finding_is_looked_for_and_has_words():
+    assert len(kinds()) > 30
+    for kind in kinds():
+        hooks = ("in_build", "in_trial", "in_stack")
+        assert any(getattr(kind, it).__func__ is not getattr(Finding, it).__func__ for it in hooks)
+        assert kind.wording is not Finding.wording, kind
+        assert all(rules()[rule.code] == rule for rule in kind.rules), kind
+
+
+def with_example_from_the_docs(lab, heading, file):
+    """Copies the source, adds the code that docs/architecture.md shows, and returns a command."""
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition(heading)[2]
+    code = textwrap.dedent(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    copy = lab.root / "copy/abicheck_ops"
+    shutil.copytree(SOURCE, copy, ignore=shutil.ignore_patterns("data", "*.so"))
+    for name in (os.path.basename(_core.__file__), "data"):
+        (copy / name).symlink_to(os.path.join(os.path.dirname(_core.__file__), name))
+    with (copy / file).open("a") as source:
+        source.write(code)
+    start = f"import sys; sys.path.insert(0, {str(copy.parent)!r}); import abicheck_ops.__main__"
+
+    def run(*arguments):
+        command = [sys.executable, "-c", start, *arguments]
+        return subprocess.run(
+            command, capture_output=True, text=True, env=child_environment(), check=False
+        )
+
+    return run
+
+
+def test_a_new_finding_is_one_class(lab, host):
+    run = with_example_from_the_docs(lab, "## To add a finding", "findings/files.py")
+    host.op(at="myop/op_debug.so")
+    assert "warning[debug-build]" in run(str(host.site)).stdout
+    assert "(ignored)" in run(str(host.site), "--ignore=debug-build").stdout
+    assert "debug-build" in run("rules").stdout
+
+
+def test_a_new_kind_of_pins_file_is_one_module(lab):
+    run = with_example_from_the_docs(
+        lab, "## To add a kind of pins file", "pins/formats/versions.py"
+    )
+    lab.write("versions.json", '{"torch": "2.5.1", "torchvision": "0.21.0"}')
+    result = run("versions.json", "--python-version=3.11")
+    assert (result.returncode, "0.21.0 -> 0.20.1" in result.stdout) == (1, True), result.stderr
 
 
 def test_the_page_of_findings_is_the_table_of_rules():
-    """After a change to rules.py, run scripts/update_docs.py."""
+    """After a change to a Rule, run scripts/update_docs.py."""
     page = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
     assert page.endswith(render_rules_markdown())
 

@@ -1,4 +1,4 @@
-"""Each kind of command is run with the real tool, and the import works after that tool's next run."""
+"""Each kind of command is run with the real tool, and the import works after its next run."""
 
 import os
 import shlex

@@ -88,7 +88,7 @@ class Lookup:
     def implied_builds(self, framework: Framework) -> list[Build]:
         """For several op packages and no pin of their framework: the builds that they all require.
 
-        If there is none, they are all tried on the fewest that one requires, which shows the conflict.
+        If there is none, they are all tried on the fewest that one requires, to show why.
         """
         ranges = []
         for published in self.op_packages:

@@ -68,7 +68,7 @@ def _gpu_driver(case: Case) -> Reading:
 def _other_framework(
     case: Case, which: str, hardware: Hardware | None = None, pins: Sequence[Pin] = ()
 ) -> list[Fix]:
-    """Asks for the least change from the release that the log shows; without one, for the newest."""
+    """Asks for the least change from the release that the log shows, or else for the newest."""
     host = case.host
     if host and host.builds:  # Only of PyPI's builds is it known what they run on.
         pins = [*pins, Pin.of(host.builds[-1].release)]

@@ -27,9 +27,9 @@ def matching(case: Case) -> Reading:
     host, release = case.host, case.release
     if host and release and any(map(release.goes_with, host.builds)):
         sentence = (
-            f"On Linux, PyPI's {release.release} works with PyPI's {host.builds[-1]}. So most likely "
-            "one of the two that were loaded is another build, such as conda's, or one for another "
-            "device."
+            f"On Linux, PyPI's {release.release} works with PyPI's {host.builds[-1]}. So most "
+            "likely one of the two that were loaded is another build, such as conda's, or one for "
+            "another device."
         )
         again = reinstall(case, "install both again, from one place", release)
         return Reading([sentence] if case.is_on_linux else [], [again])

@@ -104,7 +104,7 @@ class RefusedFiles(CannotLoad):
         lines = dict.fromkeys(file_line(file.load, self._reason(file)) for file in self._files)
         loss = self.consequence
         if self.is_fatal and self._refusals[0].kind == _Kind.DENIED:
-            # The import need not fail: a folder that may not be entered imports as an empty package.
+            # The import need not fail: a closed folder imports as an empty package.
             loss = "The image's user cannot use its ops."
         return Wording(self.headline, list(lines), consequence=loss)
 

@@ -29,7 +29,7 @@ MOST_FILES = 3  # that a message names; a longer list would bury the cause
 
 
 class Rule(NamedTuple):
-    """What one code means, for `abicheck rules` and the docs. A code is never renamed or removed."""
+    """What one code means, for `abicheck rules` and the docs. Codes are never renamed."""
 
     code: str
     summary: str

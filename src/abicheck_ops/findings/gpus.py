@@ -71,7 +71,7 @@ def is_shared_with_framework(trouble: Trouble, package: Kernels, framework: Kern
 
 
 class GpuTrouble(Finding):
-    """Some problems of one trouble and one severity, in a package or, with no trial, a framework."""
+    """Some problems of one trouble and one severity, in a package or a framework."""
 
     trouble: Trouble | None = None  # Each subclass is for one.
     is_about_hardware = True

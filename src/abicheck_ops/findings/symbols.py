@@ -1,4 +1,4 @@
-"""Missing symbols. A package gets one finding for them all, under the cause that the rest follow."""
+"""Missing symbols. A package gets one finding for them all, under their root cause."""
 
 from __future__ import annotations
 
@@ -366,7 +366,7 @@ class MissingSymbols(CannotLoad):
         return rebuild_with_flags(self.trial, self._link_flags())
 
     def _link_flags(self) -> list[str]:
-        """The flags for the host's libraries that have the symbols, but that the op did not link."""
+        """Returns the flags for the host's libraries that have the symbols, and are not linked."""
         holders = _places_in(self._showing(Reason.NOT_LINKED))
         flags = []
         for library in self.trial.imported.libraries:

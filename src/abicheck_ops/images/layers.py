@@ -29,7 +29,8 @@ from abicheck_ops.images.tar import CHUNK, FILE, FOLDER, HARD_LINK, SYMLINK, Mem
 # These are kept however many or large they are.
 _NEEDED_TEXT = re.compile(
     r"\.(py|pth|sh)$|\.(dist|egg)-info/[^/]+$|/(ld\.so\.(cache|preload)|passwd|group|pyvenv\.cfg"
-    r"|version\.h|activate|TorchConfig\.cmake|(metadata|intro-install_plan)\.json)$"
+    r"|version\.h|activate|TorchConfig\.cmake|(metadata|intro-install_plan)\.json"
+    r"|(uv|poetry)\.lock|pyproject\.toml)$"
 )
 _NEEDED_STARTS = (b"#!", b"glibc-ld.so.cache", b"ld.so-1.7.0")
 _LARGEST_OTHER_TEXT = 4 << 20

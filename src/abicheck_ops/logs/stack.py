@@ -56,7 +56,7 @@ def as_catalogued(release: Release, shown: Shown, catalog: Catalog) -> Release:
 
 
 def _has_frameworks_label(release: Release, shown: Shown, catalog: Catalog) -> bool:
-    """Whether an op package has the label of a framework that is PyPI's, as PyPI's torchvision has."""
+    """Whether an op package has the label of PyPI's framework, as PyPI's torchvision does."""
     for framework in catalog.frameworks:
         host = shown.release_of(framework)
         if host and host.label == release.label:

@@ -97,7 +97,7 @@ class PinsReader:
         )
 
     def _choose_target(self, label: str, lock: Lock) -> Target:
-        """Takes what the options give and, of all that the file is for, the nearest to this machine.
+        """Takes what the options give, or else what the file is for that is nearest to here.
 
         A lock for one platform may say so only by listing no other wheels.
         """

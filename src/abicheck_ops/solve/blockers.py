@@ -74,7 +74,7 @@ class Blockers:
             yield from self._no_build(beyond)
 
     def leads(self) -> dict[str, Remedy]:
-        """Returns what might help each package that no candidate suits. The check cannot prove it."""
+        """Returns what might help each package that no candidate suits. None of it is proved."""
         search = self._search
         leads: dict[str, Remedy] = {}
         group, pythons = search.group, self._rules.problem.target.pythons

@@ -53,7 +53,7 @@ class Dependants:
                 self._demands.setdefault(name, []).append((release, versions))
 
     def objections(self, bounds: Bounds) -> Iterator[Blocker]:
-        """Yields each distribution that these bounds leave with no version of something it needs."""
+        """Yields each distribution whose requirements these bounds would leave unmet."""
         for name in filter(self._demands.__contains__, bounds):
             for release, versions in self._demands[name]:
                 if not overlap(versions, bounds[name]) and not self._follows(release.name, bounds):

@@ -117,8 +117,8 @@ class Manager:
         if self._installer.is_uv or not self._is_under_target(solution):
             installer = self._installer.into(_framework_files(solution))
             return [installer.uninstall(*names)] if names else []
-        # pip cannot uninstall from a `--target` folder. It writes over what is there, but leaves the
-        # old metadata beside the new.
+        # pip cannot uninstall from a `--target` folder. It writes over what is there, but leaves
+        # the old metadata beside the new.
         replaced = [choice.member.name for choice in solution.choices if choice.published]
         if self._installs_framework(solution):
             replaced += [solution.group.name, *solution.displaced]
@@ -283,7 +283,7 @@ class Manager:
 def _from_pypi(solution: Solution) -> list[Choice]:
     """Returns the choices that a command names.
 
-    A release that was not seen on disk is named even if it stays, when the framework under it moves.
+    When the framework moves, a release that was not seen on disk is named even if it stays.
     """
     choices = []
     for choice in solution.choices:

@@ -47,7 +47,7 @@ class Rules(NamedTuple):
     catalog: Catalog
 
     def bounds(self, lines: Sequence[str]) -> Bounds:
-        """Returns the requirements that hold on the target, and that the project does not override."""
+        """Returns the requirements that hold on the target, and that nothing overrides."""
         bounds = applicable(lines, self.problem.target)
         if not self.manager.overridden:
             return bounds
@@ -179,7 +179,7 @@ class Options:
         return [*options, *self._restoring(build)]
 
     def _is_tried_for_real(self, build: Build) -> bool:
-        """Whether the check will try PyPI's releases on this very build, which may differ from PyPI's."""
+        """Whether the check will try releases on this very build, which may not be PyPI's."""
         return build.source != "catalog" and not (self._is_from_elsewhere or self._group.repairs)
 
     def _may_fit(self, published: Published, host: Build) -> bool:
@@ -195,7 +195,7 @@ class Options:
         return False
 
     def _restoring(self, build: Build) -> list[Option]:
-        """A locked release that the catalog lacks is taken to fit the framework it is locked with."""
+        """A locked release that the catalog lacks is taken to fit the locked framework."""
         locked, rules = self._locked, self._rules
         framework = rules.manager.locked.get(build.name)
         if not locked or not framework or framework.version != build.release.version:
@@ -212,7 +212,7 @@ class Options:
         return [Option(Choice(self.member, Move.REMOVE), Cost(changes=1))]
 
     def _cost_of(self, release: Release | None) -> Cost:
-        """What a project's lock has is no change, since its tool's next run installs that anyway."""
+        """What a project's lock has is no change, since the next run installs that anyway."""
         start = self._locked or self.member.release
         is_same = start is release or (start and release and start.version == release.version)
         staleness = 0

@@ -1,4 +1,4 @@
-"""What the user asks of the solver. It is apart, so that a healthy check need not import the rest."""
+"""What the user asks of the solver. A healthy check imports no other part of it."""
 
 from __future__ import annotations
 
