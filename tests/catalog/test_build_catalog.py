@@ -44,7 +44,7 @@ def check(*paths, **options):
 
 
 def publish_tensorflow(lab, version, *flags, **options):
-    host = TinyHost(lab, *flags, site=f"tensorflow-{version}", version=version, **options)
+    host = TinyHost(lab, *flags, site=f"{version}-site-packages", version=version, **options)
     make_wheel(host.site, "tensorflow", version)
     return host
 

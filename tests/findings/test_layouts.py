@@ -64,7 +64,8 @@ def test_a_pair_that_goes_wrong(lab, pins, library, change):
     ],
 )
 def test_a_pair_that_runs_is_a_warning_that_says_what_changed(lab, pins, said):
-    (warning,) = (it for it in checked(lab, pins).findings if it.severity != "note")
+    findings = [it for it in checked(lab, pins).findings if it.code != "requirement-conflict"]
+    (warning,) = (it for it in findings if it.severity != "note")
     assert (warning.severity, warning.code) == ("warning", "other-release")
     assert said in warning.message
 

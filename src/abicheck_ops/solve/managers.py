@@ -157,7 +157,7 @@ class Manager:
         pip installs the dependency first, and then deletes those files with the old release.
         """
         names = []
-        for choice in _from_pypi(solution):
+        for choice in self._named(solution):
             old = choice.member.distribution
             if old and self._problem.environment and len(old.python_packages) > 1:
                 needs = applicable(choice.requires, self._problem.target)
@@ -198,7 +198,7 @@ class Manager:
     def _install(self, solution: Solution, bounds: Bounds) -> Iterator[str]:
         framework = solution.build.release
         installer = self._installer.into(_framework_files(solution))
-        choices = _from_pypi(solution)
+        choices = self._named(solution)
         pins = [choice.release.pin for choice in choices if choice.release]
         wheel = self._problem.stack.libraries[0].wheel
         if wheel and solution.group.current is None:  # Nothing at all is installed yet.
@@ -229,6 +229,22 @@ class Manager:
                 yield installer.install(*first, *missing, *rest)
             yield from self._install_alone(choices, pins[len(choices) :])
 
+    def _named(self, solution: Solution) -> list[Choice]:
+        """Returns the choices that a command names.
+
+        When the framework moves, a release that only a log tells of is named even if it stays.
+        """
+        is_from_log = self._problem.stack.pins_file is None
+        holds_the_rest = is_from_log and self._installs_framework(solution)
+        choices = []
+        for choice in solution.choices:
+            member = choice.member
+            is_unseen = member.distribution is None and member.channel is Channel.PYPI
+            is_held = choice.move is Move.KEEP and is_unseen and holds_the_rest
+            if is_held or (choice.published and not choice.is_from_elsewhere):
+                choices.append(choice)
+        return choices
+
     def _install_alone(self, choices: Sequence[Choice], wheels: Sequence[str]) -> list[str]:
         by_installer: dict[Installer, list[str]] = {}
         for choice in choices:
@@ -253,7 +269,7 @@ class Manager:
 
     def _missing(self, solution: Solution) -> list[str]:
         """Returns what the new releases require and the Stack lacks, apart from the framework."""
-        problem, choices = self._problem, _from_pypi(solution)
+        problem, choices = self._problem, self._named(solution)
         planned = {choice.member.name for choice in choices}
         needs = []
         for choice in choices:
@@ -274,26 +290,10 @@ class Manager:
         """A requirement on `tensorflow` would write that over `tensorflow-cpu`, and keep both."""
         build = solution.build
         required = {build.framework.module} if solution.followers else set()
-        for choice in _from_pypi(solution):
+        for choice in self._named(solution):
             required.update(applicable(choice.requires, self._problem.target))
         rivals = required.intersection(build.framework.catalogued) - {build.name}
         return min(rivals, default=None)
-
-
-def _from_pypi(solution: Solution) -> list[Choice]:
-    """Returns the choices that a command names.
-
-    When the framework moves, a release that was not seen on disk is named even if it stays.
-    """
-    choices = []
-    for choice in solution.choices:
-        member = choice.member
-        is_unseen = member.distribution is None and member.channel is Channel.PYPI
-        is_held = choice.move is Move.KEEP and is_unseen and solution.moves_framework
-        if (choice.published and not choice.is_from_elsewhere) or is_held:
-            is_beside_pypis = solution.group.channel is Channel.PYPI or choice.published
-            choices += [choice] if is_beside_pypis else []
-    return choices
 
 
 def _framework_files(solution: Solution) -> Distribution | None:
