@@ -226,7 +226,13 @@ def with_example_from_the_docs(lab, heading, file):
         (copy / name).symlink_to(os.path.join(os.path.dirname(_core.__file__), name))
     with (copy / file).open("a") as source:
         source.write(code)
-    start = f"import sys; sys.path.insert(0, {str(copy.parent)!r}); import abicheck_ops.__main__"
+    start = f"""if True:
+        import sys
+        # An editable install has a finder of its own, which would win over the copy.
+        sys.meta_path = [finder for finder in sys.meta_path if "ScikitBuild" not in repr(finder)]
+        sys.path.insert(0, {str(copy.parent)!r})
+        import abicheck_ops.__main__
+    """
 
     def run(*arguments):
         command = [sys.executable, "-c", start, *arguments]

@@ -167,7 +167,9 @@ class Plans:
 
     def exit_status(self) -> int:
         """0 with a plan or nothing to do, 1 if there is none, 2 if something went unchecked."""
-        return 2 if self.errors else int(any(it.blockers and not it.pins for it in self.plans))
+        if self.errors:
+            return 2
+        return int(any(plan.blockers and not plan.pins for plan in self.plans))
 
 
 @dataclass(frozen=True)

@@ -143,6 +143,12 @@ def test_the_plan(catalog, pins, expected):
     assert chosen(solve(catalog, pins)) == expected
 
 
+def test_a_stack_may_have_more_packages_than_python_has_frames(catalog):
+    packages = [private(f"op{number}", ["1.2.0", "1.3.0"]) for number in range(1200)]
+    plan = solve(catalog, "torch==1.3.0 audio==2.2", *packages)
+    assert chosen(plan) == "audio==2.2 torch==1.2.0"
+
+
 def test_it_goes_back_on_a_choice_that_leaves_a_later_package_no_release(catalog):
     """The newest attention wants a codec that the only audio for this torch cannot have."""
     plan = solve(catalog, "torch==1.1.0 attention==7.2 audio==2.2", keep=["torch"])

@@ -124,7 +124,9 @@ class Checker:
         found = Discovery([], [], [])
         for libraries in stack.libraries:
             on_disk = self._packages_in(libraries)
-            found.packages.extend(it for it in on_disk.packages if it.name not in replaced)
+            for package in on_disk.packages:
+                if package.name not in replaced:
+                    found.packages.append(package)
             found.shadowed.extend(on_disk.shadowed)
             found.unreadable.extend(on_disk.unreadable)
         for published in lookup.op_packages:

@@ -45,7 +45,7 @@ def as_catalogued(release: Release, shown: Shown, catalog: Catalog) -> Release:
     channel = release.channel
     if framework and channel is not Channel.CONDA:
         # PyPI's torch calls itself `2.7.0+cu126`. On Windows, PyPI's has no CUDA.
-        labels = {"", *(() if "windows" in shown.facts else (it.label for it in matching))}
+        labels = {"", *(() if "windows" in shown.facts else (found.label for found in matching))}
         is_plain = release.name.removesuffix("-gpu") in framework.catalogued
         channel = Channel.PYPI if is_plain and release.label in labels else Channel.OTHER_INDEX
     elif channel is Channel.OTHER_INDEX and _has_frameworks_label(release, shown, catalog):

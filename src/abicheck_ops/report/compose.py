@@ -185,7 +185,9 @@ def _tried_library(trial: Trial, load: Load, detail: Detail) -> WordedLibrary:
         symbols.append(
             result.MissingSymbol(symbol.name, needed_by, cause.reason.value, cause.host_has)
         )
-    versions = [result.MissingVersion(it.library, it.version) for it in outcome.unmet_versions]
+    versions = []
+    for unmet in outcome.unmet_versions:
+        versions.append(result.MissingVersion(unmet.library, unmet.version))
     loads_with = None
     has_error = load.breaks_package or load.mismatches or load.harmful_changes
     if has_error and trial.survey and file.path in trial.survey.loads_with:

@@ -59,8 +59,7 @@ def _fixes_for(plan: Plan, is_shown: bool, finding: Finding) -> list[WordedFix]:
 
 
 def _rebuilds(plan: Plan, name: str) -> bool:
-    choices = [solution.choice_for(name) for solution in plan.solutions]
-    return any(choice and choice.move is Move.REBUILD for choice in choices)
+    return any(name in solution.names_to(Move.REBUILD) for solution in plan.solutions)
 
 
 def _what_changes(plan: Plan, finding: Finding, says_how: bool) -> str | None:
@@ -133,9 +132,10 @@ def word_plan(plan: Plan, catalog: Catalog) -> WordedPlan:
 
 def _headline(plan: Plan, changes: int) -> str:
     if not plan.exists:
-        unknown = [
-            it.release.name for it in plan.blockers if it.obstacle is Obstacle.UNKNOWN_RELEASES
-        ]
+        unknown = []
+        for blocker in plan.blockers:
+            if blocker.obstacle is Obstacle.UNKNOWN_RELEASES:
+                unknown.append(blocker.release.name)
         if unknown:
             return f"no plan: abicheck does not know the other releases of {series(unknown)}"
         return "no plan: no set of versions makes everything work"
@@ -210,11 +210,9 @@ def _changes(solution: Solution, plan: Plan) -> Iterator[tuple[str, str, str]]:
     for name, versions in solution.bounds.items():
         if name in solution.displaced:
             distribution = problem.distributions.get(name)
-            how = (
-                _ELSEWHERE[Channel.CONDA]
-                if distribution and distribution.installer == "conda"
-                else ""
-            )
+            how = ""
+            if distribution and distribution.installer == "conda":
+                how = _ELSEWHERE[Channel.CONDA]
             target = spelled("", versions).removeprefix("==")
             yield name, _arrow(problem.versions[name], target), how
 
@@ -224,7 +222,9 @@ def _arrow(old: Release | None, new: str) -> str:
 
 
 def _where(place: Place, how: str) -> str:
-    return ", ".join(filter(None, ("" if place is NOWHERE else str(place), how)))
+    if place is NOWHERE:
+        return how
+    return f"{place}, {how}" if how else str(place)
 
 
 def _unjudged(plan: Plan) -> Iterator[str]:
@@ -247,9 +247,8 @@ def _describe_alternative(plan: Plan, other: Plan) -> str:
         elif choice.move is Move.DROP:
             dropped.append(choice.member.name)
     if not plan.exists:
-        return (
-            f"Without {series(dropped, 9)}, the rest would work with {series(builds + moves, 9)}."
-        )
+        rest = series(builds + moves, 9)
+        return f"Without {series(dropped, 9)}, the rest would work with {rest}."
     if not moves:
         return f"To rebuild nothing, use {series(builds)} instead."
     return f"To keep {series(builds)} instead, use {series(moves, 9)}."

@@ -34,8 +34,10 @@ class Blockers:
         dropped = attempts[0].unmet
         blocking = list(dropped)
         for member in dropped:
-            saving = [attempt for attempt in attempts if member not in attempt.unmet]
-            blocking += saving[0].unmet if saving else []
+            for attempt in attempts:
+                if member not in attempt.unmet:  # The best attempt that saves it drops others.
+                    blocking += attempt.unmet
+                    break
         for member in dict.fromkeys(blocking):
             yield self._needs(member, attempts)
         objected = []
@@ -91,7 +93,8 @@ class Blockers:
             fitting = [build for build in search.in_range if options.fit(build) is not Fit.NO]
             published = [search.catalogued.published[build] for build in fitting]
             if published and not any(release.has_wheel_for(pythons) for release in published):
-                newest = max(published, key=lambda it: (it.name == group.name, it.release.version))
+                same_name = [release for release in published if release.name == group.name]
+                newest = max(same_name or published, key=lambda found: found.release.version)
                 text = f"use {newest.release} with Python {span(newest.pythons)}"
                 leads[member.name] = Remedy(f"{text}; it has no wheel for {span(pythons)}")
         return leads

@@ -32,20 +32,26 @@ class Dependants:
             if name not in free:
                 releases[name] = distribution.release
                 self._needs[name] = applicable(distribution.requirements, problem.target)
-        reached = sorted(self._planned)
-        for name in reached:
-            needed = self._needs.get(name, {})
-            reached += [other for other in needed if other not in reached and other not in kept]
-        self._followers = set(reached) - self._planned
+        self._followers = self._find_followers(kept)
         self._demands: dict[str, list[tuple[Release, SpecifierSet]]] = {}  # by the name required
         for name, needs in self._needs.items():
-            if name not in reached:
+            if name not in self._planned and name not in self._followers:
                 self._add_demands(releases[name], needs)
         for name in set(kept).intersection(self._versions) - self._planned:
             self._add_demands(self._versions[name], {name: exactly(self._versions[name])})
         for pin in problem.stack.pins:  # An exact pin may change, but a range may not.
             if pin.release is None and pin.name not in self._planned:
                 self._add_demands(Release(problem.stack.label, ""), {pin.name: pin.versions})
+
+    def _find_followers(self, kept: Collection[str]) -> set[str]:
+        reached = set(self._planned)
+        waiting = list(reached)
+        while waiting:
+            for name in self._needs.get(waiting.pop(), {}):
+                if name not in reached and name not in kept:
+                    reached.add(name)
+                    waiting.append(name)
+        return reached - self._planned
 
     def _add_demands(self, release: Release, needs: Bounds) -> None:
         for name, versions in needs.items():
@@ -54,8 +60,8 @@ class Dependants:
 
     def objections(self, bounds: Bounds) -> Iterator[Blocker]:
         """Yields each distribution whose requirements these bounds would leave unmet."""
-        for name in filter(self._demands.__contains__, bounds):
-            for release, versions in self._demands[name]:
+        for name in bounds:
+            for release, versions in self._demands.get(name, ()):
                 if not overlap(versions, bounds[name]) and not self._follows(release.name, bounds):
                     requirement, needs = spelled(name, versions), spelled(name, bounds[name])
                     yield Blocker(release, Obstacle.REQUIRES, (), requirement, needs)
@@ -73,7 +79,9 @@ class Dependants:
         """An installer heeds only what it is asked for, so it must be told what the others need."""
         carried = []
         for name in self.displaced_by(bounds):
-            carried += [{name: needs[name]} for needs in of_kept_packages if needs.get(name)]
+            for needs in of_kept_packages:
+                if needs.get(name):
+                    carried.append({name: needs[name]})
             for release, versions in self._demands.get(name, ()):
                 if not self._follows(release.name, bounds):
                     carried.append({name: versions})

@@ -88,9 +88,9 @@ class Manager:
         if solution.moves_framework and solution.group.channel is not Channel.PYPI:
             return True
         is_from_elsewhere = any(choice.is_from_elsewhere for choice in solution.choices)
-        return is_from_elsewhere or any(map(self.is_condas, solution.displaced))
+        return is_from_elsewhere or any(map(self._is_from_conda, solution.displaced))
 
-    def is_condas(self, name: str) -> bool:
+    def _is_from_conda(self, name: str) -> bool:
         distribution = self._problem.distributions.get(name)
         return distribution is not None and distribution.installer == "conda"
 
@@ -108,17 +108,22 @@ class Manager:
 
     def _removals(self, solution: Solution) -> list[str]:
         """Removes what an installer would leave in the way."""
-        unwanted = [choice.member.name for choice in solution.choices if choice.move is Move.REMOVE]
-        names = [name for name in unwanted if name in self._problem.versions]
+        names = [name for name in solution.names_to(Move.REMOVE) if name in self._problem.versions]
         names += self._splitting(solution)
         if self._installs_framework(solution) and self._problem.is_installed:
             names += self._other_owners(solution) + self._rival_gpu_libraries(solution)
-        lines = []
-        if self._installer.is_uv or not self._is_under_target(solution):
-            installer = self._installer.into(_framework_files(solution))
-            return [installer.uninstall(*names)] if names else []
-        # pip cannot uninstall from a `--target` folder. It writes over what is there, but leaves
-        # the old metadata beside the new.
+        if self._is_under_target(solution) and not self._installer.is_uv:
+            return self._removals_under_target(names, solution)
+        if not names:
+            return []
+        return [self._installer.into(_framework_files(solution)).uninstall(*names)]
+
+    def _removals_under_target(self, names: Sequence[str], solution: Solution) -> list[str]:
+        """pip cannot uninstall from a `--target` folder.
+
+        It writes over what is there, but leaves the old metadata beside the new.
+        """
+        unwanted = solution.names_to(Move.REMOVE)
         replaced = [choice.member.name for choice in solution.choices if choice.published]
         if self._installs_framework(solution):
             replaced += [solution.group.name, *solution.displaced]
@@ -132,6 +137,7 @@ class Manager:
                     paths += [os.path.join(distribution.site, top) for top in packages]
             elif name in names:
                 elsewhere.append(name)
+        lines = []
         if elsewhere:
             lines.append(self._installer.uninstall(*elsewhere))
         if paths:
@@ -206,8 +212,8 @@ class Manager:
         followers = list(filter(self._catalog.is_public, solution.followers))
         rest = []
         for name, versions in bounds.items():
-            is_condas = name in solution.displaced and self.is_condas(name)
-            if self._catalog.is_public(name) and not is_condas:
+            is_from_conda = name in solution.displaced and self._is_from_conda(name)
+            if self._catalog.is_public(name) and not is_from_conda:
                 rest.append(spelled(name, versions))
         rest += followers
         missing, rival = self._missing(solution), self._rival(solution)
@@ -259,13 +265,14 @@ class Manager:
         """Whether some distribution must change, that neither a repair nor conda sees to."""
         repaired = [required_name(repair.installs) for repair in solution.group.repairs]
         for name in solution.displaced:
-            if name not in repaired and not self.is_condas(name):
+            if name not in repaired and not self._is_from_conda(name):
                 return True
         # A finding may show a distribution that has no metadata, or that a log does not name.
-        needs = [finding.requirements for finding in self._problem.findings]
-        return any(
-            required_name(lines[0]) not in self._problem.versions for lines in needs if lines
-        )
+        for finding in self._problem.findings:
+            lines = finding.requirements
+            if lines and required_name(lines[0]) not in self._problem.versions:
+                return True
+        return False
 
     def _missing(self, solution: Solution) -> list[str]:
         """Returns what the new releases require and the Stack lacks, apart from the framework."""
@@ -276,7 +283,8 @@ class Manager:
             new = dict(applicable(choice.requires, problem.target))
             if problem.environment is None:  # What the old release required is taken to be there.
                 old = applicable(choice.member.requires or choice.requires, problem.target)
-                new = {it: new[it] for it in new if it in problem.versions or it not in old}
+                for name in old.keys() - problem.versions.keys():
+                    new.pop(name, None)
             needs.append(new)
         missing = []
         for name, versions in joined(*needs).items():

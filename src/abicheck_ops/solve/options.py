@@ -92,10 +92,9 @@ class Options:
             return []
         present = member.release.version if member.release else None
         hardware, is_add_on = rules.problem.hardware, self._known.kernels_are_add_ons
+        architecture = rules.problem.target.architecture
         releases = []
-        for published in rules.catalog.published_for(
-            member.name, rules.problem.target.architecture
-        ):
+        for published in rules.catalog.published_for(member.name, architecture):
             if not published.has_ops or published.release.version == present:
                 continue
             if not (self._is_allowed(published.version) and rules.can_install(published)):

@@ -67,7 +67,18 @@ class Solution(NamedTuple):
         return old.for_same_device(self.build.release) if self.moves_framework else old
 
     def choice_for(self, name: str) -> Choice | None:
-        return next((choice for choice in self.choices if choice.member.name == name), None)
+        for choice in self.choices:
+            if choice.member.name == name:
+                return choice
+        return None
+
+    def names_to(self, move: Move) -> list[str]:
+        """Returns the op packages that make this move."""
+        return [choice.member.name for choice in self.choices if choice.move is move]
+
+    @property
+    def keeps_packages(self) -> bool:
+        return all(choice.move is Move.KEEP for choice in self.choices)
 
     def concerns(self, name: str) -> bool:
         is_framework = self.group.framework.distributions.fullmatch(name)

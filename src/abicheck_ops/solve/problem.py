@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from packaging.specifiers import SpecifierSet
 
@@ -99,18 +99,14 @@ class Problem:
     versions: Mapping[str, Release] = field(default_factory=dict)  # all that is known to be there
     findings: Sequence[Finding] = ()
 
-    @property
+    @cached_property
     def distributions(self) -> dict[str, Distribution]:
         """What is installed, by name."""
-        return _installed(self.environment)
-
-
-def _installed(environment: Environment | None) -> dict[str, Distribution]:
-    found = {}
-    if environment:
-        for folder in reversed(environment.folders):
-            found.update(environment.site(folder).by_name)
-    return found
+        found = {}
+        if self.environment:
+            for folder in reversed(self.environment.folders):
+                found.update(self.environment.site(folder).by_name)
+        return found
 
 
 def make_problem(checkup: Checkup, checker: Checker, host: Result | None = None) -> Problem:
@@ -128,8 +124,12 @@ class _ProblemMaker:
         self._host = host
         self._results = [host] if host else checkup.results
         self._findings: list[Finding] = []
+        self._findings_by_name: dict[str, list[Finding]] = {}
         for result in self._results:
-            self._findings += [finding for finding in result.findings if finding.counts]
+            for finding in result.findings:
+                if finding.counts:
+                    self._findings.append(finding)
+                    self._findings_by_name.setdefault(finding.package_name, []).append(finding)
 
     def make(self) -> Problem:
         groups = []
@@ -237,8 +237,10 @@ class _ProblemMaker:
             trials = {trial.package: trial for trial in result.trials}
             # Where a PATH is only part of a package, the whole of it comes later.
             for package in reversed(result.packages):
-                tried.update([package.name] if result.build else [])
-                if result.build is None or result.build.framework is not group.framework:
+                if result.build is None:
+                    continue
+                tried.add(package.name)
+                if result.build.framework is not group.framework:
                     continue
                 has_error = any(found.is_fatal for found in self._findings_of(package.name))
                 if package.name in members or not (package.framework or has_error):
@@ -248,9 +250,9 @@ class _ProblemMaker:
                     members[package.name] = self._pinned(entries[package.name], group, is_judged)
                 else:
                     members[package.name] = self._on_disk(package, trials.get(package), group)
-        for name, entry in entries.items() if self._host is None else ():
-            is_its_op = self._catalog.known_package(name).framework == group.framework.key
-            if is_its_op and name not in tried:
+        for name, entry in entries.items():
+            is_op = self._catalog.known_package(name).framework == group.framework.key
+            if is_op and name not in tried and self._host is None:
                 members[name] = self._pinned(entry, group, is_judged=False)
         group.members = list(members.values())
         for member in group.members:
@@ -355,15 +357,22 @@ class _ProblemMaker:
     # What the findings ask for
 
     def _findings_of(self, *names: str) -> list[Finding]:
-        return [finding for finding in self._findings if finding.package_name in names]
+        findings = []
+        for name in names:
+            findings += self._findings_by_name.get(name, [])
+        return findings
 
     def _needs_other_release(self, name: str) -> bool:
         return any(finding.need is Need.OTHER_RELEASE for finding in self._findings_of(name))
 
     def _repairs(self, findings: Sequence[Finding]) -> list[Remedy]:
-        # A finding that needs a release has no repair, and its other remedies are slow to find.
-        others = [finding for finding in findings if finding.need is not Need.OTHER_RELEASE]
-        return list(filter(None, (finding.repair(self._catalog) for finding in others)))
+        repairs = []
+        for finding in findings:
+            if finding.need is Need.OTHER_RELEASE:
+                continue  # It has no repair, and its other remedies are slow to find.
+            if repair := finding.repair(self._catalog):
+                repairs.append(repair)
+        return repairs
 
     def _stuck(self, findings: Sequence[Finding]) -> Finding | None:
         """Returns an error that no plan answers. Beside a mismatch, it may well go with that."""

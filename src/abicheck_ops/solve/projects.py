@@ -117,10 +117,12 @@ class Project(Manager):
         return self._admitted_pythons()[:1]
 
     def _admitted_pythons(self) -> list[str]:
+        """Returns the last patch of each Python that the lock is for, oldest first."""
         admitted = []
-        for python in (f"3.{minor}" for minor in range(6, 20)):
-            if any(overlap(it, SpecifierSet(f"=={python}.*")) for it in self._pythons if it):
-                admitted.append(f"{python}.99")
+        for minor in range(6, 20):
+            any_patch = SpecifierSet(f"==3.{minor}.*")
+            if any(pythons and overlap(pythons, any_patch) for pythons in self._pythons):
+                admitted.append(f"3.{minor}.99")
         return admitted
 
     # What must change
@@ -168,7 +170,7 @@ class Project(Manager):
         """Returns the requirements of the project's own that must go."""
         names = []
         for solution in solutions:
-            names += [it.member.name for it in solution.choices if it.move is Move.REMOVE]
+            names += solution.names_to(Move.REMOVE)
             names += set(solution.group.framework.catalogued) - {solution.build.name}
         return [name for name in names if name in self.locked and self._sections_of(name)]
 
@@ -203,9 +205,7 @@ class Project(Manager):
 
     def _has_drifted(self, solutions: Sequence[Solution]) -> bool:
         for solution in solutions:
-            if solution.moves_framework or solution.displaced:
-                return True
-            if any(choice.move is Move.INSTALL for choice in solution.choices):
+            if solution.moves_framework or solution.displaced or solution.names_to(Move.INSTALL):
                 return True
         return False
 
@@ -254,9 +254,8 @@ class UvProject(Project):
         edits = []
         dropped = self._dropped(solutions)
         for section, names in self._by_section(dict(zip(dropped, dropped))).items():
-            edits.append(
-                ["remove", *self._option(section, "--optional"), *map(required_name, names)]
-            )
+            option = self._option(section, "--optional")
+            edits.append(["remove", *option, *map(required_name, names)])
         for section, requirements in self._by_section(self._additions(solutions)).items():
             edits.append(["add", *self._option(section, "--optional"), *requirements])
         if not edits and not self._has_drifted(solutions):
@@ -269,24 +268,25 @@ class UvProject(Project):
             if section != Section("group", "dev"):  # That one is synced anyway.
                 sync += self._option(section, "--extra")
         needs_sync = not edits or len(sync) > 1
-        strangers = self._problem.distributions.keys() - {*self.locked, *self.projects}
-        if edits or any(map(self._is_wanted_besides, strangers)):
+        if edits or self._has_additions_by_hand():
             sync.append("--inexact")
         if needs_sync:
             edits.append(sync)
         return [self._line("--project", *words) for words in edits]
 
-    def _is_wanted_besides(self, name: str) -> bool:
-        """Whether a distribution outside the lock was asked for, and is no mere dependency.
+    def _has_additions_by_hand(self) -> bool:
+        """Whether someone installed a distribution that the lock lacks, and for its own sake.
 
         A plain `uv sync` would remove it.
         """
-        distribution = self._problem.distributions[name]
-        is_a_build = self._catalog.framework_named(name) is not None
-        for other in self._problem.distributions.values():
-            if name in map(required_name, other.requirements):
-                return False
-        return not is_a_build and distribution.listed.name not in ("pip", "setuptools", "wheel")
+        distributions = self._problem.distributions
+        accounted_for = {*self.locked, *self.projects, "pip", "setuptools", "wheel"}
+        for distribution in distributions.values():
+            accounted_for.update(map(required_name, distribution.requirements))
+        for name in distributions.keys() - accounted_for:
+            if self._catalog.framework_named(name) is None:
+                return True
+        return False
 
     def _option(self, section: Section, for_extra: str) -> list[str]:
         if section.kind == "extra":
@@ -323,15 +323,13 @@ class PoetryProject(Project):
         removals = self._by_section(dict(zip(dropped, dropped)))
         # Each `poetry add` must find a solution, so what a later one changes is taken out first.
         for section, requirements in list(additions.items())[1:]:
-            old = [
-                it for it in requirements if required_name(it) in self._sections.get(section, ())
-            ]
-            removals.setdefault(section, []).extend(old)
+            for requirement in requirements:
+                if required_name(requirement) in self._sections.get(section, ()):
+                    removals.setdefault(section, []).append(requirement)
         lines = []
         for section, requirements in removals.items():
             group = ["--group", section.name] if section.kind == "group" else []
-            if requirements:
-                lines.append(["remove", "--lock", *group, *map(required_name, requirements)])
+            lines.append(["remove", "--lock", *group, *map(required_name, requirements)])
         for section, requirements in additions.items():
             option = {"extra": "--optional", "group": "--group"}.get(section.kind)
             lines.append(["add", *([option, section.name] if option else []), *requirements])
@@ -387,7 +385,8 @@ def _project_folders(environment: Environment, tool: str) -> Iterator[str]:
         return
     installers: set[str] = set()
     for folder in environment.site_folders:
-        installers.update(it.installer.lower() for it in environment.site(folder).distributions)
+        for distribution in environment.site(folder).distributions:
+            installers.add(distribution.installer.lower())
     if not any(installer.startswith(tool) for installer in installers):
         return
     if os.path.basename(prefix) == ".venv":
@@ -406,9 +405,9 @@ def _names_environment(folder: str, environment: Environment, tool: str) -> bool
     if tool == "uv":
         named = root.variables.get("UV_PROJECT_ENVIRONMENT")
         is_working_in_it = relative_to(f"{root.absolute('.')}/", folder) is not None
-        return bool(named and is_working_in_it) and root.is_same_file(
-            os.path.join(folder, named or ""), prefix
-        )
+        if not named or not is_working_in_it:
+            return False
+        return root.is_same_file(os.path.join(folder, named), prefix)
     # Poetry names an environment for the project's path.
     digest = hashlib.sha256(os.fsencode(root.real_path(folder))).digest()
     return f"-{base64.urlsafe_b64encode(digest).decode()[:8]}-py" in os.path.basename(prefix)

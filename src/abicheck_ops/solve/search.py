@@ -32,11 +32,7 @@ class Attempt(NamedTuple):
     solution: Solution
     rank: tuple[object, ...]  # the lowest is best
     objections: Sequence[Blocker]  # of other distributions, to what it changes
-
-    @property
-    def unmet(self) -> list[Member]:
-        """The packages that have no option."""
-        return [choice.member for choice in self.solution.choices if choice.move is Move.DROP]
+    unmet: Collection[Member]  # the packages that have no option, in order
 
     @property
     def works(self) -> bool:
@@ -61,9 +57,10 @@ class Search:
         self.catalogued = rules.catalog.builds_of(group.framework, rules.problem.stack.machine)
         if group.current:
             self.catalogued = rules.catalog.builds_beside(group.current)
-        self.wished_name = next(
-            filter(group.framework.distributions.fullmatch, rules.wishes.to), ""
-        )
+        self.wished_name = ""  # the name by which `--to` asks for this framework, if it does
+        for name in rules.wishes.to:
+            if group.framework.distributions.fullmatch(name):
+                self.wished_name = name
         self._locked = rules.manager.locked.get(group.name)
         self._brought: dict[str, Options] = {}
         self._attempts: dict[Build, Attempt] = {}
@@ -99,8 +96,10 @@ class Search:
             return True
         if group.unfit is None or group.channel is not Channel.PYPI:
             return False
-        hardware = self._rules.problem.hardware
-        return any(self.installs(it) and build_runs(it, hardware) for it in self.catalogued.builds)
+        for build in self.catalogued.builds:
+            if self.installs(build) and build_runs(build, self._rules.problem.hardware):
+                return True
+        return False
 
     @property
     def stuck(self) -> Finding | None:
@@ -298,7 +297,9 @@ class Search:
         objections = list(dependants.objections(asked))
         old_objections = len(list(dependants.objections(state.staying)))
         cost = state.cost.plus(Cost(conflicts=old_objections))
-        return Attempt(solution, self._rank(build, cost, bool(objections)), objections)
+        dropped = [choice.member for choice in solution.choices if choice.move is Move.DROP]
+        rank = self._rank(build, cost, bool(objections))
+        return Attempt(solution, rank, objections, dict.fromkeys(dropped))
 
     def start(self, build: Build) -> _State:
         """An installer looks only at what it is asked to change."""
@@ -311,44 +312,60 @@ class Search:
     def _cheapest(self, build: Build) -> _State:
         """Searches depth first, and leaves any branch that cannot beat the best so far."""
         start = self.start(build)
-        floors = {}  # what each package costs at the least
-        for options in self.options:
-            first = next(self.steps(start, options, build), None)
-            floors[options] = first.cost._replace(conflicts=0) if first else Cost(drops=1)
+        floors = self._floors(start, build)
         best: _State | None = None
         steps = 0
-
-        def visit(state: _State, waiting: list[Options]) -> None:
-            nonlocal best, steps
-            least = state.cost
-            for options in waiting:
-                least = least.plus(floors.get(options, Cost()))
-            if best and (least >= best.cost or steps > _MOST_STEPS):
-                return
-            if not waiting:
+        # For each level of the search: the least that it can cost, and its remaining branches.
+        levels = [(Cost(), iter([(start, self.options)]))]
+        while levels and steps <= _MOST_STEPS:
+            least, branches = levels[-1]
+            is_hopeless = best is not None and least >= best.cost
+            branch = None if is_hopeless else next(branches, None)
+            if branch is None:
+                levels.pop()
+                continue
+            state, waiting = branch
+            if waiting:
+                least = state.cost.plus(floors.get(waiting[0], Cost()))
+                levels.append((least, self._branches(state, waiting, build)))
+                steps += best is not None and least < best.cost
+            elif best is None or state.cost < best.cost:
                 best = state
-                return
-            steps += bool(best)
-            options, *rest = waiting
-            for following in self.steps(state, options, build):
-                visit(following, rest + self._brought_by(following, rest))
-                if best and (least >= best.cost or steps > _MOST_STEPS):
-                    return
-            if options in floors:
-                drop = Option(Choice(options.member, Move.DROP), Cost(drops=1))
-                state = state._replace(taken=(*state.taken, drop), cost=state.cost.plus(drop.cost))
-            visit(state, rest)  # A package that was only brought in is left to the installer.
-
-        visit(start, self.options)
         assert best is not None
         return best
+
+    def _floors(self, start: _State, build: Build) -> dict[Options, Cost]:
+        """Returns the least that each package can cost, together with all that come after it."""
+        floors, total = {}, Cost()
+        for options in reversed(self.options):
+            first = next(self.steps(start, options, build), None)
+            total = total.plus(first.cost._replace(conflicts=0) if first else Cost(drops=1))
+            floors[options] = total
+        return floors
+
+    def _branches(
+        self, state: _State, waiting: list[Options], build: Build
+    ) -> Iterator[tuple[_State, list[Options]]]:
+        """Yields each way to settle the first waiting package, with those that then wait."""
+        options, *rest = waiting
+        for following in self.steps(state, options, build):
+            yield following, rest + self._brought_by(following, rest)
+        if self._is_brought(options):
+            yield state, rest  # It is left to the installer.
+        else:
+            drop = Option(Choice(options.member, Move.DROP), Cost(drops=1))
+            yield state._replace(taken=(*state.taken, drop), cost=state.cost.plus(drop.cost)), rest
+
+    def _is_brought(self, options: Options) -> bool:
+        """Whether the package is not there now, and only a planned release would bring it in."""
+        return self._brought.get(options.member.name) is options
 
     def steps(self, state: _State, options: Options, build: Build) -> Iterator[_State]:
         """Yields the state after each option that agrees with what is settled."""
         for option in options.on(build):
             if option.cost.doubts and self._is_undo(build):
                 option = option._replace(cost=option.cost._replace(doubts=0))
-            if options not in self.options:  # It is part of the change that brings it in.
+            if self._is_brought(options):  # It is part of the change that brings it in.
                 option = option._replace(cost=Cost())
             following = self._with(state, option)
             if following and not any(self.dependants.objections(asked_by(option))):

@@ -43,7 +43,8 @@ def plan_for_stack(checkup: Checkup, checker: Checker, wishes: Wishes | None) ->
     problem = make_problem(checkup, checker)
     if not problem.groups and any(result.untried for result in checkup.results):
         return None  # Its `no-host` error says what to do.
-    if wishes is None and (not problem.groups or any(it.is_unknown for it in problem.groups)):
+    has_unknown_framework = any(group.is_unknown for group in problem.groups)
+    if wishes is None and (not problem.groups or has_unknown_framework):
         return None
     wishes = wishes or Wishes()
     _require_known(problem, wishes)
@@ -150,16 +151,17 @@ class Solver:
         current = search.group.current
         if self._rules.wishes.to or self._rules.manager.restores_lock([best]):
             return None
-        moves = {choice.move for choice in best.choices} - {Move.KEEP}
+        # A rebuild may be out of the user's reach.
+        has_use = best.names_to(Move.REBUILD) or (is_wanted and not best.keeps_packages)
         if best.moves_framework:
             attempt = self._proven(search, earlier, lambda build: build is current)
-        elif Move.REBUILD in moves or (is_wanted and moves):  # A rebuild may be out of reach.
+        elif has_use:
 
             def keeps_packages(build: Build) -> bool:
                 return build is not current and search.keeps_every_package(build)
 
             attempt = self._proven(search, earlier, keeps_packages)
-            if attempt and any(it.move is not Move.KEEP for it in attempt.solution.choices):
+            if attempt and not attempt.solution.keeps_packages:
                 return None
         else:
             return None
@@ -177,7 +179,8 @@ class Solver:
         for solution in solutions:
             left = [choice for choice in solution.choices if choice.move is not Move.DROP]
             rest.append(solution._replace(choices=left))
-        if len(rest) < len(self._problem.groups) or not any(it.choices for it in rest):
+        has_packages_left = any(solution.choices for solution in rest)
+        if len(rest) < len(self._problem.groups) or not has_packages_left:
             return None
         # Whether to give a package up is for the user to say, so no command removes it.
         return replace(self._carried_out(rest), solutions=solutions)
@@ -230,10 +233,10 @@ def _require_known(problem: Problem, wishes: Wishes) -> None:
         if group.is_unknown:
             cause = f"the catalog lacks its {group.name} ({group.place}), so no plan can be made"
             raise InputError(label, cause)
-        is_its_name = group.framework.distributions.fullmatch
-        if len(wished := list(filter(is_its_name, wishes.to))) > 1:
+        names_framework = group.framework.distributions.fullmatch
+        if len(wished := list(filter(names_framework, wishes.to))) > 1:
             raise InputError(label, f"--to names {series(wished)}, which are one framework")
-        names.update(filter(is_its_name, (*wishes.to, *wishes.keep)))
+        names.update(filter(names_framework, (*wishes.to, *wishes.keep)))
         names.update(member.name for member in group.members)
     for name in wishes.to.keys() - names:
         raise InputError(label, f"--to names {name}, and it has no such framework or op package")
@@ -247,8 +250,7 @@ def _require_known(problem: Problem, wishes: Wishes) -> None:
 def _prove(problem: Problem, checker: Checker, solutions: Sequence[Solution]) -> set[str]:
     catalog, solution = checker.session.catalog, solutions[-1]
     build = solution.build
-    installs = any(choice.move is Move.INSTALL for choice in solution.choices)
-    if solution.group.repairs and installs:
+    if solution.group.repairs and solution.names_to(Move.INSTALL):
         # What it is now says nothing of what it will be once it is repaired.
         build = catalog.twin_of(build) or build
     checkup = checker.check(planned_stack(problem.stack, solutions), NamedHosts([build]))
@@ -257,7 +259,9 @@ def _prove(problem: Problem, checker: Checker, solutions: Sequence[Solution]) ->
     before = {(finding.rule, finding.release) for finding in problem.findings}
     failing = set()
     for result in checkup.results:
-        for finding in result.findings if result.build is build else ():
+        if result.build is not build:
+            continue
+        for finding in result.findings:
             is_new = (finding.rule, finding.release) not in before
             if finding.counts and _spoils(finding, is_new, catalog):
                 failing.add(finding.package_name)

@@ -15,9 +15,7 @@ from abicheck_ops.versions import normalise
 class Wishes(NamedTuple):
     to: Bounds = NO_BOUNDS  # The newest release in each range is wanted.
     keep: frozenset[str] = frozenset()
-    replace: frozenset[str] = (
-        frozenset()
-    )  # These op packages were seen to fail, whatever a check says.
+    replace: frozenset[str] = frozenset()  # op packages that a log shows to fail
     prefers_nearest: bool = False  # whether a framework that moves goes as little as it can
 
 
