@@ -1,4 +1,4 @@
-"""Installed distributions, and which files they own."""
+"""Installed distributions: their metadata, the files that they own, and where they came from."""
 
 from __future__ import annotations
 
@@ -24,9 +24,24 @@ class Recorded(NamedTuple):
 
 
 def _as_installed(path: str) -> str:
-    """The RECORD of a wheel lists files under `.data/`, which an installer moves."""
+    """Returns where an installer moves a file that a wheel's RECORD lists under `.data/`."""
     match = re.fullmatch(r"[^/]+\.data/(purelib|platlib|data)/(.*)", path)
-    return path if match is None else f"../../../{match[2]}" if match[1] == "data" else match[2]
+    if match is None:
+        return path
+    if match[1] == "data":
+        return f"../../../{match[2]}"
+    return match[2]
+
+
+def _marker_of_section(heading: str) -> str:
+    """Turns a heading of requires.txt, such as `[gpu:sys_platform == "linux"]`, into a marker."""
+    extra, _, condition = heading.strip("[]").partition(":")
+    parts = []
+    if condition:
+        parts.append(f"({condition})")
+    if extra:
+        parts.append(f'extra == "{extra}"')
+    return " and ".join(parts)
 
 
 class Distribution:
@@ -56,10 +71,16 @@ class Distribution:
         values = re.findall(rf"^{name}:(.*(?:\n[ \t].*)*)", self._headers, re.M | re.I)
         return [" ".join(value.split()) for value in values]
 
+    def _first_value(self, name: str) -> str | None:
+        for value in self._field(name):
+            if value:
+                return value
+        return None
+
     @cached_property
     def release(self) -> Release:
-        name = next(filter(None, self._field("Name")), self.listed.name)
-        version = next(filter(None, self._field("Version")), self.listed.text)
+        name = self._first_value("Name") or self.listed.name
+        version = self._first_value("Version") or self.listed.text
         channel = Channel.CONDA if self.installer == "conda" else Channel.PYPI
         return Release(normalise(name), version, channel)
 
@@ -68,15 +89,18 @@ class Distribution:
         return self._field("Requires-Dist") or list(self._egg_requirements())
 
     def _egg_requirements(self) -> Iterator[str]:
-        """An egg-info's requires.txt has sections such as `[gpu:sys_platform == "linux"]`."""
+        """Yields the lines of requires.txt, each with the marker that its section stands for."""
         marker = ""
-        for line in filter(None, map(str.strip, self._read("requires.txt").splitlines())):
+        for line in self._read("requires.txt").splitlines():
+            line = line.strip()
+            if not line:
+                continue
             if line.startswith("["):
-                extra, _, condition = line.strip("[]").partition(":")
-                parts = (condition and f"({condition})", extra and f'extra == "{extra}"')
-                marker = " and ".join(filter(None, parts))
+                marker = _marker_of_section(line)
+            elif marker:
+                yield f"{line}; {marker}"
             else:
-                yield f"{line}; {marker}" if marker else line
+                yield line
 
     @cached_property
     def wheel_tags(self) -> list[str]:
@@ -96,7 +120,9 @@ class Distribution:
         position = text.find(fragment)
         while position >= 0:
             start = text.rfind("\n", 0, position) + 1
-            end = text.find("\n", position) % (len(text) + 1)
+            end = text.find("\n", position)
+            if end < 0:
+                end = len(text)
             try:
                 path, digest, size, *_ = [*next(csv.reader([text[start:end].rstrip()])), "", ""]
                 files[_as_installed(path)] = Recorded(digest, size)
@@ -107,11 +133,11 @@ class Distribution:
 
     @cached_property
     def libraries(self) -> dict[str, Recorded]:
-        return {
-            path: entry
-            for path, entry in self.recorded(".so").items()
-            if _core.is_library_name(os.path.basename(path)) and "\0" not in path
-        }
+        libraries = {}
+        for path, entry in self.recorded(".so").items():
+            if _core.is_library_name(os.path.basename(path)) and "\0" not in path:
+                libraries[path] = entry
+        return libraries
 
     @property
     def file_count(self) -> int:
@@ -141,11 +167,10 @@ class Site:
 
     def __init__(self, root: Root, folder: str) -> None:
         self._installers: dict[str, Distribution | None] = {}
-        self.distributions = [
-            Distribution(root, folder, name)
-            for name in root.list_folder(folder)
-            if name.endswith(METADATA_SUFFIXES)
-        ]
+        self.distributions: list[Distribution] = []
+        for name in root.list_folder(folder):
+            if name.endswith(METADATA_SUFFIXES):
+                self.distributions.append(Distribution(root, folder, name))
 
     @cached_property
     def by_name(self) -> dict[str, Distribution]:
@@ -167,9 +192,14 @@ class Site:
     def installer_of(self, name: str) -> Distribution | None:
         """The distribution that put a `.pth` file or an import hook here."""
         if name not in self._installers:
-            listing = (found for found in self.distributions if name in found.recorded(name))
-            self._installers[name] = next(listing, None)
+            self._installers[name] = self._first_to_record(name)
         return self._installers[name]
+
+    def _first_to_record(self, name: str) -> Distribution | None:
+        for distribution in self.distributions:
+            if name in distribution.recorded(name):
+                return distribution
+        return None
 
 
 # Where a distribution came from
@@ -220,7 +250,7 @@ def _recorded_source(record: Any) -> DirectSource:
 
 
 def _developed_project(distribution: Distribution) -> DirectSource | None:
-    """`setup.py develop` leaves the egg-info in the project, or in the project's `src` folder."""
+    """Returns the project of `setup.py develop`, whose egg-info is in it or in its `src` folder."""
     if distribution.site.endswith("-packages"):
         return None
     for folder in (distribution.site, os.path.dirname(distribution.site)):

@@ -19,9 +19,8 @@ class PathEntry(NamedTuple):
     only: str | None = None  # the one package that an editable install maps here
     added_by: str | None = None  # the `.pth` file or import hook that adds it
     inherited: bool = False  # whether it is the user's or the base Python's site-packages
-    mapped: tuple[
-        tuple[str, str], ...
-    ] = ()  # files that an import hook places: where, and from where
+    # The files that an import hook places: where each appears, and where it really is.
+    mapped: tuple[tuple[str, str], ...] = ()
 
 
 class Environment(NamedTuple):
@@ -46,9 +45,9 @@ class Environment(NamedTuple):
 
     @property
     def is_conda(self) -> bool:
-        return self.prefix is not None and self.root.is_folder(
-            os.path.join(self.prefix, "conda-meta")
-        )
+        if self.prefix is None:
+            return False
+        return self.root.is_folder(os.path.join(self.prefix, "conda-meta"))
 
     def can_import(self, file_name: str) -> bool:
         """Whether this Python accepts the suffix of an extension module. If unknown, it may."""
@@ -58,16 +57,20 @@ class Environment(NamedTuple):
         return (f"{tag[1]}.{tag[2]}", bool(tag[3])) == (self.python, self.is_free_threaded)
 
     def distribution(self, name: str) -> Distribution | None:
-        """The first on the path that has this normalised name."""
-        installed = (self.site(folder).by_name.get(name) for folder in self.folders)
-        return next(filter(None, installed), None)
+        """Returns the first distribution on the path that has this normalised name."""
+        for folder in self.folders:
+            if distribution := self.site(folder).by_name.get(name):
+                return distribution
+        return None
 
     def owners(self, path: str) -> list[Distribution]:
-        """The distributions that list a library."""
-        insides = ((site, relative_to(os.path.normpath(path), site)) for site in self.folders)
-        return [
-            owner for site, inside in insides if inside for owner in self.site(site).owners(inside)
-        ]
+        """Returns the distributions that list a library."""
+        path = os.path.normpath(path)
+        owners = []
+        for folder in self.folders:
+            if inside := relative_to(path, folder):
+                owners += self.site(folder).owners(inside)
+        return owners
 
     def installer_of(self, entry: PathEntry) -> Distribution | None:
         """The editable install that adds a source tree to the path."""

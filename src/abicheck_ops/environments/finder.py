@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from functools import cache, cached_property, partial
 
 from abicheck_ops import _core
@@ -12,11 +13,12 @@ from abicheck_ops.environments.distributions import Site
 from abicheck_ops.environments.environment import Environment, PathEntry
 from abicheck_ops.environments.import_path import ImportPath
 from abicheck_ops.errors import InputError
+from abicheck_ops.files.programs import ask_interpreter
 from abicheck_ops.files.root import Root
 
 
 class EnvironmentFinder:
-    """Its environments share their metadata, so that each site folder is read once."""
+    """Finds the environments of one Root. They share metadata, so each site folder is read once."""
 
     def __init__(self, root: Root) -> None:
         self.root = root
@@ -46,17 +48,21 @@ class EnvironmentFinder:
         raise InputError(self.root.shown("/"), "it has no `python` on its PATH")
 
     def started_by(self, command: str) -> Environment | None:
-        """None if it is not on PATH, or is a script such as a pyenv shim, which is never run."""
+        """Returns the environment that a command on PATH starts.
+
+        It is None for a script such as a pyenv shim, which is never run.
+        """
         program = self.on_path(command)
         if program is None or isinstance(self.root.open_library(program), _core.Refusal):
             return None
         return self.of_interpreter(program)
 
     def on_path(self, command: str) -> str | None:
-        root = self.root
-        folders = root.variables.get("PATH", os.defpath).split(":")
-        programs = (os.path.join(folder, command) for folder in folders)
-        return next((it for it in programs if root.is_file(it) and root.allows(it, os.X_OK)), None)
+        for folder in self.root.variables.get("PATH", os.defpath).split(":"):
+            program = os.path.join(folder, command)
+            if self.root.is_file(program) and self.root.allows(program, os.X_OK):
+                return program
+        return None
 
     def of_interpreter(self, executable: str) -> Environment:
         prefix = os.path.dirname(os.path.dirname(self.root.absolute(executable)))
@@ -66,33 +72,20 @@ class EnvironmentFinder:
         return self.of_prefix(prefix, prefixes.python_of_program(self.root, prefix, executable))
 
     def with_python_path(self, environment: Environment) -> Environment:
-        folders = filter(self.root.is_folder, self.root.variables.get("PYTHONPATH", "").split(":"))
-        entries = [
-            PathEntry(folder, is_site=folder.endswith("-packages"))
-            for folder in map(self.root.absolute, folders)
-        ]
+        entries = []
+        for folder in self.root.variables.get("PYTHONPATH", "").split(":"):
+            if self.root.is_folder(folder):
+                folder = self.root.absolute(folder)
+                entries.append(PathEntry(folder, is_site=folder.endswith("-packages")))
         return environment._replace(path=(*entries, *environment.path))
 
     def of_prefix(self, prefix: str, python: str | None = None) -> Environment:
-        """`python` is the name of its folder under lib/, such as `python3.11`."""
-        root, variables = self.root, self.root.variables
+        """Returns a prefix's environment. `python` is a folder under lib/, like `python3.11`."""
+        root = self.root
         python = python or prefixes.default_python(root, prefix)
-        sites = prefixes.sites_of(root, prefix, python)
         interpreter = prefixes.interpreter_of(root, prefix, python)
-        user_base = variables.get("PYTHONUSERBASE") or f"{variables.get('HOME', '')}/.local"
-        user_site = f"{user_base}/lib/{python}/site-packages"
-
-        venv = self._venv_settings(prefix)
-        sees_outside = not venv or venv.get("include-system-site-packages", "").lower() == "true"
-        sees_user = sees_outside and interpreter and not variables.get("PYTHONNOUSERSITE")
-        user = [user_site] if sees_user and root.is_folder(user_site) else []
-        base = []
-        if sees_outside and "home" in venv:
-            base = prefixes.sites_of(root, self._base_prefix(venv["home"]), python)
-
-        path = ImportPath(root)
-        for site in [*sites, *user, *base] if venv else [*user, *sites]:
-            path.add_site(PathEntry(site, inherited=site not in sites))
+        user_site = self._user_site(python) if interpreter else None
+        path = self._import_path(prefix, python, user_site)
         version = re.search(r"\d\.\d+", python)
         return self.empty._replace(
             path=path.entries,
@@ -100,12 +93,42 @@ class EnvironmentFinder:
             interpreter=interpreter,
             python=version[0] if version else None,
             is_free_threaded=python.endswith("t"),
-            user_site=user_site if interpreter else None,
+            user_site=user_site,
             unknown_hooks=tuple(path.unknown_hooks),
         )
 
+    def _user_site(self, python: str) -> str:
+        variables = self.root.variables
+        base = variables.get("PYTHONUSERBASE") or f"{variables.get('HOME', '')}/.local"
+        return f"{base}/lib/{python}/site-packages"
+
+    def _import_path(self, prefix: str, python: str, user_site: str | None) -> ImportPath:
+        root = self.root
+        prefix_sites = prefixes.sites_of(root, prefix, python)
+        user_sites = []
+        if user_site and not root.variables.get("PYTHONNOUSERSITE") and root.is_folder(user_site):
+            user_sites.append(user_site)
+
+        venv = self._venv_settings(prefix)
+        if not venv:
+            sites = [*user_sites, *prefix_sites]
+        elif venv.get("include-system-site-packages", "").lower() == "true":
+            sites = [*prefix_sites, *user_sites]
+            if "home" in venv:
+                sites += prefixes.sites_of(root, self._base_prefix(venv["home"]), python)
+        else:
+            sites = prefix_sites
+
+        path = ImportPath(root)
+        for site in sites:
+            path.add_site(PathEntry(site, inherited=site not in prefix_sites))
+        return path
+
     def _base_prefix(self, home: str) -> str:
-        """Up to Python 3.10, a venv that was made from another venv names that one as its home."""
+        """Returns the prefix of the Python that a venv was made from.
+
+        Up to Python 3.10, a venv that was made from another venv names that one as its home.
+        """
         seen = set()
         while home not in seen:
             seen.add(home)
@@ -131,26 +154,32 @@ class EnvironmentFinder:
 
     def of_site(self, site: str) -> Environment:
         """The environment that a site-packages or `--target` folder belongs to."""
-        if match := prefixes.SITE_IN_PREFIX.fullmatch(site):
-            prefix, python = match[1], None if match[2] == "python3" else match[2]
-            # On Debian and Fedora, what is installed in /usr/local belongs to the Python in /usr.
-            outer = prefix.removesuffix("/local") or "/"
-            has_python = prefixes.interpreter_of(self.root, outer, match[2]) or site.endswith(
-                "dist-packages"
-            )
-            for candidate in dict.fromkeys([outer] * bool(has_python) + [prefix or "/"]):
-                environment = self.of_prefix(candidate, python)
-                entries = tuple(
-                    entry._replace(folder=site)
-                    if self.root.is_same_file(entry.folder, site)
-                    else entry
-                    for entry in environment.path
-                )
-                if any(entry.folder == site for entry in entries):
-                    return environment._replace(path=entries)
+        for environment in self._environments_around(site):
+            entries = []
+            for entry in environment.path:
+                if self.root.is_same_file(entry.folder, site):
+                    entry = entry._replace(folder=site)
+                entries.append(entry)
+            environment = environment._replace(path=tuple(entries))
+            if site in environment.folders:
+                return environment
         path = ImportPath(self.root)
         path.add_site(PathEntry(site))
         return self.empty._replace(path=path.entries, unknown_hooks=tuple(path.unknown_hooks))
+
+    def _environments_around(self, site: str) -> Iterator[Environment]:
+        """Yields the environments that a site folder may belong to, the likeliest first."""
+        match = prefixes.SITE_IN_PREFIX.fullmatch(site)
+        if match is None:
+            return
+        prefix, folder = match.groups()
+        python = None if folder == "python3" else folder
+        # On Debian and Fedora, what is installed in /usr/local belongs to the Python in /usr.
+        if prefix.endswith("/local"):
+            outer = prefix.removesuffix("/local") or "/"
+            if site.endswith("dist-packages") or prefixes.interpreter_of(self.root, outer, folder):
+                yield self.of_prefix(outer, python)
+        yield self.of_prefix(prefix or "/", python)
 
     def _import_folder_of(self, folder: str) -> str:
         """Where a folder with no metadata around it would be imported from."""
@@ -165,9 +194,12 @@ class EnvironmentFinder:
         return os.path.dirname(packages[-1]) if packages else folder
 
     def _venv_settings(self, prefix: str) -> dict[str, str]:
-        text = self.root.read_text(f"{prefix}/pyvenv.cfg")
-        lines = (line.partition("=") for line in text.splitlines())
-        return {key.strip().lower(): value.strip() for key, equals, value in lines if equals}
+        settings = {}
+        for line in self.root.read_text(f"{prefix}/pyvenv.cfg").splitlines():
+            key, equals, value = line.partition("=")
+            if equals:
+                settings[key.strip().lower()] = value.strip()
+        return settings
 
     def _active_prefix(self) -> Environment:
         root = self.root
@@ -178,8 +210,6 @@ class EnvironmentFinder:
                 return self.of_prefix(root.absolute(prefix))
         if program := self.on_path("python3"):
             if isinstance(root.open_library(program), _core.Refusal):  # A pyenv or asdf shim.
-                from abicheck_ops.files.programs import ask_interpreter  # 5 ms
-
                 program = ask_interpreter(program).executable
             return self.of_interpreter(program)
         raise InputError("python3", "no environment is active and none is on PATH; name a folder")

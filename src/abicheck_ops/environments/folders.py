@@ -17,7 +17,7 @@ from abicheck_ops.environments.environment import Environment, PathEntry
 from abicheck_ops.environments.finder import EnvironmentFinder
 from abicheck_ops.environments.stack import Libraries, LibraryFile, Stack
 from abicheck_ops.errors import InputError
-from abicheck_ops.files.root import relative_to
+from abicheck_ops.files.root import Root, relative_to
 
 _VIRTUAL = ("dev", "proc", "run", "sys")  # folders of a root that hold no files of its own
 
@@ -33,42 +33,56 @@ class Found(NamedTuple):
 def search_path(
     finder: EnvironmentFinder, typed: str, whole_prefix: bool, skipped: Sequence[str]
 ) -> Found:
-    """Of a prefix, only the site folders are searched, unless `whole_prefix` is set."""
+    """Searches a file or a folder that the user named.
+
+    Of a prefix, only the site folders are searched, unless `whole_prefix` is set.
+    """
     root, label = finder.root, finder.root.shown(typed)
     try:
         is_folder = stat.S_ISDIR(root.status(typed).st_mode)
     except OSError as error:
         raise InputError(label, error) from error
     path = root.absolute(typed)
-    environment = finder.at(path if is_folder else os.path.dirname(path))
     if not is_folder:
+        environment = finder.at(os.path.dirname(path))
         file = _library_file(environment, path, label)._replace(named=True)
         return Found([Stack.installed(label, Libraries(environment, [file]))])
 
+    if root.is_folder(os.path.join(path, "etc")) and root.is_folder(os.path.join(path, "usr/lib")):
+        search = _Search(finder, label, path, skipped, only_in_sites=not whole_prefix)
+        return search.run(finder.at(os.path.join(path, "usr")), _top_folders(root, path))
+
+    environment = finder.at(path)
     places = [path]
-    is_root = all(root.is_folder(os.path.join(path, name)) for name in ("etc", "usr/lib"))
-    if is_root:
-        tops = (os.path.join(path, name) for name in root.list_folder(path) if name not in _VIRTUAL)
-        places = [top for top in tops if root.is_folder(top) and not root.is_link(top)]
-        environment = finder.at(os.path.join(path, "usr"))
-    elif path == environment.prefix and not whole_prefix:
+    if path == environment.prefix and not whole_prefix:
         places = prefixes.sites_of(root, path)
-    search = _Search(finder, label, path, skipped, only_in_sites=is_root and not whole_prefix)
-    return search.run(environment, places)
+    return _Search(finder, label, path, skipped).run(environment, places)
+
+
+def _top_folders(root: Root, system: str) -> list[str]:
+    """Returns the folders at the top of a whole file system that hold files of its own."""
+    folders = []
+    for name in root.list_folder(system):
+        folder = os.path.join(system, name)
+        if name not in _VIRTUAL and root.is_folder(folder) and not root.is_link(folder):
+            folders.append(folder)
+    return folders
 
 
 def search_environment(
     finder: EnvironmentFinder, environment: Environment, skipped: Sequence[str]
 ) -> Found:
     """Searches everything that the environment can import."""
-    places = [place for entry in environment.path for place in _importable(finder, entry)]
+    places: list[str] = []
+    for entry in environment.path:
+        places += _importable(finder, entry)
     base = environment.prefix or environment.folders[0]
     search = _Search(finder, finder.root.shown(base), base, skipped)
     return search.run(environment, places)._replace(wheels=())
 
 
 class _Search:
-    """`base` is the absolute path that the report calls `label`."""
+    """One search for libraries and wheels. `base` is the absolute path that is shown as `label`."""
 
     def __init__(
         self,
@@ -87,57 +101,80 @@ class _Search:
         self._unreadable: list[InputError] = []
 
     def run(self, environment: Environment, places: list[str]) -> Found:
-        """A library in the site folder of another Python is checked in that one's environment."""
-        by_site: dict[str, list[str]] = {}
+        """Returns a Stack for this environment, and one for each other Python in these places."""
         walk = in_background(partial(self._walk, places))
         for entry in environment.path:  # Meanwhile, read what the RECORD files list.
             if entry.is_site and not entry.inherited:
                 environment.site(entry.folder).owners("")
-        for path in walk():
-            match = prefixes.SITE_IN_PREFIX.match(path)
-            site = match[0] if match else ""
-            is_other = site and site not in environment.folders and relative_to(site, self._base)
-            if site or not self._only_in_sites:
-                by_site.setdefault(site if is_other else "", []).append(path)
-        stacks = [self._stack(self._label, environment, by_site.pop("", []), places)]
-        while by_site:
-            site = next(iter(by_site))
-            other = self._finder.of_site(site)
-            sites = [
-                folder for folder in dict.fromkeys((site, *other.folders)) if folder in by_site
-            ]
-            paths = [path for folder in sites for path in by_site.pop(folder)]
-            stacks.append(self._stack(self._shown(site), other, paths, sites))
+        paths, by_other_site = self._split_by_site(walk(), environment)
+        stacks = [self._stack(self._label, environment, paths, places)]
+        stacks += self._other_stacks(by_other_site)
         wheels = [path for path in self._wheels if not self._is_installed(path, environment)]
         return Found(stacks, list(map(self._shown, wheels)), self._unreadable)
+
+    def _split_by_site(
+        self, paths: list[str], environment: Environment
+    ) -> tuple[list[str], dict[str, list[str]]]:
+        """Returns this environment's libraries, and those in each site folder of other Pythons."""
+        folders = environment.folders
+        here = []
+        by_other_site: dict[str, list[str]] = {}
+        for path in paths:
+            match = prefixes.SITE_IN_PREFIX.match(path)
+            if match is None:
+                if not self._only_in_sites:
+                    here.append(path)
+            elif match[0] not in folders and relative_to(match[0], self._base):
+                by_other_site.setdefault(match[0], []).append(path)
+            else:
+                here.append(path)
+        return here, by_other_site
+
+    def _other_stacks(self, by_site: dict[str, list[str]]) -> Iterator[Stack]:
+        """Yields one Stack for each environment that these site folders belong to."""
+        remaining = dict(by_site)
+        for site in by_site:
+            if site not in remaining:
+                continue
+            environment = self._finder.of_site(site)
+            sites, paths = [], []
+            for folder in (site, *environment.folders):
+                if folder in remaining:
+                    sites.append(folder)
+                    paths += remaining.pop(folder)
+            yield self._stack(self._shown(site), environment, paths, sites)
 
     def _stack(
         self, label: str, environment: Environment, paths: list[str], places: list[str]
     ) -> Stack:
-        """Adds what the `.pth` files and import hooks in these places lead to."""
-        places = list(places)
+        """Makes a Stack of these libraries, and of what the hooks in these places lead to."""
+        paths, places = list(paths), list(places)
         mapped: list[LibraryFile] = []
-        for entry in environment.path * 2:  # A hook may come before the site folder that has it.
-            if entry.added_by and any(relative_to(entry.added_by, place) for place in places):
+        # It takes two passes, since a hook may come before the site folder that has it.
+        for entry in (*environment.path, *environment.path):
+            if entry.added_by and _is_under_any(entry.added_by, places):
                 new = [place for place in _importable(self._finder, entry) if place not in places]
-                paths = [*paths, *self._walk(new)]
+                paths += self._walk(new)
                 places += new
-                mapped += (
-                    LibraryFile(path, self._shown(path), entry, inside)
-                    for inside, path in entry.mapped
-                    if _core.is_library_name(os.path.basename(inside))
-                )
-        found = {
-            path: _library_file(environment, path, self._shown(path), self._base) for path in paths
-        }
-        found.update((file.path, file) for file in mapped)
+                mapped += self._mapped_libraries(entry)
+
+        found = {}
+        for path in paths:
+            found[path] = _library_file(environment, path, self._shown(path), self._base)
+        for file in mapped:
+            found[file.path] = file
         files = [*found.values(), *self._deleted(environment, found.keys(), places)]
         # One who names a package's own folder means that copy.
-        if not any(relative_to(self._base, folder) for folder in environment.folders):
+        if not _is_under_any(self._base, environment.folders):
             files = mark_shadowed(files, environment)
         searched = tuple(map(self._shown, places))
         without_libraries = list(_without_libraries(environment, places))
         return Stack.installed(label, Libraries(environment, files, searched, without_libraries))
+
+    def _mapped_libraries(self, entry: PathEntry) -> Iterator[LibraryFile]:
+        for inside, path in entry.mapped:
+            if _core.is_library_name(os.path.basename(inside)):
+                yield LibraryFile(path, self._shown(path), entry, inside)
 
     def _walk(self, places: list[str]) -> list[str]:
         root, libraries = self._finder.root, []
@@ -146,8 +183,10 @@ class _Search:
                 libraries.append(place)
                 continue
             walk = root.find_libraries(place, self._skipped)
-            libraries += (os.path.join(place, name) for name in walk.libraries)
-            self._wheels += (os.path.join(place, name) for name in walk.wheels)
+            for name in walk.libraries:
+                libraries.append(os.path.join(place, name))
+            for name in walk.wheels:
+                self._wheels.append(os.path.join(place, name))
             for name, cause in walk.unreadable:
                 shown = self._shown(os.path.join(place, name).rstrip("/"))
                 self._unreadable.append(InputError(shown, f"cannot be listed: {cause}"))
@@ -156,87 +195,92 @@ class _Search:
     def _deleted(
         self, environment: Environment, found: Collection[str], places: list[str]
     ) -> Iterator[LibraryFile]:
-        """The libraries that a RECORD lists in these places, and that are not there."""
+        """Yields the libraries that a RECORD lists in these places, and that are not there."""
         root = environment.root
         for entry in environment.path:
-            within = [
-                place for place in places if relative_to(f"{place}/", entry.folder) is not None
-            ]
-            if not entry.is_site or not (
-                within or any(relative_to(entry.folder, p) for p in places)
-            ):
+            if not entry.is_site or not _overlaps_any(entry.folder, places):
                 continue
             for distribution in environment.site(entry.folder).distributions:
                 for inside in distribution.libraries:
                     path = f"{entry.folder}/{inside}"
                     if path in found or inside.startswith(("..", "/")) or root.exists(path):
                         continue
-                    if any(relative_to(path, place) for place in places) and not root.is_barred(
-                        path
-                    ):
+                    if _is_under_any(path, places) and not root.is_barred(path):
                         yield LibraryFile(path, self._shown(path), entry, inside, is_deleted=True)
 
     def _is_installed(self, wheel: str, environment: Environment) -> bool:
-        """Installed packages hold wheels too, as pip does. The user does not mean those."""
+        """Whether a wheel is part of an installed package, as pip's are, and so is not meant."""
         if os.path.dirname(wheel) == self._base:
             return False
         if self._only_in_sites or re.search(r"/(site|dist)-packages/|/lib/python[\d.]+t?/", wheel):
             return True
-        folders = (
-            folder for folder in environment.folders if environment.site(folder).distributions
-        )
-        tops = (
-            (folder, (relative_to(wheel, folder) or "").partition("/")[0]) for folder in folders
-        )
-        return any(
-            top and self._finder.root.is_file(f"{site}/{top}/__init__.py") for site, top in tops
-        )
+        for folder in environment.folders:
+            inside = relative_to(wheel, folder) or ""
+            package = inside.partition("/")[0]
+            if not package or not environment.site(folder).distributions:
+                continue
+            if self._finder.root.is_file(f"{folder}/{package}/__init__.py"):
+                return True
+        return False
 
     def _shown(self, path: str) -> str:
         if self._finder.root.is_mounted:
             return self._finder.root.shown(path)
-        inside = "" if path == self._base else relative_to(path, self._base)
-        return (
-            path if inside is None else os.path.join(self._label, inside) if inside else self._label
-        )
+        if path == self._base:
+            return self._label
+        inside = relative_to(path, self._base)
+        if inside is None:
+            return path
+        return os.path.join(self._label, inside) if inside else self._label
+
+
+def _is_under_any(path: str, folders: Iterable[str]) -> bool:
+    return any(relative_to(path, folder) for folder in folders)
+
+
+def _overlaps_any(folder: str, places: Sequence[str]) -> bool:
+    """Whether a folder is one of these places, holds one, or lies in one."""
+    for place in places:
+        if relative_to(f"{place}/", folder) is not None or relative_to(folder, place):
+            return True
+    return False
 
 
 def _without_libraries(environment: Environment, places: Sequence[str]) -> Iterator[Distribution]:
     for site in environment.site_folders:
         if any(relative_to(f"{site}/", place) is not None for place in places):
-            yield from (it for it in environment.site(site).distributions if not it.libraries)
+            for distribution in environment.site(site).distributions:
+                if not distribution.libraries:
+                    yield distribution
 
 
 def _importable(finder: EnvironmentFinder, entry: PathEntry) -> Iterator[str]:
-    """A whole site folder, or the packages of a source tree without its builds and venvs."""
+    """Yields a whole site folder, or the packages of a source tree without its builds and venvs."""
     root = finder.root
     if entry.is_site or root.is_barred(f"{entry.folder}/."):
         yield entry.folder
         return
-    for name in (
-        root.list_folder(entry.folder) if entry.only is None else filter(None, [entry.only])
-    ):
+    if entry.only == "":  # Its hook places files one by one.
+        return
+    names = [entry.only] if entry.only else root.list_folder(entry.folder)
+    for name in names:
         path = os.path.join(entry.folder, name)
         if _core.is_library_name(name):
             yield path
         is_package = name.isidentifier() or name.endswith(("-plugins", ".libs")) or entry.only
+        if not is_package or name in ("build", "dist"):
+            continue
         is_folder = root.is_folder(path) or root.is_barred(path)
-        if (
-            is_package
-            and name not in ("build", "dist")
-            and is_folder
-            and not finder.is_prefix(path)
-        ):
+        if is_folder and not finder.is_prefix(path):
             yield path
 
 
 def _library_file(environment: Environment, path: str, shown: str, base: str = "/") -> LibraryFile:
-    searched = (entry for entry in environment.path if entry.only != "")
-    around = (
-        entry
-        for entry in searched
-        if relative_to(path, os.path.join(entry.folder, entry.only or ""))
-    )
+    """Places a library under the nearest entry of the import path or, if it has none, `base`."""
+    around = []
+    for entry in environment.path:
+        if entry.only != "" and relative_to(path, os.path.join(entry.folder, entry.only or "")):
+            around.append(entry)
     nearest = max(around, key=lambda entry: len(entry.folder), default=PathEntry(base))
     return LibraryFile(path, shown, nearest, relative_to(path, nearest.folder) or path)
 
@@ -253,40 +297,56 @@ def named_libraries(environment: Environment, paths: Sequence[str]) -> Libraries
 
 
 def mark_shadowed(files: Sequence[LibraryFile], environment: Environment) -> list[LibraryFile]:
-    root = environment.root
-
-    @cache
-    def modules_in(folder: str) -> set[str]:
-        names = root.list_folder(folder)
-        return {name.partition(".")[0] for name in names if name.endswith((".py", ".so"))}
-
-    def provides(entry: PathEntry, top: str) -> bool:
-        """A folder with no `__init__.py` is part of a namespace package, and hides nothing."""
-        if entry.only not in (None, top):
-            return any(inside == f"{top}/__init__.py" for inside, _ in entry.mapped)
-        return root.is_file(f"{entry.folder}/{top}/__init__.py") or top in modules_in(entry.folder)
-
-    @cache
-    def winner(entry: PathEntry, top: str) -> str | None:
-        earlier = (
-            environment.path[: environment.path.index(entry)] if entry in environment.path else ()
-        )
-        for other in earlier:
-            # An editable install may keep a package's libraries apart from its Python files.
-            is_same_package = environment.installer_of(other) is not None and (
-                environment.installer_of(other) is environment.installer_of(entry)
-                or not provides(entry, top)
-            )
-            if provides(other, top) and not is_same_package:
-                path = os.path.join(other.folder, top)
-                return (
-                    None
-                    if root.is_same_file(path, os.path.join(entry.folder, top))
-                    else other.folder
-                )
-        return None
-
+    """Marks the libraries whose package is imported from an earlier folder of the path."""
     if len(environment.path) < 2:
         return list(files)
-    tops = (file.inside.partition("/")[0].partition(".")[0] for file in files)
-    return [file._replace(shadowed_by=winner(file.entry, top)) for file, top in zip(files, tops)]
+    shadows = _Shadows(environment)
+    marked = []
+    for file in files:
+        package = file.inside.partition("/")[0].partition(".")[0]
+        marked.append(file._replace(shadowed_by=shadows.folder_hiding(file.entry, package)))
+    return marked
+
+
+class _Shadows:
+    """Works out which entries of an import path hide the top-level packages of later ones."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._root = environment.root
+        self._modules_in = cache(self._list_modules)
+        self.folder_hiding = cache(self._find_folder_hiding)
+
+    def _find_folder_hiding(self, entry: PathEntry, package: str) -> str | None:
+        path = self._environment.path
+        if entry not in path:
+            return None
+        for earlier in path[: path.index(entry)]:
+            if not self._provides(earlier, package) or self._is_split(package, earlier, entry):
+                continue
+            winner = os.path.join(earlier.folder, package)
+            if self._root.is_same_file(winner, os.path.join(entry.folder, package)):
+                return None
+            return earlier.folder
+        return None
+
+    def _is_split(self, package: str, earlier: PathEntry, entry: PathEntry) -> bool:
+        """Whether an editable install keeps a package's libraries apart from its Python files."""
+        installer = self._environment.installer_of(earlier)
+        if installer is None:
+            return False
+        is_same_install = installer is self._environment.installer_of(entry)
+        return is_same_install or not self._provides(entry, package)
+
+    def _provides(self, entry: PathEntry, package: str) -> bool:
+        """Whether an entry has a module or a package. A namespace package hides nothing."""
+        init = f"{package}/__init__.py"
+        if entry.only not in (None, package):
+            return any(inside == init for inside, _ in entry.mapped)
+        if self._root.is_file(f"{entry.folder}/{init}"):
+            return True
+        return package in self._modules_in(entry.folder)
+
+    def _list_modules(self, folder: str) -> set[str]:
+        names = self._root.list_folder(folder)
+        return {name.partition(".")[0] for name in names if name.endswith((".py", ".so"))}

@@ -1,4 +1,8 @@
-"""What the `.pth` files of a site folder add to the import path."""
+"""What the `.pth` files and the import hooks of a site folder add to the import path.
+
+An editable install is such a hook: a module that its build backend generated. Nothing is run
+here. Each known backend writes its table of packages as a literal, which is read from the source.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,6 @@ import ast
 import json
 import os
 import re
-from ast import literal_eval
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -27,6 +30,8 @@ _CHANGES_PATH = re.compile(
 )
 # The hooks of setuptools, virtualenv and abicheck itself supply no packages.
 _HARMLESS = ("distutils-precedence.pth", "_virtualenv.pth", "abicheck_ops_hook.pth")
+# What reading a hook raises if its source is not as its backend usually writes it.
+_MALFORMED = (ValueError, SyntaxError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 class ImportPath:
@@ -52,20 +57,28 @@ class ImportPath:
                 for line in self._root.read_text(path).splitlines():
                     self._follow(line.rstrip(), path, site)
             elif name.startswith("__editable__") and name.endswith("_finder.py"):
-                # setuptools puts its hook after the one that searches the path.
-                hooked = editable_entries(self._root, path, f"\n{self._root.read_text(path)}")
-                self._last += (entry._replace(inherited=site.inherited) for entry in hooked or ())
-                self.unknown_hooks += [path] if hooked is None else []
+                self._follow_setuptools_hook(path, site)
+
+    def _follow_setuptools_hook(self, module: str, site: PathEntry) -> None:
+        entries = _hooked_entries(self._root, module, f"\n{self._root.read_text(module)}", site)
+        if entries is None:
+            self.unknown_hooks.append(module)
+        else:
+            self._last += entries  # setuptools puts its hook after the one that searches the path.
 
     def _follow(self, line: str, path_file: str, site: PathEntry) -> None:
-        added = PathEntry("", False, added_by=path_file, inherited=site.inherited)
-        if not line.startswith(("import ", "import\t")):
-            if line and not line.startswith("#"):
-                self._add_folder(added._replace(folder=os.path.join(site.folder, line)))
-            return
+        """Follows one line of a `.pth` file, which is a folder, a comment, or code."""
+        added = PathEntry("", is_site=False, added_by=path_file, inherited=site.inherited)
+        if line.startswith(("import ", "import\t")):
+            self._add_folders_in_code(line, added, site)
+            self._follow_imports(line, path_file, site)
+        elif line and not line.startswith("#"):
+            self._add_folder(added._replace(folder=os.path.join(site.folder, line)))
+
+    def _add_folders_in_code(self, line: str, added: PathEntry, site: PathEntry) -> None:
         for call, literal in _ADDS_FOLDER.findall(line):
             with suppress(ValueError, SyntaxError):
-                entry = added._replace(folder=self._root.absolute(literal_eval(literal)))
+                entry = added._replace(folder=self._root.absolute(ast.literal_eval(literal)))
                 if call.startswith("addsitedir"):
                     self.add_site(entry._replace(is_site=True))
                 else:
@@ -73,47 +86,59 @@ class ImportPath:
         for package, name in _ADDS_SUBFOLDER.findall(line):
             folder = os.path.join(site.folder, package, name)
             self._add_folder(added._replace(folder=folder), first=True)
-        code = [_ADDS_SUBFOLDER.sub("", _ADDS_FOLDER.sub("", line))]
-        for name in map("".join, _IMPORTED.findall(line)):
+
+    def _follow_imports(self, line: str, path_file: str, site: PathEntry) -> None:
+        """Follows the modules that a line imports, and notes any other change to the path."""
+        unexplained = [_ADDS_SUBFOLDER.sub("", _ADDS_FOLDER.sub("", line))]
+        for by_statement, by_call in _IMPORTED.findall(line):
+            name = by_statement or by_call
             if not name.startswith("__editable__"):
-                code.append(self._follow_module(os.path.join(site.folder, name), site))
-        if any(map(_CHANGES_PATH.search, code)):
+                unexplained.append(self._follow_module(os.path.join(site.folder, name), site))
+        if any(map(_CHANGES_PATH.search, unexplained)):
             self.unknown_hooks.append(path_file)
 
     def _follow_module(self, module: str, site: PathEntry) -> str:
         """Adds what a known hook supplies, and returns the source of any other module."""
-        source = self._root.read_text(f"{module}.py") or self._root.read_text(
-            f"{module}/__init__.py"
-        )
-        hooked = editable_entries(self._root, f"{module}.py", source)
-        self._entries[:0] = (entry._replace(inherited=site.inherited) for entry in hooked or ())
-        return source if hooked is None else ""
+        root = self._root
+        source = root.read_text(f"{module}.py") or root.read_text(f"{module}/__init__.py")
+        entries = _hooked_entries(root, f"{module}.py", source, site)
+        if entries is None:
+            return source
+        self._entries[:0] = entries
+        return ""
 
     def _add_folder(self, entry: PathEntry, first: bool = False) -> None:
         folder = os.path.normpath(entry.folder)
-        is_new = all(other.folder != folder or other.only is not None for other in self._entries)
-        if is_new and (self._root.is_folder(folder) or self._root.is_barred(folder)):
-            entry = entry._replace(folder=folder, is_site=folder.endswith("-packages"))
-            self._entries.insert(0 if first else len(self._entries), entry)
+        for other in self._entries:
+            if other.folder == folder and other.only is None:
+                return
+        if not self._root.is_folder(folder) and not self._root.is_barred(folder):
+            return
+        entry = entry._replace(folder=folder, is_site=folder.endswith("-packages"))
+        if first:
+            self._entries.insert(0, entry)
+        else:
+            self._entries.append(entry)
 
 
-def editable_entries(root: Root, module: str, source: str) -> list[PathEntry] | None:
-    """What the hook in this module adds, or None if it is no hook that is known."""
+# The import hooks of editable installs
+
+
+def _hooked_entries(
+    root: Root, module: str, source: str, site: PathEntry
+) -> list[PathEntry] | None:
+    """Returns what the hook in this module adds, or None if it is no hook that is known."""
     for mark, read in _BACKENDS.items():
-        if mark in source:
-            try:
-                return [
-                    entry._replace(is_site=False, added_by=module) for entry in read(root, source)
-                ]
-            except (
-                ValueError,
-                SyntaxError,
-                TypeError,
-                LookupError,
-                AttributeError,
-                RecursionError,
-            ):
-                return None
+        if mark not in source:
+            continue
+        try:
+            found = read(root, source)
+        except _MALFORMED:
+            return None
+        entries = []
+        for entry in found:
+            entries.append(entry._replace(is_site=False, added_by=module, inherited=site.inherited))
+        return entries
     return None
 
 
@@ -123,24 +148,28 @@ def _setuptools(root: Root, source: str) -> list[PathEntry]:
 
 
 def _editables(root: Root, source: str) -> list[PathEntry]:
-    """hatchling and pdm-backend use the `editables` library."""
-    pairs = map(ast.literal_eval, re.findall(r"^F\.map_module(\(.*\))", source, re.MULTILINE))
-    return [_mapped(root, name, re.sub(r"(/__init__)?\.py$", "", path)) for name, path in pairs]
+    """Reads a hook of the `editables` library, which hatchling and pdm-backend use."""
+    entries = []
+    for arguments in re.findall(r"^F\.map_module(\(.*\))", source, re.MULTILINE):
+        name, path = ast.literal_eval(arguments)
+        entries.append(_mapped(root, name, re.sub(r"(/__init__)?\.py$", "", path)))
+    return entries
 
 
 def _scikit_build(root: Root, source: str) -> list[PathEntry]:
-    """Its libraries are in site-packages, and its Python files in the source tree."""
-    modules = _literal(r"^install\((\{.*?\}), \{", source)
-    files = [
-        (name.replace(".", "/") + ("/__init__.py" if path.endswith("__init__.py") else ".py"), path)
-        for name, path in modules.items()
-        if path.endswith(".py")
-    ]
+    """Reads where scikit-build-core's Python files are. Its libraries are in site-packages."""
+    files = []
+    for name, path in _literal(r"^install\((\{.*?\}), \{", source).items():
+        inside = name.replace(".", "/")
+        if path.endswith("__init__.py"):
+            files.append((f"{inside}/__init__.py", path))
+        elif path.endswith(".py"):
+            files.append((f"{inside}.py", path))
     return [_placed(files)] if files else []
 
 
 def _meson(root: Root, source: str) -> list[PathEntry]:
-    """The build folder has a plan that says where each file would be installed."""
+    """Reads the plan in meson-python's build folder, which says where each file would go."""
     build = _literal(
         r"""(?:MesonpyMetaFinder|^install)\(\s*(?:'.*',\s*)?\{.*\},\s*(['"].*['"]),""", source
     )
@@ -148,12 +177,11 @@ def _meson(root: Root, source: str) -> list[PathEntry]:
     if root.is_barred(plan_file):
         return [PathEntry(build)]
     files = []
-    for path, item in (
-        pair for part in json.loads(root.read_text(plan_file)).values() for pair in part.items()
-    ):
-        if place := re.fullmatch(r"\{py_(?:plat|pure)lib\}/(.*)", item["destination"]):
-            under = root.files_under(path) or [path]
-            files += [(place[1] + file[len(path) :], file) for file in under]
+    for section in json.loads(root.read_text(plan_file)).values():
+        for path, item in section.items():
+            if place := re.fullmatch(r"\{py_(?:plat|pure)lib\}/(.*)", item["destination"]):
+                for file in root.files_under(path) or [path]:
+                    files.append((place[1] + file[len(path) :], file))
     return [_placed(files)] if files else []
 
 
@@ -170,14 +198,16 @@ def _literal(pattern: str, source: str) -> Any:
 
 
 def _mapped(root: Root, module: str, path: str) -> PathEntry:
-    """`path` is a package's folder, or a module's file without its suffix."""
+    """Returns the entry for a package's folder, or for a module's file without its suffix."""
     folder, name = os.path.split(path)
     inside = module.replace(".", "/")
     if name == inside and (root.is_folder(path) or root.is_barred(path)):
         return PathEntry(folder, only=name)
-    siblings = (other for other in root.list_folder(folder) if other.startswith(f"{name}."))
-    modules = [f"{folder}/{file}" for file in siblings if _core.is_library_name(file)]
-    files = root.files_under(path) or modules
+    extensions = []
+    for sibling in root.list_folder(folder):
+        if sibling.startswith(f"{name}.") and _core.is_library_name(sibling):
+            extensions.append(f"{folder}/{sibling}")
+    files = root.files_under(path) or extensions
     return _placed([(inside + file[len(path) :], file) for file in files], folder)
 
 

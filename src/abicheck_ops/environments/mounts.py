@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
@@ -25,13 +24,16 @@ class Place(NamedTuple):
     inside: str = "/"
 
     def labelled(self, shown: str) -> str:
-        """A path as the root shows it, with what tells its image from others in the same file."""
+        """Adds, to a path as the root shows it, what tells its image from others in the file."""
         root = self.finder.root
-        return self.label + shown[len(root.shown("/")) - 2 :] if root.image else shown
+        if not root.image:
+            return shown
+        file_name = root.shown("/")[: -len(":/")]
+        return self.label + shown[len(file_name) :]
 
 
 class Mounts:
-    """Each image is read once, however many PATHs and hosts name it."""
+    """Opens images and unpacked roots, each once, however many PATHs and hosts name it."""
 
     def __init__(self, machine: EnvironmentFinder, cleanup: ExitStack, progress: Progress) -> None:
         self._machine = machine
@@ -47,31 +49,49 @@ class Mounts:
     def places(
         self, typed: str, within: str | None = None, architecture: str | None = None
     ) -> list[Place]:
-        """Empty for an ordinary path. An image is `FILE[:TAG][:/inside]`."""
-        root = self._machine.root
+        """Returns the places that `FILE[:TAG][:/inside]` names, and none for an ordinary path."""
         if within is not None:
-            images = [it for it in self.places(within, None, architecture) if it.finder.root.image]
-            if not images and not root.is_folder(within):
-                raise InputError(within, "--root takes a folder, and there is no such folder")
-            places = images or [self._folder(within, f"{within.rstrip('/') or '/'}:")]
-            return [place._replace(inside=typed) for place in places]
-        ends = reversed([end.start() for end in re.finditer(r":|\Z", typed)])
-        path = next((typed[:end] for end in ends if root.exists(typed[:end])), None)
-        path = typed.partition(":")[0] if path is None else path
+            return [place._replace(inside=typed) for place in self._roots(within, architecture)]
+        path = self._path_on_disk(typed)
         choice, _, inside = typed[len(path) :].partition(":/")
-        if is_image(root, path):
+        places = []
+        if is_image(self._machine.root, path):
             places = self._images(path, choice[1:], architecture)
-        elif not choice and (path != typed or self._looks_like_root(path)) and root.is_folder(path):
-            place = self._folder(path, path.rstrip("/") + ":" * (path != typed))
-            # A conda prefix has etc/ and lib/ too, but neither a dynamic linker nor a libc.
-            loader = place.finder.root.loader
-            places = [place] if path != typed or loader.has_linker or any(loader.glibc) else []
-        else:
-            places = []
+        elif not choice:
+            places = self._unpacked_root(path, is_explicit=path != typed)
         return [place._replace(inside=f"/{inside}") for place in places]
 
+    def _roots(self, within: str, architecture: str | None) -> list[Place]:
+        """Returns the images, or the one folder, that `--root` names."""
+        places = self.places(within, None, architecture)
+        if images := [place for place in places if place.finder.root.image]:
+            return images
+        if not self._machine.root.is_folder(within):
+            raise InputError(within, "--root takes a folder, and there is no such folder")
+        return [self._folder(within, f"{within.rstrip('/') or '/'}:")]
+
+    def _path_on_disk(self, typed: str) -> str:
+        """Cuts off the tag and the inner path. The name of the file may itself hold colons."""
+        path = typed
+        while ":" in path and not self._machine.root.exists(path):
+            path = path.rpartition(":")[0]
+        return path
+
+    def _unpacked_root(self, folder: str, is_explicit: bool) -> list[Place]:
+        """Mounts a folder that was typed as `FOLDER:/inside`, or that holds a whole system."""
+        if not self._machine.root.is_folder(folder):
+            return []
+        if is_explicit:
+            return [self._folder(folder, folder.rstrip("/") + ":")]
+        if not self._looks_like_root(folder):
+            return []
+        place = self._folder(folder, folder.rstrip("/"))
+        # A conda prefix has etc/ and lib/ too, but neither a dynamic linker nor a libc.
+        loader = place.finder.root.loader
+        return [place] if loader.has_linker or any(loader.glibc) else []
+
     def _looks_like_root(self, folder: str) -> bool:
-        """This machine's own root keeps its variables and its processor."""
+        """Whether a folder is laid out as a system. `/` keeps its variables and its processor."""
         root = self._machine.root
         has_libraries = root.exists(f"{folder}/lib") or root.exists(f"{folder}/lib64")
         has_system = root.is_folder(f"{folder}/usr") or root.is_folder(f"{folder}/etc")
@@ -87,23 +107,14 @@ class Mounts:
 
     def _images(self, path: str, choice: str, architecture: str | None) -> list[Place]:
         file = self._file(path)
-        names = _names(file.manifests)
-        chosen = [
-            (manifest, f"{path}:{name}" if name else path)
-            for manifest, name in zip(file.manifests, names)
-            if (not choice or choice == name or _answers_to(manifest, choice))
-            and architecture in (None, manifest.processor)
-        ]
-        if not chosen:
-            held = (f"{' '.join(it.tags[:1])} for {it.platform}".strip() for it in file.manifests)
-            wanted = " ".join(filter(None, (choice, architecture and f"for {architecture}")))
-            raise InputError(path, f"it holds no image {wanted}, only {series(held, 8)}")
-        chosen = [it for it in chosen if it[0].system == "linux"] or chosen
+        chosen = _choose(path, file.manifests, choice, architecture)
         typed = f"{path}:{choice}" if choice else path
-        new = [
-            (manifest, label) for manifest, label in chosen if (typed, label) not in self._places
-        ]
-        for image, (_, label) in zip(file.images([manifest for manifest, _ in new], typed), new):
+        unread, labels = [], []
+        for manifest, label in chosen:
+            if (typed, label) not in self._places:
+                unread.append(manifest)
+                labels.append(label)
+        for image, label in zip(file.images(unread, typed), labels):
             self._add(image.root, typed, label)
         return [self._places[typed, label] for _, label in chosen]
 
@@ -125,20 +136,58 @@ class Mounts:
         self._places[typed, label] = Place(self._finders[root], label)
 
 
+def _choose(
+    path: str, manifests: Sequence[Manifest], choice: str, architecture: str | None
+) -> list[tuple[Manifest, str]]:
+    """Returns the images that are meant, with their labels. Those for Linux are preferred."""
+    chosen = []
+    for manifest, name in zip(manifests, _names(manifests)):
+        is_named = not choice or choice == name or _answers_to(manifest, choice)
+        if is_named and architecture in (None, manifest.processor):
+            chosen.append((manifest, f"{path}:{name}" if name else path))
+    if not chosen:
+        raise InputError(path, _no_such_image(manifests, choice, architecture))
+    for_linux = [(manifest, label) for manifest, label in chosen if manifest.system == "linux"]
+    return for_linux or chosen
+
+
+def _no_such_image(manifests: Sequence[Manifest], choice: str, architecture: str | None) -> str:
+    wanted = []
+    if choice:
+        wanted.append(choice)
+    if architecture:
+        wanted.append(f"for {architecture}")
+    held = [f"{_first_tag(manifest)} for {manifest.platform}".strip() for manifest in manifests]
+    return f"it holds no image {' '.join(wanted)}, only {series(held, 8)}"
+
+
+def _first_tag(manifest: Manifest) -> str:
+    return manifest.tags[0] if manifest.tags else ""
+
+
 def _names(manifests: Sequence[Manifest]) -> list[str]:
-    """What tells each image from the others in its file: its tag, its platform, or both."""
+    """Returns what tells each image from the others in its file: its tag, its platform, or both."""
     if len(manifests) == 1:
         return [""]
-    tags = [next(iter(manifest.tags), "") for manifest in manifests]
-    names = [
-        ":".join(filter(None, (tag, manifest.platform * (not tag or tags.count(tag) > 1))))
-        for manifest, tag in zip(manifests, tags)
-    ]
-    return [name + f"#{n}" * (names.count(name) > 1) for n, name in enumerate(names, 1)]
+    tags = list(map(_first_tag, manifests))
+    names = []
+    for manifest, tag in zip(manifests, tags):
+        if not tag:
+            names.append(manifest.platform)
+        elif tags.count(tag) > 1 and manifest.platform:
+            names.append(f"{tag}:{manifest.platform}")
+        else:
+            names.append(tag)
+    unique = []
+    for number, name in enumerate(names, 1):
+        if names.count(name) > 1:
+            name += f"#{number}"
+        unique.append(name)
+    return unique
 
 
 def _answers_to(manifest: Manifest, choice: str) -> bool:
-    """A tag may leave out its registry, its name, or `:latest`."""
+    """Whether a choice names an image. A tag may leave out its registry, its name, or `:latest`."""
     tag, _, platform = choice.rpartition(":")
     if platform in (manifest.platform, manifest.architecture, manifest.processor):
         return not tag or _answers_to(manifest, tag)

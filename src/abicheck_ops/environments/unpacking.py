@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 import zipfile
+from collections.abc import Iterable
 from contextlib import ExitStack
 
 from packaging.tags import Tag, parse_tag
@@ -31,7 +32,7 @@ _BOMB_SIZE, _BOMB_RATIO = 3 << 29, 100
 
 
 class WheelReader:
-    """Each wheel is unpacked once. `cleanup` deletes the folders that they are unpacked into."""
+    """Unpacks each wheel once, into a folder that `cleanup` deletes."""
 
     def __init__(self, finder: EnvironmentFinder, cleanup: ExitStack, progress: Progress) -> None:
         self._finder = finder
@@ -65,42 +66,56 @@ class WheelReader:
 
 
 def unpack(root: Root, path: str, prefix: str, progress: Progress) -> Wheel:
+    """Unpacks a wheel's libraries, metadata and Python files to where an installer puts them."""
     with open_zip(root, path, "wheel") as archive:
         places = {member: place_of(path, member.filename) for member in archive.infolist()}
-        metadata = [
-            place.rpartition("/")[0]
-            for place in places.values()
-            if re.fullmatch(rf"{SITE}/[^/]+\.dist-info/(WHEEL|METADATA)", place)
-        ]
-        if not metadata:
-            raise InputError(path, "it is not a wheel: it has no .dist-info folder")
+        metadata = _metadata_folder(path, places.values())
         binaries = [member for member in places if _may_be_library(archive, member)]
         texts = [member for member in places if _is_wanted_text(member, bool(binaries))]
         _require_plausible(path, root.size(path) or 0, binaries, texts)
-        wanted = [*binaries, *texts]
-        total = sum(member.file_size for member in wanted)
+        files = {member: os.path.join(prefix, places[member]) for member in (*binaries, *texts)}
+        _extract_all(path, archive, files, progress)
 
-        done = 0
-
-        def advance(size: int) -> None:
-            nonlocal done
-            done += size
-            progress(f"unpacking {os.path.basename(path)}", done, total)
-
-        for member in wanted:
-            try:
-                extract(archive, member, os.path.join(prefix, places[member]), advance)
-            except ZIP_ERRORS as error:
-                cause = f"its member {member.filename} cannot be unpacked: {error}"
-                raise InputError(path, cause) from error
-        advance(total - done)
-
-    unpacked = {member.filename: os.path.join(prefix, places[member]) for member in binaries}
-    libraries = {member: file for member, file in unpacked.items() if not _is_program(root, file)}
-    name = normalise(os.path.basename(metadata[0]).partition("-")[0])
-    tags = _tags(path, root.read_text(os.path.join(prefix, metadata[0], "WHEEL")))
-    version = os.path.basename(metadata[0]).removesuffix(".dist-info").partition("-")[2]
+    libraries = {}
+    for member in binaries:
+        if not _is_program(root, files[member]):
+            libraries[member.filename] = files[member]
+    folder_name = os.path.basename(metadata)
+    name = normalise(folder_name.partition("-")[0])
+    version = folder_name.removesuffix(".dist-info").partition("-")[2]
+    tags = _tags(path, root.read_text(os.path.join(prefix, metadata, "WHEEL")))
     return Wheel(path, prefix, name, version, WheelTags(tags), libraries)
+
+
+def _metadata_folder(path: str, places: Iterable[str]) -> str:
+    for place in places:
+        if re.fullmatch(rf"{SITE}/[^/]+\.dist-info/(WHEEL|METADATA)", place):
+            return os.path.dirname(place)
+    raise InputError(path, "it is not a wheel: it has no .dist-info folder")
+
+
+def _extract_all(
+    path: str, archive: zipfile.ZipFile, files: dict[zipfile.ZipInfo, str], progress: Progress
+) -> None:
+    total = _unpacked_size(files)
+    done = 0
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        progress(f"unpacking {os.path.basename(path)}", done, total)
+
+    for member, file in files.items():
+        try:
+            extract(archive, member, file, advance)
+        except ZIP_ERRORS as error:
+            cause = f"its member {member.filename} cannot be unpacked: {error}"
+            raise InputError(path, cause) from error
+    advance(total - done)
+
+
+def _unpacked_size(members: Iterable[zipfile.ZipInfo]) -> int:
+    return sum(member.file_size for member in members)
 
 
 def _is_wanted_text(member: zipfile.ZipInfo, has_libraries: bool) -> bool:
@@ -110,7 +125,7 @@ def _is_wanted_text(member: zipfile.ZipInfo, has_libraries: bool) -> bool:
 
 
 def _may_be_library(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
-    """`dlopen` takes any name, so a library need not be called `*.so`."""
+    """Whether a member is named as a library or starts as one, since `dlopen` takes any name."""
     name = os.path.basename(member.filename)
     if _core.is_library_name(name):
         return True
@@ -133,7 +148,7 @@ def _is_program(root: Root, path: str) -> bool:
 def _require_plausible(
     path: str, packed_size: int, binaries: list[zipfile.ZipInfo], texts: list[zipfile.ZipInfo]
 ) -> None:
-    binary, text = (sum(member.file_size for member in members) for members in (binaries, texts))
+    binary, text = _unpacked_size(binaries), _unpacked_size(texts)
     most = min(_MOST_UNPACKED, max(_BOMB_SIZE, _BOMB_RATIO * packed_size))
     if binary > most or text > _MOST_TEXT:
         raise InputError(
@@ -144,7 +159,7 @@ def _require_plausible(
 
 
 def _tags(path: str, wheel_file: str) -> frozenset[Tag]:
-    """Installers go by the file's name. A renamed wheel still has its WHEEL file."""
+    """Returns the tags in a wheel's name, as installers do, or if it was renamed those in WHEEL."""
     tag = r"[\w.]{1,200}-[\w.]{1,200}-[\w.]{1,400}"
     named = re.search(rf"-\d[^-]*-({tag})(?: ?\(\d+\))?\.whl(?:\.\d+)?$", os.path.basename(path))
     recorded = re.findall(rf"^Tag: *({tag})", wheel_file, re.MULTILINE)

@@ -10,10 +10,12 @@ from typing import NamedTuple
 from packaging.tags import Tag, parse_tag
 
 from abicheck_ops.errors import InputError
+from abicheck_ops.versions import minor_numbers
 
 _PYTHONS_END = 20  # past the minor version of any Python that a marker names
 EVERY_PYTHON = [f"3.{minor}" for minor in range(6, _PYTHONS_END)]
 _MANYLINUX_ALIASES = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
+SITE = "lib/python3/site-packages"  # under the prefix that a wheel is unpacked into
 
 
 class WheelTags(NamedTuple):
@@ -22,8 +24,11 @@ class WheelTags(NamedTuple):
     @property
     def architecture(self) -> str | None:
         """The processor that a Linux wheel is for."""
-        found = (re.search(r"linux\d*_(?:\d+_\d+_)?(.+)", tag.platform) for tag in self.tags)
-        return min((match[1] for match in found if match), default=None)
+        architectures = []
+        for tag in self.tags:
+            if match := re.search(r"linux\d*_(?:\d+_\d+_)?(.+)", tag.platform):
+                architectures.append(match[1])
+        return min(architectures, default=None)
 
     @property
     def pythons(self) -> list[str]:
@@ -34,7 +39,10 @@ class WheelTags(NamedTuple):
             if not match:
                 return []
             is_exact = match[1] == "cp" and tag.abi != "abi3"
-            minors.update([int(match[2])] if is_exact else range(int(match[2]), _PYTHONS_END))
+            if is_exact:
+                minors.add(int(match[2]))
+            else:
+                minors.update(range(int(match[2]), _PYTHONS_END))
         return [f"3.{minor}" for minor in sorted(minors)]
 
     @property
@@ -55,18 +63,21 @@ class WheelTags(NamedTuple):
     def can_coexist(self, other: WheelTags) -> bool:
         """Whether one environment could hold wheels with both."""
         architectures = {self.architecture, other.architecture} - {None}
-        return len(architectures) < 2 and any(
-            mine.interpreter == theirs.interpreter or {mine.abi, theirs.abi} & {"none", "abi3"}
-            for mine in self.tags
-            for theirs in other.tags
-        )
+        if len(architectures) > 1:
+            return False
+        for mine in self.tags:
+            for theirs in other.tags:
+                suits_many_pythons = {mine.abi, theirs.abi} & {"none", "abi3"}
+                if suits_many_pythons or mine.interpreter == theirs.interpreter:
+                    return True
+        return False
 
     def distance_to(self, python: str) -> int:
         """How many minor versions lie between this Python and the nearest that can install it."""
-        return min((abs(int(its[2:]) - int(python[2:])) for its in self.pythons), default=0)
-
-
-SITE = "lib/python3/site-packages"
+        distances = []
+        for supported in self.pythons:
+            distances.append(abs(minor_numbers(supported)[1] - minor_numbers(python)[1]))
+        return min(distances, default=0)
 
 
 class Wheel(NamedTuple):
@@ -86,6 +97,7 @@ class Wheel(NamedTuple):
 
 
 def place_of(wheel: str, member: str) -> str:
+    """Returns where a member of a wheel is installed, relative to the prefix."""
     if member.startswith("/") or ".." in member.split("/"):
         raise InputError(wheel, f"its member {member} would be installed outside the environment")
     match = re.fullmatch(r"[^/]+\.data/([^/]+)/(.*)", member)
