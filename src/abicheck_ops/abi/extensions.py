@@ -24,15 +24,14 @@ class Extension(NamedTuple):
 
 def is_extension_module(inside: str, opened: Opened) -> bool:
     """Whether it has the entry point that Python looks for in a module with its name."""
-    name = os.path.basename(inside).partition(".")[0]
     if not isinstance(opened, _core.Module):
         return False
+    name = os.path.basename(inside).partition(".")[0]
     try:
-        return (
-            _core.first_definers([opened], [f"PyInit_{name}", f"PyModExport_{name}"]) != [None] * 2
-        )
+        definers = _core.first_definers([opened], [f"PyInit_{name}", f"PyModExport_{name}"])
     except _core.DamagedError:
         return False  # Binding will meet the same damage, and name the file.
+    return definers != [None, None]
 
 
 def python_in_name(file_name: str) -> str | None:
@@ -42,10 +41,13 @@ def python_in_name(file_name: str) -> str | None:
 
 
 def other_pybind_python(module: _core.ImportingModule, python: str) -> str | None:
-    """The Python that a pybind11 module insists on as it starts, if that is not this one."""
-    has_check, *has_versions = holds(module, [_PYBIND_CHECK, *(f"{v}\0" for v in _PYTHONS)])
+    """Returns the Python that a pybind11 module insists on as it starts, if it is not this one."""
+    constants = [f"{version}\0" for version in _PYTHONS]
+    has_check, *has_versions = holds(module, [_PYBIND_CHECK, *constants])
     named = [version for version, is_held in zip(_PYTHONS, has_versions) if is_held]
-    return named[-1] if has_check and named and python not in named else None
+    if not has_check or not named or python in named:
+        return None
+    return named[-1]
 
 
 def holds(module: Opened | _core.Module, texts: list[str]) -> list[bool]:

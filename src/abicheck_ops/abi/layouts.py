@@ -14,9 +14,16 @@ from typing import Any, NamedTuple
 
 from abicheck_ops.abi.demangle import demangle
 
+_QUALIFIED = re.compile(r"\w+(?:::\w+)+")
+# A constructor, or a destructor that does not also free the object.
+_MAKES = re.compile(r"((?:\w+::)+)(\w+)::~?\2\(")
+
+
+# The catalogued layouts of a framework
+
 
 class Layout(NamedTuple):
-    """A class has the first three, and an enum the last."""
+    """The layout of one type. A class has the first three fields, and an enum the last."""
 
     size: int = 0
     fields: Mapping[str, int] = {}  # the offset of each, those of its bases too
@@ -31,7 +38,10 @@ class Moved(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """From the release that an op was built for to the host's. What was only added is left out."""
+    """What moved between the release that an op was built for and the host's.
+
+    What was only added is left out.
+    """
 
     old: Layout
     new: Layout
@@ -47,20 +57,25 @@ class LayoutTable:
 
     @cached_property
     def minors(self) -> set[str]:
-        variants = (variant for own in self._types.values() for variant in own)
-        return {minor for held, _ in variants for minor in held.split()}
+        minors: set[str] = set()
+        for variants in self._types.values():
+            for releases, _ in variants:
+                minors.update(releases.split())
+        return minors
 
     @cached_property
     def namespaces(self) -> list[str]:
         return sorted({name.partition("::")[0] for name in self._types})
 
     def layout(self, name: str, minor: str) -> Layout | None:
-        variants = (layout for held, layout in self._types.get(name, ()) if minor in held.split())
-        return next((Layout(**layout) for layout in variants), None)
+        for releases, layout in self._types.get(name, ()):
+            if minor in releases.split():
+                return Layout(**layout)
+        return None
 
-    def difference(self, name: str, own: str, host: str) -> Difference | None:
-        """None if it is the same in both, or is not known in both."""
-        old, new = self.layout(name, own), self.layout(name, host)
+    def difference(self, name: str, built_for: str, host: str) -> Difference | None:
+        """Compares a type in two minor releases. None if it is the same, or unknown in either."""
+        old, new = self.layout(name, built_for), self.layout(name, host)
         if old is None or new is None or old == new:
             return None
         return Difference(
@@ -73,17 +88,19 @@ class LayoutTable:
 
 
 def _slots(methods: Sequence[str]) -> dict[str, int]:
-    """Of overloads, the first stands for all."""
+    """Returns the slot of each method. Of overloads, the first stands for all."""
     return {name: methods.index(name) for name in methods if name}
 
 
 def _moved(old: Mapping[str, int], new: Mapping[str, int]) -> list[Moved]:
-    return [Moved(name, at, new[name]) for name, at in old.items() if new.get(name, at) != at]
+    moved = []
+    for name, place in old.items():
+        if name in new and new[name] != place:
+            moved.append(Moved(name, place, new[name]))
+    return moved
 
 
-_QUALIFIED = re.compile(r"\w+(?:::\w+)+")
-# A constructor, or a destructor that does not also free the object.
-_MAKES = re.compile(r"((?:\w+::)+)(\w+)::~?\2\(")
+# What a library does with those types
 
 
 class Use(Enum):
@@ -95,7 +112,10 @@ class Use(Enum):
 
 
 def uses_of(imports: Iterable[str], bases: Iterable[str]) -> dict[str, set[Use]]:
-    """By the name of each type. `bases` are the `_ZTI` symbols that its own classes derive from."""
+    """Returns how a library uses each type, by the type's name.
+
+    `bases` are the `_ZTI` symbols that its classes derive from.
+    """
     uses: dict[str, set[Use]] = {}
     for symbol in imports:
         for name, use in _uses_in(symbol):
@@ -122,8 +142,11 @@ def _read(text: str) -> Iterator[tuple[str, Use]]:
             yield name, Use.PASSES
 
 
+# Which changes break it
+
+
 class Kind(Enum):
-    """The clearest evidence first."""
+    """The kinds of change, with the clearest evidence first."""
 
     BASE_MOVED = auto()  # a class that it derives from has another size, or fields elsewhere
     VALUES_MOVED = auto()  # an enum that it passes has other values
@@ -139,21 +162,25 @@ class Change(NamedTuple):
 
 
 def changes_to(
-    uses: Mapping[str, set[Use]], table: LayoutTable, own: Sequence[str], host: str
+    uses: Mapping[str, set[Use]], table: LayoutTable, built_for: Sequence[str], host: str
 ) -> list[Change]:
-    """If it may have been built for any of several releases, a change must hold for them all."""
-    each = [list(_changes(uses, table, minor, host)) for minor in own]
-    keys = ({(it.kind, it.type, it.is_harmful) for it in changes} for changes in each)
-    common = set.intersection(*keys)
-    found = [it for it in each[-1] if (it.kind, it.type, it.is_harmful) in common]
-    return sorted(found, key=lambda change: (change.kind.value, change.type))
+    """Returns the changes that hold for every release that a library may have been built for."""
+    changes = list(_changes(uses, table, built_for[-1], host))
+    for minor in built_for[:-1]:
+        shared = set(map(_gist, _changes(uses, table, minor, host)))
+        changes = [change for change in changes if _gist(change) in shared]
+    return sorted(changes, key=lambda change: (change.kind.value, change.type))
+
+
+def _gist(change: Change) -> tuple[Kind, str, bool]:
+    return change.kind, change.type, change.is_harmful
 
 
 def _changes(
-    uses: Mapping[str, set[Use]], table: LayoutTable, own: str, host: str
+    uses: Mapping[str, set[Use]], table: LayoutTable, built_for: str, host: str
 ) -> Iterator[Change]:
     for name, how in uses.items():
-        difference = table.difference(name, own, host)
+        difference = table.difference(name, built_for, host)
         if difference is None:
             continue
         old, new = difference.old, difference.new

@@ -1,4 +1,9 @@
-"""Recognises libraries and symbols by name: those of GPUs, of FFmpeg and its like, and abseil's."""
+"""Recognises libraries and symbols by their names alone.
+
+A library that is missing cannot be read, so its name is all that says whose it is: the GPU
+driver's, a GPU toolkit's, or that of a project such as FFmpeg. Likewise, a symbol's name says
+which release of abseil it was compiled against.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +11,8 @@ import re
 from collections.abc import Iterable
 
 from abicheck_ops.loader.outcome import Outcome, Unresolved
+
+# GPU drivers and toolkits
 
 _ROCM_LIBRARY = (
     r"lib(amdhip|hip|rccl|MIOpen|roc(blas|fft|m|prof|rand|solver|sparse|tracer|tx)|\w+_hip)"
@@ -26,19 +33,15 @@ _GPU_SYMBOL = re.compile(r"9GpuDevice|4cuda|3hip|15stream_executor3gpu|CUDA|_cud
 
 
 def is_driver_library(name: str) -> bool:
-    """These come with the GPU, at run time, so no image or CI runner has them."""
+    """Whether it comes with the GPU, at run time, so that no image or CI runner has it."""
     return bool(_DRIVER_LIBRARY.match(name))
 
 
 def lacks_only_the_driver(outcome: Outcome) -> bool:
     absent = [need.name for need in outcome.plan.not_found]
-    return (
-        bool(absent)
-        and not outcome.refused
-        and not outcome.unmet_versions
-        and all(map(is_driver_library, absent))
-        and all(map(is_driver_symbol, outcome.unresolved))
-    )
+    if not absent or outcome.refused or outcome.unmet_versions:
+        return False
+    return all(map(is_driver_library, absent)) and all(map(is_driver_symbol, outcome.unresolved))
 
 
 def is_driver_symbol(symbol: Unresolved) -> bool:
@@ -72,21 +75,29 @@ def platform_wanted(names: list[str]) -> str:
     return "ROCm" if any(map(_ROCM.search, names)) else "CUDA"
 
 
-# Projects that come as a family of libraries, so that a report can name the project.
+# Projects that come as a family of libraries, so that a report can name the project
+
 _PROJECTS = {
     "FFmpeg": re.compile(r"lib(av(codec|device|filter|format|util)|sw(resample|scale))[.-]"),
     "SoX": re.compile(r"libsox\."),
 }
-_SYMBOL = re.compile(r"(av(codec|device|filter|format|io|picture|subtitle|util)?|sws|swr|sox)_")
+_PROJECT_SYMBOL = re.compile(
+    r"(av(codec|device|filter|format|io|picture|subtitle|util)?|sws|swr|sox)_"
+)
 
 
 def is_project_symbol(name: str) -> bool:
-    return bool(_SYMBOL.match(name))
+    return bool(_PROJECT_SYMBOL.match(name))
 
 
 def project_of(library: str) -> str | None:
-    return next((name for name, pattern in _PROJECTS.items() if pattern.match(library)), None)
+    for project, pattern in _PROJECTS.items():
+        if pattern.match(library):
+            return project
+    return None
 
+
+# abseil
 
 # An LTS namespace becomes part of every symbol that mentions an abseil type.
 _LTS = re.compile(r"lts_20\d\d(?:\d{4}|_\d\d_\d\d)")
@@ -94,4 +105,7 @@ _LTS = re.compile(r"lts_20\d\d(?:\d{4}|_\d\d_\d\d)")
 
 def abseil_namespace(symbols: Iterable[str]) -> str | None:
     """The first LTS namespace that mangled or demangled symbols name."""
-    return next((match[0] for match in map(_LTS.search, symbols) if match), None)
+    for symbol in symbols:
+        if match := _LTS.search(symbol):
+            return match[0]
+    return None

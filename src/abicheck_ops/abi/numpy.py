@@ -23,7 +23,10 @@ def numpy_major(module: _core.ImportingModule) -> int | None:
 
 
 def first_numpy_major(libraries: Iterable[tuple[str, _core.Module]]) -> tuple[str, int | None]:
-    """One build is compiled against one NumPy, so the first library that tells is enough."""
+    """Returns the first library that uses NumPy's C API, and the major version that it wants.
+
+    One build is compiled against one NumPy, so that library stands for the rest.
+    """
     # NumPy's C API comes in a capsule, so no other library is worth searching.
     capsules = _core.NameFilter([], ["PyCapsule_GetPointer"])
     for name, module in libraries:

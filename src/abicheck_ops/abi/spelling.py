@@ -21,6 +21,7 @@ _STREAM = re.compile(r"std::basic_(\w*stream)<char, std::char_traits<char>>")
 _VIEW = re.compile(r"basic_string_view<char(?:, std::char_traits<char>)?>")
 _ABSEIL = re.compile(r"\blts_20[\d_]+::|_lts_20[\d_]+")
 _MANGLED_ABSEIL = re.compile(r"12lts_20\d{6}|14lts_20\d\d_\d\d_\d\d")
+_USES_ABSEIL = re.compile("4absl|^Absl")
 _VOCABULARY = r"(string_view|optional|variant|any|nullopt_t|in_place_t|monostate)\b"
 _ABSEIL_VOCABULARY = re.compile(rf"\babsl::{_VOCABULARY}")
 _NAMESPACES = re.compile(r"(?<![\w:])(?:[a-z_]\w*::)+")
@@ -69,7 +70,10 @@ class _Reading(NamedTuple):
 @cache
 def nearest(wanted: str, *candidates: str) -> Match | None:
     """The candidate that is most plausibly the wanted function."""
-    matches = [Match(has, found) for has in candidates if (found := _differences(wanted, has))]
+    matches = []
+    for candidate in candidates:
+        if differences := _differences(wanted, candidate):
+            matches.append(Match(candidate, differences))
     return min(matches, key=lambda match: _distance(wanted, match), default=None)
 
 
@@ -79,7 +83,9 @@ def string_abi(symbol: str) -> str | None:
         return "libc++"
     if "cxx11" in symbol:
         return "new"
-    return "old" if re.search(r"std::(string\b|basic_string<|list<)", demangle(symbol)) else None
+    if re.search(r"std::(string\b|basic_string<|list<)", demangle(symbol)):
+        return "old"
+    return None
 
 
 def _distance(wanted: str, match: Match) -> tuple[bool, int, int]:
@@ -94,33 +100,41 @@ def _words(symbol: str) -> frozenset[str]:
 
 @cache
 def _differences(wanted: str, has: str) -> tuple[Reason, ...]:
+    """Returns how two spellings of one function differ, or nothing if they are not one."""
     if wanted == has or _STRUCTOR.findall(wanted)[:1] != _STRUCTOR.findall(has)[:1]:
         return ()
     want, have = _read(wanted), _read(has)
-    found = set()
-    if ("cxx11" in wanted, "St3__1" in wanted) != ("cxx11" in has, "St3__1" in has):
-        found.add(Reason.CXX11_ABI)
-    both_abseil = all(re.search("4absl|^Absl", name) for name in (wanted, has))
-    if both_abseil and abseil_namespace([wanted]) != abseil_namespace([has]):
-        found.add(Reason.ABSEIL_LTS)
-
+    found = _abi_differences(wanted, has)
     if _declares_template_parameters(wanted, has) or want.readable == have.readable:
-        found.add(Reason.COMPILER_MANGLING)
-    elif not _same_function(want.name, have.name):
+        return tuple(sorted({*found, Reason.COMPILER_MANGLING}))
+    if not _same_function(want.name, have.name):
         return ()
-    elif want.without_namespaces != have.without_namespaces:
+
+    if want.without_namespaces != have.without_namespaces:
+        is_function = want.readable.rstrip(" const&").endswith(")")
+        if not is_function or want.name[1:] != have.name[1:]:  # A weak match needs a close name.
+            return ()
         # With other parameters, a string on one side only says nothing about its ABI.
         if not (string_abi(wanted) and string_abi(has)):
             found.discard(Reason.CXX11_ABI)
-        is_function = want.readable.rstrip(" const&").endswith(")")
-        is_function &= want.name[1:] == have.name[1:]  # A weaker match needs a closer name.
-        return (Reason.CHANGED_SIGNATURE, *sorted(found)) if is_function else ()
-    else:
-        if _abseil_types(want) != _abseil_types(have):
-            found.add(Reason.CXX_STANDARD)
-        if want.without_standard != have.without_standard:
-            found.add(Reason.MOVED_SYMBOL)
+        return (Reason.CHANGED_SIGNATURE, *sorted(found))
+
+    if _abseil_types(want) != _abseil_types(have):
+        found.add(Reason.CXX_STANDARD)
+    if want.without_standard != have.without_standard:
+        found.add(Reason.MOVED_SYMBOL)
     return tuple(sorted(found or {Reason.CHANGED_SIGNATURE}))
+
+
+def _abi_differences(wanted: str, has: str) -> set[Reason]:
+    """Returns the differences that the mangled names show: the string ABI, and abseil's release."""
+    found = set()
+    if ("cxx11" in wanted, "St3__1" in wanted) != ("cxx11" in has, "St3__1" in has):
+        found.add(Reason.CXX11_ABI)
+    both_use_abseil = _USES_ABSEIL.search(wanted) and _USES_ABSEIL.search(has)
+    if both_use_abseil and abseil_namespace([wanted]) != abseil_namespace([has]):
+        found.add(Reason.ABSEIL_LTS)
+    return found
 
 
 def _abseil_types(reading: _Reading) -> set[str]:
@@ -132,7 +146,9 @@ def _declares_template_parameters(first: str, second: str) -> bool:
 
     The system's demangler may not read those, so this works on the mangled names.
     """
-    plain, longer = sorted((_MANGLED_ABSEIL.sub("", name) for name in (first, second)), key=len)
+    plain, longer = sorted(
+        [_MANGLED_ABSEIL.sub("", first), _MANGLED_ABSEIL.sub("", second)], key=len
+    )
     for marker in re.finditer("Tn", longer):
         split = marker.start()
         if plain[:split] == longer[:split] and plain[split : split + 1] in ("L", "X", "J"):
@@ -164,8 +180,11 @@ def _name_parts(text: str) -> tuple[str, ...]:
         elif depth == 0 and token == "::":
             parts.append("")
         else:
-            depth += (token == "<") - (token == ">")
             parts[-1] += token
+            if token == "<":
+                depth += 1
+            elif token == ">":
+                depth -= 1
     return tuple(_NAMESPACES.sub("", part) for part in parts)
 
 
@@ -173,6 +192,14 @@ def _same_function(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
     """Whether two qualified names agree, apart from the namespaces that they live in."""
     if first[-1] != second[-1] or (len(first) == 1) != (len(second) == 1):
         return False
-    owners = {name[-2] if len(name) > 2 else "" for name in (first, second)}
+    first_owner, second_owner = _owner(first), _owner(second)
+    if first_owner and second_owner:
+        return first_owner == second_owner
     # A lone lower-case owner is taken for a namespace that was added or dropped.
-    return len(owners) == 1 or ("" in owners and not max(owners)[:1].isupper())
+    lone_owner = first_owner or second_owner
+    return not lone_owner[:1].isupper()
+
+
+def _owner(name: tuple[str, ...]) -> str:
+    """Returns the class or inner namespace that a function is in, if there is one."""
+    return name[-2] if len(name) > 2 else ""

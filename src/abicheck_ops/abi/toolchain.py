@@ -10,6 +10,7 @@ import re
 from typing import Any, NamedTuple
 
 from abicheck_ops.files.root import Root
+from abicheck_ops.versions import parse_version
 
 # pyelftools reads debug sections whole.
 MOST_DEBUG_BYTES = 16 << 20
@@ -32,11 +33,13 @@ def read_toolchain(root: Root, path: str) -> Toolchain:
                 return Toolchain()
             sections = {section.name: section for section in elf.iter_sections()}
             producer = _producer(elf, sections)
-            texts = [producer, *(_text(sections.get(n)) for n in (".comment", ".GCC.command.line"))]
+            comment = _text(sections.get(".comment"))
+            command_line = _text(sections.get(".GCC.command.line"))
     except Exception:  # The loader ignores sections, so a sound library may hold any junk there.
         return Toolchain()
-    flags = _ABI_FLAG.findall(producer or texts[2])
-    return Toolchain(_compiler("\n".join(texts)), tuple(dict.fromkeys(flags))[:8])
+    compiler = _compiler("\n".join([producer, comment, command_line]))
+    flags = _ABI_FLAG.findall(producer or command_line)
+    return Toolchain(compiler, tuple(dict.fromkeys(flags))[:8])
 
 
 def _text(section: Any) -> str:
@@ -46,8 +49,12 @@ def _text(section: Any) -> str:
 
 
 def _producer(elf: Any, sections: dict[str, Any]) -> str:
-    debug = [section for name, section in sections.items() if name.startswith((".debug", ".eh_"))]
-    if ".debug_info" not in sections or sum(part.data_size for part in debug) > MOST_DEBUG_BYTES:
+    """Returns the compiler and flags that the debug information records for its C++."""
+    debug_bytes = 0
+    for name, section in sections.items():
+        if name.startswith((".debug", ".eh_")):
+            debug_bytes += section.data_size
+    if ".debug_info" not in sections or debug_bytes > MOST_DEBUG_BYTES:
         return ""
     dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
     for _, unit in zip(range(8), dwarf.iter_CUs()):  # The C runtime's units may come first.
@@ -64,4 +71,7 @@ def _compiler(text: str) -> str | None:
     if match := re.search(r"clang version (\d+(?:\.\d+)*)", text):
         return f"Clang {match[1]}"
     found = re.findall(r"(?:GNU C\+\+\w*|GCC: \(.*?\)) (\d{1,3}(?:\.\d{1,3})*)", text)
-    return f"GCC {max(found, key=lambda v: int(v.partition('.')[0]))}" if found else None
+    if not found:
+        return None
+    newest = max(found, key=lambda version: parse_version(version).major)
+    return f"GCC {newest}"

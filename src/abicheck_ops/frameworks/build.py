@@ -1,4 +1,8 @@
-"""The Build: one build of a framework. Users know it as the host."""
+"""The Build: one build of a framework, which users know as the host.
+
+Its libraries may be installed, in a wheel, in a snapshot or in the catalog. `Contents` hides
+which, so that op libraries are tried on each in the same way.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +52,7 @@ class Contents(Protocol):
 
 
 class Build:
-    """Installed, in a wheel, in a snapshot or catalogued, a build has this one type."""
+    """One build of a framework, whether installed, in a wheel, in a snapshot or catalogued."""
 
     def __init__(
         self,
@@ -74,7 +78,9 @@ class Build:
         self.environment = environment
         self.folder = folder
         # Its folder as a report shows it, or the wheel or snapshot that it was read from.
-        self.location = environment.root.shown(folder) if environment and folder else folder
+        self.location = folder
+        if environment and folder:
+            self.location = environment.root.shown(folder)
         self.owners = owners  # every distribution whose RECORD lists its files
         self.files = files
         self._contents = contents
@@ -104,7 +110,7 @@ class Build:
 
     @cached_property
     def kernels(self) -> Kernels | None:
-        """None if that is not known, as for an early snapshot."""
+        """Its GPU code, or None if that is not known, as for an early snapshot."""
         return self._contents.kernels()
 
     def imported(self, root: Root) -> Imported:
@@ -119,8 +125,11 @@ class Build:
 
     def cuda_version(self, imported: Imported) -> str | None:
         """The major version of the CUDA runtime that it was built for, if it links one."""
-        needed = (name for module in self.own_modules(imported) for name in module.needed)
-        return next(filter(None, map(cuda_version_of, needed)), None)
+        for module in self.own_modules(imported):
+            for name in module.needed:
+                if version := cuda_version_of(name):
+                    return version
+        return None
 
     def own_modules(self, imported: Imported) -> list[_core.Module]:
         """The framework's own libraries, without the third-party ones that it loads."""
@@ -132,8 +141,10 @@ def channel_of(
     framework: Framework, name: str, origin: str, accelerator: str, architecture: int
 ) -> Channel:
     """Says where a build came from. `origin` is as for a Build."""
+    if origin == "conda":
+        return Channel.CONDA
     if origin != "pip":
-        return Channel.CONDA if origin == "conda" else Channel.FILES
+        return Channel.FILES
     # PyPI's torch for x86-64 is always a CUDA build, whatever the version of a CPU one says.
     is_for_other_device = accelerator != "cuda" and architecture_name(architecture) == "x86_64"
     if name not in framework.catalogued or (framework.variant_index and is_for_other_device):
@@ -148,23 +159,35 @@ def facts_of(build: Build) -> Facts:
     """
     if not build.has_framework:
         return {}
-    framework, version = build.framework, build.version
     if build.environment:
-        root, folder = build.environment.root, build.folder
-        version = framework.version(root, folder) or version
-        accelerator = framework.accelerator(root, folder)
-        major, minor = framework.cuda_version(root, folder), framework.cuda_minor(root, folder)
+        facts = _facts_in_files(build, build.environment.root)
     else:
-        kernels = build.kernels
-        major, minor = (kernels.cuda, kernels.cuda_minor) if kernels else (None, None)
-        accelerator = "cuda" if major else "cpu"
-        if build.source != "catalog":  # The catalog's index has it, so its snapshots stay closed.
-            accelerator = build.host.accelerator
-        if major and minor is not None and framework.variant_index and "+" not in version:
-            version += (
-                f"+cu{major}{minor}"  # The wheel's name leaves this out, but its Python has it.
-            )
-    facts = {"version": version, "accelerator": accelerator}
+        facts = _stored_facts(build)
+    return {f"{build.framework.module} {name}": value for name, value in facts.items()}
+
+
+def _facts_in_files(build: Build, root: Root) -> dict[str, str]:
+    framework, folder = build.framework, build.folder
+    facts = {
+        "version": framework.version(root, folder) or build.version,
+        "accelerator": framework.accelerator(root, folder),
+    }
+    major, minor = framework.cuda_version(root, folder), framework.cuda_minor(root, folder)
     if major and minor is not None:
         facts["cuda"] = f"{major}.{minor}"
-    return {f"{framework.module} {name}": value for name, value in facts.items()}
+    return facts
+
+
+def _stored_facts(build: Build) -> dict[str, str]:
+    kernels = build.kernels
+    facts = {"version": build.version, "accelerator": "cpu"}
+    if build.source != "catalog":
+        facts["accelerator"] = build.host.accelerator
+    elif kernels and kernels.cuda:  # The catalog's index has this, so its snapshots stay closed.
+        facts["accelerator"] = "cuda"
+    if kernels and kernels.cuda and kernels.cuda_minor is not None:
+        facts["cuda"] = f"{kernels.cuda}.{kernels.cuda_minor}"
+        if build.framework.variant_index and not build.release.label:
+            # The wheel's name leaves this out, but its Python has it.
+            facts["version"] += f"+cu{kernels.cuda}{kernels.cuda_minor}"
+    return facts

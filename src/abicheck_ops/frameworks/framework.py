@@ -1,4 +1,8 @@
-"""The Framework: how one framework is found, imported and built against."""
+"""The Framework: how one framework is found, imported and built against.
+
+pytorch.py and tensorflow.py each have a subclass. `PLAIN_PYTHON` stands in where a library is
+tried with no framework at all.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +40,10 @@ class Importer(Protocol):
 
 
 class Framework(ABC):
-    """Each method's `folder` is the framework's own, such as site-packages/torch."""
+    """What is particular to one framework.
+
+    Each method's `folder` is the framework's own, such as site-packages/torch.
+    """
 
     key: str  # as in JSON
     title: str  # as in prose
@@ -71,13 +78,13 @@ class Framework(ABC):
 
     def should_export(self, symbol: str) -> bool:
         """Whether a symbol is its own, abseil's or protobuf's, or takes one of their types."""
-        mangled_namespaces = (f"{len(name)}{name}" for name in self.namespaces[:1])
-        return (
-            symbol in self.own_symbols
-            or symbol.startswith("Absl")
-            or _core.outer_namespace(symbol) in self.bundled_namespaces
-            or any(name in symbol for name in (*mangled_namespaces, "4absl", "6google8protobuf"))
-        )
+        if symbol in self.own_symbols or symbol.startswith("Absl"):
+            return True
+        if _core.outer_namespace(symbol) in self.bundled_namespaces:
+            return True
+        namespace = self.namespaces[0]
+        mangled_namespaces = (f"{len(namespace)}{namespace}", "4absl", "6google8protobuf")
+        return any(mangled in symbol for mangled in mangled_namespaces)
 
     @abstractmethod
     def main_libraries(self, root: Root, folder: str) -> list[str]:
@@ -105,7 +112,7 @@ class Framework(ABC):
 
     def arch_setting(self, capabilities: Sequence[int]) -> str:
         """What makes an op's build compile for these GPUs."""
-        flags = (f"-gencode arch=compute_{it},code=sm_{it}" for it in capabilities)
+        flags = [f"-gencode arch=compute_{number},code=sm_{number}" for number in capabilities]
         return f"NVCC_APPEND_FLAGS='{' '.join(flags)}'"
 
     def cxx_standard(self, root: Root, folder: str) -> int | None:
@@ -129,7 +136,7 @@ class Framework(ABC):
 
 
 class PlainPython(Framework):
-    """It has no files, libraries or symbols, so callers need no special case for it."""
+    """No framework. It has no files, libraries or symbols, so callers need no special case."""
 
     key = module = ""
     title = "process"

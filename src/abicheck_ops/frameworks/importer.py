@@ -1,4 +1,4 @@
-"""Plays out a framework's import in the loader model, and notes where it would fail."""
+"""Starts a modelled Python and plays out a framework's import in it, noting where it would fail."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from abicheck_ops.versions import Release
 
 
 class ModelledImport:
-    """The Importer that frameworks/framework.py describes."""
+    """The `Importer` that a Framework's `run_import` drives. `finish` gives the result."""
 
     def __init__(
         self, process: Process, root: Root, files: InstalledFiles, main_libraries: Sequence[str]
@@ -41,9 +41,8 @@ class ModelledImport:
 
     def open(self, path: str, is_global: bool = False, is_lazy: bool = False) -> None:
         outcome = self._dlopen(path)
-        if _fails(outcome, is_lazy) and not any(
-            outcome.plan is seen.plan for seen in self._failures
-        ):
+        is_repeat = any(outcome.plan is failure.plan for failure in self._failures)
+        if _fails(outcome, is_lazy) and not is_repeat:
             self._failures.append(outcome)
         # Even a failed step is carried out, so that the build's facts can still be read.
         self._process.commit(outcome.plan, is_global)
@@ -57,10 +56,7 @@ class ModelledImport:
         if not _fails(outcome):
             self._process.commit(outcome.plan, is_global)
             return None
-        named = [need.name for need in outcome.plan.not_found]
-        named += [refused.path for refused in outcome.refused]
-        named += [need.provider.path for need in outcome.unmet_versions]
-        return next(iter(named), None) or outcome.unresolved[0].needed_by.path
+        return _named_in_error(outcome)
 
     def attempt_by_name(self, soname: str, caller: re.Pattern[str]) -> None:
         process = self._process
@@ -92,19 +88,16 @@ class ModelledImport:
     def _failing_modules(self) -> list[Outcome]:
         """Tries the framework's other libraries, and keeps the failures that its import meets."""
         process, root, files = self._process, self._root, self._files
-        insides = [inside for inside in files.libraries if inside.startswith(f"{files.top}/")]
-        paths = [files.libraries[inside] for inside in insides]
-        unloaded = {
-            inside: process.plan(opened, path, root, self._supply)
-            for inside, path, opened in zip(insides, paths, root.open_libraries(paths))
-            if opened not in process.by_module and files.may_be_imported(inside, opened)
-        }
-        outcomes = judge(process, list(unloaded.values()), root, trusted=True)
-        return [
-            outcome
-            for inside, outcome in zip(unloaded, outcomes)
-            if _fails(outcome) and files.fate_if_failing(inside).sureness is Sureness.FATAL
-        ]
+        paths = libraries_in_folder(files)
+        plans = {}
+        for inside, opened in zip(paths, root.open_libraries(list(paths.values()))):
+            if opened not in process.by_module and files.may_be_imported(inside, opened):
+                plans[inside] = process.plan(opened, paths[inside], root, self._supply)
+        failures = []
+        for inside, outcome in zip(plans, judge(process, list(plans.values()), root, trusted=True)):
+            if _fails(outcome) and files.fate_if_failing(inside).sureness is Sureness.FATAL:
+                failures.append(outcome)
+        return failures
 
     def _dlopen(self, path: str) -> Outcome:
         process, root = self._process, self._root
@@ -123,11 +116,31 @@ class ModelledImport:
         return assume(name) if self._is_wheel else None
 
 
+def libraries_in_folder(files: InstalledFiles) -> dict[str, str]:
+    """Returns the path of each library in a framework's own folder, by its place in the site."""
+    folder = f"{files.top}/"
+    return {inside: path for inside, path in files.libraries.items() if inside.startswith(folder)}
+
+
+def _named_in_error(outcome: Outcome) -> str:
+    """Returns the library that `dlerror` would name."""
+    if outcome.plan.not_found:
+        return outcome.plan.not_found[0].name
+    if outcome.refused:
+        return outcome.refused[0].path
+    if outcome.unmet_versions:
+        return outcome.unmet_versions[0].provider.path
+    return outcome.unresolved[0].needed_by.path
+
+
 def _fails(outcome: Outcome, is_lazy: bool = False) -> bool:
-    """The GPU driver arrives at run time, so its absence is no failure."""
+    """Whether a `dlopen` fails for want of more than the GPU driver, which comes at run time."""
     if is_lazy and outcome.loads_lazily:
         return False
     return outcome.verdict == "fails" and not lacks_only_the_driver(outcome)
+
+
+# The process before any import
 
 
 def assumed_interpreter() -> Supplied:

@@ -1,4 +1,4 @@
-"""Finds the builds whose files are at hand: installed, or in an unpacked wheel."""
+"""Finds and describes the builds whose files are at hand: installed, or in an unpacked wheel."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.build import Build, Imported, Source, channel_of
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.frameworks.importer import ModelledImport, start_python
+from abicheck_ops.frameworks.importer import ModelledImport, libraries_in_folder, start_python
 from abicheck_ops.gpu.device_code import Kernels, read_device_code
 from abicheck_ops.imports.installed_files import InstalledFiles
 from abicheck_ops.loader.search import Loaded
@@ -28,7 +28,7 @@ _LARGEST_HASHED = 256 << 20
 
 
 class InstalledBuilds:
-    """Searches each environment once."""
+    """Finds the frameworks of environments, and searches each environment once."""
 
     def __init__(self, frameworks: Sequence[Framework]) -> None:
         self._frameworks = frameworks
@@ -37,17 +37,21 @@ class InstalledBuilds:
     def in_environment(self, environment: Environment) -> list[Build]:
         """Each framework that `import` would find, by its files and whatever its distribution."""
         if environment not in self._found:
-            builds = (_find(framework, environment) for framework in self._frameworks)
-            self._found[environment] = list(filter(None, builds))
+            builds = []
+            for framework in self._frameworks:
+                if build := _find(framework, environment):
+                    builds.append(build)
+            self._found[environment] = builds
         return self._found[environment]
 
 
 def _find(framework: Framework, environment: Environment) -> Build | None:
-    root, sites = environment.root, environment.folders
-    folders = (os.path.join(site, name) for site in sites for name in framework.folders)
-    for folder in filter(root.is_folder, folders):
-        if libraries := framework.main_libraries(root, folder):
-            return _build(framework, environment, folder, libraries)
+    root = environment.root
+    for site in environment.folders:
+        for name in framework.folders:
+            folder = os.path.join(site, name)
+            if root.is_folder(folder) and (libraries := framework.main_libraries(root, folder)):
+                return _build(framework, environment, folder, libraries)
     return None
 
 
@@ -56,22 +60,20 @@ def _build(
 ) -> Build:
     root = environment.root
     owners = _owners(framework, environment, folder, required)
-    if owners:
-        name, version = owners[0].release.name, owners[0].release.text
-        origin = "conda" if owners[0].installer == "conda" else "pip"
+    owner = owners[0] if owners else None
+    if owner:
+        name, version = owner.release.name, owner.release.text
+        origin = "conda" if owner.installer == "conda" else "pip"
     else:
         name, version = framework.module, framework.version(root, folder) or "unknown"
         origin = "conda" if environment.is_conda else "source"
-    opened = map(root.open_library, required)
-    machines = (module.machine for module in opened if isinstance(module, _core.Module))
-    architecture = next(machines, root.loader.architecture)
+    architecture = _architecture_of(root, required)
     channel = channel_of(framework, name, origin, framework.accelerator(root, folder), architecture)
-    source = direct_source(owners[0]) if owners else None
-    if source and "manylinux" not in source.url:
+    if owner and (source := direct_source(owner)) and "manylinux" not in source.url:
         channel = Channel.OTHER_INDEX
     release = Release(name, version, channel)
     site, top = os.path.split(folder)
-    files = InstalledFiles(environment, next(iter(owners), None), site, top)
+    files = InstalledFiles(environment, owner, site, top)
     contents = FrameworkFiles(framework, files, architecture, release, origin)
     return Build(
         framework,
@@ -87,17 +89,31 @@ def _build(
     )
 
 
+def _architecture_of(root: Root, libraries: list[str]) -> int:
+    for path in libraries:
+        opened = root.open_library(path)
+        if isinstance(opened, _core.Module):
+            return opened.machine
+    return root.loader.architecture
+
+
 def _owners(
     framework: Framework, environment: Environment, folder: str, libraries: list[str]
 ) -> list[Distribution]:
-    """The distributions that list these libraries. The one that wrote them last is first."""
+    """Returns the distributions that list these libraries, first the one that wrote them last."""
     site_folder = os.path.dirname(folder)
     site = environment.site(site_folder)
     paths = [os.path.relpath(path, site_folder) for path in libraries]
-    owners = list(dict.fromkeys(owner for path in paths for owner in site.owners(path)))
+    owners = []
+    for path in paths:
+        for owner in site.owners(path):
+            if owner not in owners:
+                owners.append(owner)
     if not owners:
-        is_its_name = framework.distributions.fullmatch
-        return [found for found in site.distributions if is_its_name(found.listed.name)][:1]
+        for distribution in site.distributions:
+            if framework.distributions.fullmatch(distribution.listed.name):
+                return [distribution]
+        return []
 
     def likeness(distribution: Distribution) -> tuple[int, bool, bool]:
         is_cpu_name = distribution.release.name.endswith("-cpu")
@@ -107,7 +123,9 @@ def _owners(
             is_cpu_name == (framework.accelerator(environment.root, folder) == "cpu"),
         )
 
-    return sorted(owners, key=likeness, reverse=True) if owners[1:] else owners
+    if len(owners) > 1:  # It hashes the libraries, which is slow.
+        owners.sort(key=likeness, reverse=True)
+    return owners
 
 
 def _matches_record(distribution: Distribution, inside: str) -> bool:
@@ -125,6 +143,8 @@ def _matches_record(distribution: Distribution, inside: str) -> bool:
 
 
 class FrameworkFiles:
+    """The `Contents` of a build whose files can be read."""
+
     def __init__(
         self,
         framework: Framework,
@@ -166,24 +186,14 @@ class FrameworkFiles:
         return self._framework.main_libraries(self._environment.root, self._folder)
 
     def describe(self) -> Host:
-        framework, root, folder = self._framework, self._environment.root, self._folder
-        facts, core_path = Facts(), self._main_libraries[0]
-        if core := self._core_library():
+        framework = self._framework
+        core = self._core_library()
+        core_path = self._main_libraries[0]
+        if core:
             core_path = os.path.join(os.path.dirname(core.path), core.name)
-            try:
-                facts = read_facts(framework, core.module)
-            except _core.DamagedError as error:
-                raise InputError(core.path, str(error)) from error
-        standard = framework.cxx_standard(root, folder) or facts.cxx_standard
-        facts = facts._replace(cxx_standard=standard)
-        accelerator = framework.accelerator(root, folder)
-        includes = framework.include_folders(root, folder)
-        library_folders = [os.path.normpath(os.path.dirname(core_path))]
-        if self._origin == "conda" and (prefix := self._environment.prefix):
-            includes.append(f"{prefix}/include")
-            library_folders.append(f"{prefix}/lib")
-        if self._environment.is_wheel:
-            includes = library_folders = []
+        facts = self._facts(core)
+        accelerator = framework.accelerator(self._environment.root, self._folder)
+        include_flags, library_flags = self._folder_flags(core_path)
         return Host(
             framework.key,
             self._release.name,
@@ -191,19 +201,43 @@ class FrameworkFiles:
             self.source,
             *facts,
             accelerator,
-            (*(f"-I{include}" for include in includes), *abi_flags(framework, facts)),
-            (
-                *(f"-L{path}" for path in dict.fromkeys(library_folders)),
-                *framework.link_names(os.path.basename(core_path), accelerator),
-            ),
+            (*include_flags, *abi_flags(framework, facts)),
+            (*library_flags, *framework.link_names(os.path.basename(core_path), accelerator)),
         )
+
+    def _facts(self, core: Loaded | None) -> Facts:
+        facts = Facts()
+        if core:
+            try:
+                facts = read_facts(self._framework, core.module)
+            except _core.DamagedError as error:
+                raise InputError(core.path, str(error)) from error
+        stated = self._framework.cxx_standard(self._environment.root, self._folder)
+        return facts._replace(cxx_standard=stated or facts.cxx_standard)
+
+    def _folder_flags(self, core_path: str) -> tuple[list[str], list[str]]:
+        """Returns the `-I` and the `-L` flags. A wheel has none, since it is not installed."""
+        if self._environment.is_wheel:
+            return [], []
+        includes = self._framework.include_folders(self._environment.root, self._folder)
+        libraries = [os.path.normpath(os.path.dirname(core_path))]
+        if self._origin == "conda" and (prefix := self._environment.prefix):
+            includes.append(f"{prefix}/include")
+            libraries.append(f"{prefix}/lib")
+        return [f"-I{path}" for path in includes], [
+            f"-L{path}" for path in dict.fromkeys(libraries)
+        ]
 
     def _core_library(self) -> Loaded | None:
         """The copy that the import really loads, or failing that another of its libraries."""
-        framework, libraries = self._framework, self._in_own_root.libraries
-        own = [library for library in libraries if framework.is_own_library(library.name)]
-        cores = [library for library in own if framework.is_core_library(library.name)]
-        return next(iter(cores or own), None)
+        fallback = None
+        for library in self._in_own_root.libraries:
+            if not self._framework.is_own_library(library.name):
+                continue
+            if self._framework.is_core_library(library.name):
+                return library
+            fallback = fallback or library
+        return fallback
 
 
 # How a framework was built, read from its own symbols.
@@ -222,38 +256,43 @@ class Facts(NamedTuple):
 
 def read_facts(framework: Framework, core: _core.Module) -> Facts:
     # Only the framework's own functions count: the libraries that it bundles may differ.
-    own = _core.NameFilter(framework.namespaces, [])
+    functions = _core.NameFilter(framework.namespaces, [])
+    fragments = ["4absl", "cxx11", "11string_view", "St17basic_string_view", *_OLD_STRING]
     abseil, new_string, old_view, new_view, *old_strings = _core.sample_exports(
-        core, own, ["4absl", "cxx11", "11string_view", "St17basic_string_view", *_OLD_STRING]
+        core, functions, fragments
     )
     if abseil is None:
         (abseil,) = _core.sample_exports(core, _core.NameFilter(["absl"], ["Absl"]), ["lts_20"])
-    cxx11_abi = (
-        False if old_strings[0] else True if new_string else False if any(old_strings) else None
-    )
-    return Facts(
-        abseil_namespace([abseil or ""]), cxx11_abi, 14 if old_view and not new_view else 17
-    )
+    takes_old_string = old_strings[0]  # The other two are weaker signs than a new string.
+    cxx11_abi = None
+    if new_string and not takes_old_string:
+        cxx11_abi = True
+    elif any(old_strings):
+        cxx11_abi = False
+    cxx_standard = 14 if old_view and not new_view else 17
+    return Facts(abseil_namespace([abseil or ""]), cxx11_abi, cxx_standard)
 
 
 def abi_flags(framework: Framework, facts: Facts) -> list[str]:
-    string = [] if facts.cxx11_abi is None else [f"-D_GLIBCXX_USE_CXX11_ABI={facts.cxx11_abi:d}"]
-    return [*string, f"-std=c++{facts.cxx_standard}", *framework.defines()]
+    flags = []
+    if facts.cxx11_abi is not None:
+        flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={facts.cxx11_abi:d}")
+    return [*flags, f"-std=c++{facts.cxx_standard}", *framework.defines()]
 
 
 def framework_kernels(framework: Framework, files: InstalledFiles, imported: Imported) -> Kernels:
-    root, top = files.environment.root, f"{files.top}/"
-    paths = {inside: path for inside, path in files.libraries.items() if inside.startswith(top)}
-    own: dict[object, str] = dict(zip(root.open_libraries(list(paths.values())), paths))
+    """Reads the GPU code in a framework's libraries, apart from NVIDIA's that it bundles."""
+    root = files.environment.root
+    paths = libraries_in_folder(files)
+    places: dict[object, str] = dict(zip(root.open_libraries(list(paths.values())), paths))
     for library in imported.libraries:  # conda keeps them outside the package's folder.
         if framework.is_own_library(library.name):
-            own[library.module] = os.path.relpath(library.path, files.site)
-    libraries = {
-        inside: code
-        for module, inside in own.items()
-        if not is_nvidia_library(os.path.basename(inside)) and (code := read_device_code(module))
-    }
-    loaded = {own.get(library.module) for library in imported.libraries}
+            places[library.module] = os.path.relpath(library.path, files.site)
+    libraries = {}
+    for module, inside in places.items():
+        if not is_nvidia_library(os.path.basename(inside)) and (code := read_device_code(module)):
+            libraries[inside] = code
+    loaded = {places.get(library.module) for library in imported.libraries}
     folder = os.path.join(files.site, files.top)
     cuda, minor = framework.cuda_version(root, folder), framework.cuda_minor(root, folder)
     return Kernels(libraries, cuda, lambda: libraries.keys() - loaded, minor)

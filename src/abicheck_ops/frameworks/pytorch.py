@@ -1,9 +1,9 @@
-"""PyTorch."""
+"""PyTorch: its names, what its files say of its build, and what `import torch` loads."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from abicheck_ops.environments.environment import Environment
@@ -40,9 +40,10 @@ class PyTorch(Framework):
         root = environment.root
         is_global = bool(root.variables.get("TORCH_USE_RTLD_GLOBAL"))
         if not is_global and root.exists(path := f"{folder}/lib/libtorch_global_deps.so"):
-            load_global_deps(importer, environment, folder, path)
+            _load_global_deps(importer, environment, folder, path)
         modules = [name for name in root.list_folder(folder) if fnmatchcase(name, "_C.*so")]
-        for name in sorted(modules, key=environment.can_import, reverse=True)[:1]:
+        if modules:
+            name = max(modules, key=environment.can_import)
             importer.open(f"{folder}/{name}", is_global, is_lazy=is_global)
         for path in self.main_libraries(root, folder):
             if is_global:
@@ -60,7 +61,7 @@ class PyTorch(Framework):
         return {"cuda": "cuda", "hip": "rocm"}[match[1]] if match else "cpu"
 
     def cuda_version(self, root: Root, folder: str) -> int | None:
-        return cuda_version(root, folder)
+        return _cuda_version(root, folder)
 
     def cuda_minor(self, root: Root, folder: str) -> int | None:
         text = root.read_text(f"{folder}/version.py")
@@ -68,7 +69,8 @@ class PyTorch(Framework):
         return int(match[1]) if match else None
 
     def arch_setting(self, capabilities: Sequence[int]) -> str:
-        return f"TORCH_CUDA_ARCH_LIST='{';'.join(f'{it // 10}.{it % 10}' for it in capabilities)}'"
+        dotted = [f"{number // 10}.{number % 10}" for number in capabilities]
+        return f"TORCH_CUDA_ARCH_LIST='{';'.join(dotted)}'"
 
     def cxx_standard(self, root: Root, folder: str) -> int | None:
         config = root.read_text(f"{folder}/share/cmake/Torch/TorchConfig.cmake")
@@ -82,9 +84,10 @@ class PyTorch(Framework):
         return ["-DNDEBUG"]
 
     def link_names(self, core: str, accelerator: str) -> list[str]:
-        device = {"cuda": "cuda", "rocm": "hip"}.get(accelerator)
-        extra = [f"-lc10_{device}", f"-ltorch_{device}"] if device else []
-        return ["-lc10", "-ltorch", "-ltorch_cpu", *extra]
+        names = ["-lc10", "-ltorch", "-ltorch_cpu"]
+        if device := {"cuda": "cuda", "rocm": "hip"}.get(accelerator):
+            names += [f"-lc10_{device}", f"-ltorch_{device}"]
+        return names
 
 
 # How `import torch` loads the CUDA libraries of NVIDIA's wheels.
@@ -98,39 +101,64 @@ _ENTRY = re.compile(r"""["'](\w+)["'] ?[:,] ["'](lib[\w-]+\.so\.\*\[0-9\])["']""
 _AFTER_SUCCESS = re.compile(r"""["']([\w./]+)["'] not in _?maps:(.*?)\bexcept\b""", re.DOTALL)
 
 
-def cuda_version(root: Root, folder: str) -> int | None:
+def _cuda_version(root: Root, folder: str) -> int | None:
     match = re.search(r"^cuda\b.*= ['\"](\d{1,3})", root.read_text(f"{folder}/version.py"), re.M)
     return int(match[1]) if match else None
 
 
-def load_global_deps(importer: Importer, environment: Environment, folder: str, path: str) -> None:
-    source = environment.root.read_text(f"{folder}/__init__.py")
-    start = max(source.find("def _preload_cuda"), 0)
-    source = source[start : source.find("\nclass ", start) % (len(source) + 1)]
-    success = _AFTER_SUCCESS.search(source)
-    listed = _ENTRY.findall(source.replace(success[2], "") if success else source)
+def _load_global_deps(importer: Importer, environment: Environment, folder: str, path: str) -> None:
+    source = _preloading_code(environment.root, folder)
+    marker, after_success = None, ""
+    if match := _AFTER_SUCCESS.search(source):
+        marker, after_success = match.groups()
+    listed = _ENTRY.findall(source.replace(after_success, ""))
 
     culprit = importer.attempt(path, is_global=True)
     if culprit is not None:
         if any(pattern.partition(".")[0] in culprit for _, pattern in listed):
-            for library in filter(None, _paths(listed, environment, folder)):
-                importer.attempt(library)
+            for library in _paths(listed, environment, folder):
+                if library:
+                    importer.attempt(library)
         importer.open(path, is_global=True)
-    elif success and importer.has_loaded(success[1]):
-        skips_absent = "required=False" in success[2]
-        for found in _paths(_ENTRY.findall(success[2]) or listed, environment, folder):
-            if importer.attempt(found) if found else not skips_absent:
-                break  # torch catches the error, and opens no more.
+    elif marker and importer.has_loaded(marker):
+        libraries = _paths(_ENTRY.findall(after_success) or listed, environment, folder)
+        _open_until_error(importer, libraries, skips_absent="required=False" in after_success)
+
+
+def _preloading_code(root: Root, folder: str) -> str:
+    """Returns the part of `__init__.py` that loads CUDA's libraries."""
+    source = root.read_text(f"{folder}/__init__.py")
+    start = max(source.find("def _preload_cuda"), 0)
+    return source[start:].partition("\nclass ")[0]
+
+
+def _open_until_error(importer: Importer, paths: Iterable[str | None], skips_absent: bool) -> None:
+    """Opens libraries as torch does, which catches the first error and opens no more."""
+    for path in paths:
+        if path is None and not skips_absent:
+            return
+        if path is not None and importer.attempt(path):
+            return
 
 
 def _paths(
     entries: list[tuple[str, str]], environment: Environment, folder: str
 ) -> Iterator[str | None]:
-    """For each entry, the file that torch would pick, if there is one."""
-    root = environment.root
-    cuda = cuda_version(root, folder)
+    """Yields, for each entry, the file that torch would pick, or None if there is none."""
+    cuda = _cuda_version(environment.root, folder)
     for component, pattern in entries:
-        places = [f"nvidia/{component}", *([f"nvidia/cu{cuda}"] if cuda else []), component]
-        folders = (f"{site}/{place}/lib" for site in environment.folders for place in places)
-        files = (f"{lib}/{name}" for lib in folders for name in root.list_folder(lib))
-        yield next((file for file in files if fnmatchcase(file.rpartition("/")[2], pattern)), None)
+        places = [f"nvidia/{component}"]
+        if cuda:
+            places.append(f"nvidia/cu{cuda}")
+        places.append(component)
+        yield _first_match(environment, places, pattern)
+
+
+def _first_match(environment: Environment, places: list[str], pattern: str) -> str | None:
+    for site in environment.folders:
+        for place in places:
+            folder = f"{site}/{place}/lib"
+            for name in environment.root.list_folder(folder):
+                if fnmatchcase(name, pattern):
+                    return f"{folder}/{name}"
+    return None

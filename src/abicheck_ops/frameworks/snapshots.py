@@ -1,4 +1,9 @@
-"""Reads and writes snapshot files, which hold the catalog's builds too. See docs/snapshots.md."""
+"""Reads and writes snapshot files, which hold the catalog's builds too. See docs/snapshots.md.
+
+A snapshot keeps what the loader needs of each library that a framework's import loads, so that
+ops can be tried on a build without its files. It is a zip archive of a JSON manifest, which has
+one `BuildRecord` for each build, and of the core's store of symbol names.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +13,6 @@ import os
 import threading
 import zipfile
 from collections.abc import Callable, Collection, Sequence
-from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from abicheck_ops import _core
@@ -23,6 +27,7 @@ from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.frameworks.importer import assumed_interpreter
 from abicheck_ops.gpu.device_code import Kernels, stored_kernels
 from abicheck_ops.loader.process import ASSUMED, Process, Supplied, assume
+from abicheck_ops.loader.search import Loaded
 from abicheck_ops.progress import Progress
 from abicheck_ops.result import Host
 from abicheck_ops.versions import Release
@@ -31,11 +36,33 @@ FORMAT = 1
 _MANIFEST, _INDEX = "abicheck-snapshot.json", "index"
 _LARGEST_MEMBER = 32 << 20
 _MOST_UNPACKED = 1 << 30
+# What parsing raises for a manifest that is not as `write_snapshot` writes it.
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 _T = TypeVar("_T")
 
 
+class StoredLibrary(NamedTuple):
+    module: int  # its number in the store
+    path: str
+    names: tuple[str, ...]  # that it was loaded under
+    role: str  # "program", "global" or "local"
+
+
+class BuildRecord(NamedTuple):
+    """What a snapshot's manifest holds of one build."""
+
+    host: Host
+    origin: str
+    architecture: int
+    libraries: tuple[StoredLibrary, ...]  # in load order
+    kernels: Kernels | None = None  # The catalog has them in its index instead.
+
+
+# Reading
+
+
 class _Members:
-    """The store calls `block` from its own threads, for as long as it lives."""
+    """Reads a snapshot's members. The store calls `block` from its threads, as long as it lives."""
 
     def __init__(self, root: Root, path: str) -> None:
         self._path = path
@@ -76,40 +103,32 @@ class Snapshot:
         if _MANIFEST not in members.names:
             raise InputError(path, "it is neither an abicheck snapshot nor named like a wheel")
         self._modules: dict[int, _core.Module] = {}
+        self.records: list[BuildRecord] = []
         try:
             manifest = json.loads(members.read(_MANIFEST))
-            if (version := _typed(manifest["format"], int)) > FORMAT:
-                raise InputError(
-                    path,
-                    f"it is a snapshot of format {version}, from a newer abicheck; "
-                    f"upgrade this one, which reads up to format {FORMAT}",
-                )
+            version = _format_version(path, manifest)
             self.store = _core.Store(members.read(_INDEX), members.block)
-            records = [
-                _parse_host(host, by_key, source) for host in _typed(manifest["hosts"], list)
-            ]
-            if version < 1 or not records:
+            for host in _typed(manifest["hosts"], list):
+                self.records.append(_parse_host(host, by_key, source))
+            if version < 1 or not self.records:
                 raise ValueError("its manifest describes no host")
-            if source == "snapshot":  # Damage must not wait for the lookup that meets it.
-                self.store.verify()
-                self.store.forget()
-                for library in chain.from_iterable(record.libraries for record in records):
-                    self.module(library.module)
-        except (
-            ValueError,
-            TypeError,
-            KeyError,
-            AttributeError,
-            OverflowError,
-            RecursionError,
-        ) as error:
+            if source == "snapshot":
+                self._verify()
+        except _MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(path, f"the snapshot is damaged: {cause}") from error
-        self.records = records
-        self.builds = [
-            stored_build(by_key[record.host.framework], record, self.module, self.store.forget)
-            for record in records
-        ]
+        self.builds: list[Build] = []
+        for record in self.records:
+            framework = by_key[record.host.framework]
+            self.builds.append(stored_build(framework, record, self.module, self.store.forget))
+
+    def _verify(self) -> None:
+        """Reads everything once, so that damage does not wait for the lookup that meets it."""
+        self.store.verify()
+        self.store.forget()
+        for record in self.records:
+            for library in record.libraries:
+                self.module(library.module)
 
     def module(self, number: int) -> _core.Module:
         if number not in self._modules:
@@ -117,48 +136,15 @@ class Snapshot:
         return self._modules[number]
 
 
-def write_snapshot(path: str, writer: _core.StoreWriter, records: Sequence[BuildRecord]) -> int:
-    """Writes builds whose module numbers are the writer's, and returns the file's size.
-
-    Equal builds give equal bytes.
-    """
-    order = [library.module for record in records for library in record.libraries]
-    numbers = {old: new for new, old in enumerate(order)}
-    index, blocks = writer.finish(order)
-    manifest = {"format": FORMAT, "hosts": [_format_host(record, numbers) for record in records]}
-    members = {
-        _MANIFEST: json.dumps(manifest, indent=1).encode(),
-        _INDEX: index,
-        **{f"names/{number}": block for number, block in enumerate(blocks)},
-    }
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, contents in members.items():
-            archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED, 9)
-    write_atomically(path, buffer.getvalue())
-    return buffer.tell()
-
-
-def _format_host(record: BuildRecord, numbers: dict[int, int]) -> dict[str, object]:
-    info = record.host
-    return {
-        "framework": info.framework,
-        "name": info.name,
-        "version": info.version,
-        "abseil": info.abseil,
-        "cxx11_abi": info.cxx11_abi,
-        "cxx_standard": info.cxx_standard,
-        "accelerator": info.accelerator,
-        "compile_flags": [flag for flag in info.compile_flags if not flag.startswith("-I")],
-        "link_flags": [flag for flag in info.link_flags if not flag.startswith("-L")],
-        "origin": record.origin,
-        "machine": record.architecture,
-        "libraries": [
-            library._replace(module=numbers[library.module])._asdict()
-            for library in record.libraries
-        ],
-        **({"device_code": record.kernels.stored()} if record.kernels else {}),
-    }
+def _format_version(path: str, manifest: Any) -> int:
+    version = _typed(manifest["format"], int)
+    if version > FORMAT:
+        raise InputError(
+            path,
+            f"it is a snapshot of format {version}, from a newer abicheck; "
+            f"upgrade this one, which reads up to format {FORMAT}",
+        )
+    return version
 
 
 def _parse_host(
@@ -171,27 +157,30 @@ def _parse_host(
         _typed(host["name"], str),
         _typed(host["version"], str),
         source,
-        None if host["abseil"] is None else _typed(host["abseil"], str),
-        None if host["cxx11_abi"] is None else _typed(host["cxx11_abi"], bool),
+        _optional(host["abseil"], str),
+        _optional(host["cxx11_abi"], bool),
         _typed(host["cxx_standard"], int),
         _typed(host["accelerator"], str),
         _strings(host["compile_flags"]),
         _strings(host["link_flags"]),
     )
-    libraries = tuple(
-        StoredLibrary(
-            _typed(library["module"], int),
-            _typed(library["path"], str),
-            _strings(library["names"]),
-            _typed(library["role"], str),
-        )
-        for library in _typed(host["libraries"], list)
-    )
+    libraries = tuple(map(_parse_library, _typed(host["libraries"], list)))
     if not libraries:
         raise ValueError("a host in its manifest has no libraries")
-    kernels = stored_kernels(_typed(host["device_code"], dict)) if "device_code" in host else None
+    kernels = None
+    if "device_code" in host:
+        kernels = stored_kernels(_typed(host["device_code"], dict))
     origin, machine = _typed(host["origin"], str), _typed(host["machine"], int)
     return BuildRecord(info, origin, machine, libraries, kernels)
+
+
+def _parse_library(library: Any) -> StoredLibrary:
+    return StoredLibrary(
+        _typed(library["module"], int),
+        _typed(library["path"], str),
+        _strings(library["names"]),
+        _typed(library["role"], str),
+    )
 
 
 def _typed(value: object, kind: type[_T]) -> _T:
@@ -200,25 +189,12 @@ def _typed(value: object, kind: type[_T]) -> _T:
     return value
 
 
+def _optional(value: object, kind: type[_T]) -> _T | None:
+    return None if value is None else _typed(value, kind)
+
+
 def _strings(values: object) -> tuple[str, ...]:
     return tuple(_typed(value, str) for value in _typed(values, list))
-
-
-class StoredLibrary(NamedTuple):
-    module: int  # its number in the store
-    path: str
-    names: tuple[str, ...]  # that it was loaded under
-    role: str  # "program", "global" or "local"
-
-
-class BuildRecord(NamedTuple):
-    """What a snapshot's manifest holds of one build."""
-
-    host: Host
-    origin: str
-    architecture: int
-    libraries: tuple[StoredLibrary, ...]  # in load order
-    kernels: Kernels | None = None  # The catalog has them in its index instead.
 
 
 def stored_build(
@@ -250,36 +226,39 @@ class _StoredContents(NamedTuple):
 
     def load(self, root: Root) -> Imported:
         record = self.record
-        stored = {
-            library: Supplied(self.module(library.module), library.path, record.host.source)
-            for library in record.libraries
-        }
-        by_name = {name: stored[library] for library in stored for name in library.names}
-        programs = (stored[library] for library in stored if library.role == "program")
-        program = next(programs, None) or assumed_interpreter()
+        stored = {}
+        by_name = {}
+        program = None
+        for library in record.libraries:
+            supplied = Supplied(self.module(library.module), library.path, record.host.source)
+            for name in library.names:
+                by_name[name] = supplied
+            if library.role != "program":
+                stored[library] = supplied
+            elif program is None:
+                program = supplied
+        program = program or assumed_interpreter()
         process = Process(program, root, record.architecture, by_name.get, assume)
         before = len(process.loaded)
         for library, (module, path, _) in stored.items():
-            if library.role != "program":
-                process.commit(process.plan(module, path, root, assume), library.role == "global")
+            process.commit(process.plan(module, path, root, assume), library.role == "global")
         return Imported(process, process.loaded[before:])
 
 
+# Writing
+
+
 def capture_root(build: Build, machine: Root) -> Root:
-    """What is stored of a wheel must not depend on the machine that reads it."""
+    """Returns the Root to import a build in. A wheel's snapshot must not depend on this machine."""
     if build.source == "wheel":
         return WheelPlatform(machine, [os.path.dirname(build.folder)], OLDEST_TAG)
     return build.environment.root if build.environment else machine
 
 
 def capture(build: Build, root: Root, writer: _core.StoreWriter, progress: Progress) -> BuildRecord:
+    """Adds the libraries that a build's import loads to `writer`, and returns its record."""
     process = build.imported(root).process
-    # With no interpreter, the system's libraries will be those of the checking machine.
-    kept = [
-        library
-        for library in process.loaded
-        if library.how != ASSUMED and (process.has_interpreter or not library.is_system)
-    ]
+    kept = [library for library in process.loaded if _is_kept(library, process)]
     libraries = []
     for done, library in enumerate(kept):
         progress(f"reading {build}", done, len(kept))
@@ -290,12 +269,77 @@ def capture(build: Build, root: Root, writer: _core.StoreWriter, progress: Progr
         path = os.path.normpath(library.path)
         if build.source == "wheel":
             path = os.path.relpath(path, os.path.dirname(build.folder))
-        names = [name for name in process.names if process.names[name] is library]
-        sonames = tuple(sorted(name for name in names if "/" not in name))
-        is_global = library in process.global_scope
-        role = "program" if library is process.program else "global" if is_global else "local"
+        sonames, role = _sonames(library, process), _role(library, process)
         libraries.append(StoredLibrary(number, path, sonames, role))
     progress("", len(kept), len(kept))
     return BuildRecord(
         build.host, build.origin, build.architecture, tuple(libraries), build.kernels
     )
+
+
+def _is_kept(library: Loaded, process: Process) -> bool:
+    if library.how == ASSUMED:
+        return False
+    # With no interpreter, the system's libraries will be those of the checking machine.
+    return process.has_interpreter or not library.is_system
+
+
+def _sonames(library: Loaded, process: Process) -> tuple[str, ...]:
+    sonames = []
+    for name, loaded in process.names.items():
+        if loaded is library and "/" not in name:
+            sonames.append(name)
+    return tuple(sorted(sonames))
+
+
+def _role(library: Loaded, process: Process) -> str:
+    if library is process.program:
+        return "program"
+    return "global" if library in process.global_scope else "local"
+
+
+def write_snapshot(path: str, writer: _core.StoreWriter, records: Sequence[BuildRecord]) -> int:
+    """Writes builds whose module numbers are the writer's, and returns the file's size.
+
+    Equal builds give equal bytes.
+    """
+    order = []
+    for record in records:
+        for library in record.libraries:
+            order.append(library.module)
+    numbers = {old: new for new, old in enumerate(order)}
+    index, blocks = writer.finish(order)
+    manifest = {"format": FORMAT, "hosts": [_format_host(record, numbers) for record in records]}
+    members = {_MANIFEST: json.dumps(manifest, indent=1).encode(), _INDEX: index}
+    for number, block in enumerate(blocks):
+        members[f"names/{number}"] = block
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, contents in members.items():
+            archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED, 9)
+    write_atomically(path, buffer.getvalue())
+    return buffer.tell()
+
+
+def _format_host(record: BuildRecord, numbers: dict[int, int]) -> dict[str, object]:
+    info = record.host
+    libraries = []
+    for library in record.libraries:
+        libraries.append(library._replace(module=numbers[library.module])._asdict())
+    host: dict[str, object] = {
+        "framework": info.framework,
+        "name": info.name,
+        "version": info.version,
+        "abseil": info.abseil,
+        "cxx11_abi": info.cxx11_abi,
+        "cxx_standard": info.cxx_standard,
+        "accelerator": info.accelerator,
+        "compile_flags": [flag for flag in info.compile_flags if not flag.startswith("-I")],
+        "link_flags": [flag for flag in info.link_flags if not flag.startswith("-L")],
+        "origin": record.origin,
+        "machine": record.architecture,
+        "libraries": libraries,
+    }
+    if record.kernels:
+        host["device_code"] = record.kernels.stored()
+    return host

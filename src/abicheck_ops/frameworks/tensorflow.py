@@ -35,7 +35,9 @@ class TensorFlow(Framework):
 
     def main_libraries(self, root: Root, folder: str) -> list[str]:
         cores = sorted(filter(self.is_core_library, root.list_folder(folder)), key=_plainness)
-        paths = [f"{folder}/{_ENTRY}", *(f"{folder}/{name}" for name in cores[:1])]
+        paths = [f"{folder}/{_ENTRY}"]
+        if cores:
+            paths.append(f"{folder}/{cores[0]}")
         return list(filter(root.exists, paths))
 
     def run_import(self, importer: Importer, environment: Environment, folder: str) -> None:
@@ -60,7 +62,10 @@ class TensorFlow(Framework):
 
     def _plugin_places(self, environment: Environment, folder: str) -> list[str]:
         source = environment.root.read_text(f"{folder}/__init__.py")
-        sites = [e.folder for e in environment.path if e.is_site or "site-packages" in e.folder]
+        sites = []
+        for entry in environment.path:
+            if entry.is_site or "site-packages" in entry.folder:
+                sites.append(entry.folder)
         if "get_scheme_names" in source and environment.user_site:
             sites.append(environment.user_site)  # Even in a venv, which does not import from it.
         places = [f"{site}/{self.plugin_folder}" for site in dict.fromkeys(sites)]
