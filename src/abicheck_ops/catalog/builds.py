@@ -32,13 +32,19 @@ class SnapshotFile:
 
     @cached_property
     def _places(self) -> dict[tuple[Release, int], int]:
-        builds = enumerate(self._snapshot.builds)
-        return {(build.release, build.architecture): place for place, build in builds}
+        """The place of each build in the file, by its release and its processor."""
+        places = {}
+        for place, build in enumerate(self._snapshot.builds):
+            places[build.release, build.architecture] = place
+        return places
 
     @cached_property
     def _place_of_module(self) -> dict[int, int]:
-        records = enumerate(self._snapshot.records)
-        return {library.module: at for at, record in records for library in record.libraries}
+        places = {}
+        for place, record in enumerate(self._snapshot.records):
+            for library in record.libraries:
+                places[library.module] = place
+        return places
 
     def _place(self, release: Published) -> int:
         return self._places[release.release, machine_number(release.architecture)]
@@ -55,7 +61,7 @@ class SnapshotFile:
         if unknown := [symbol for symbol in symbols if symbol not in self._exporters]:
             for symbol, modules in zip(unknown, self._snapshot.store.exporters(unknown)):
                 self._exporters[symbol] = frozenset(map(self._place_of_module.__getitem__, modules))
-        return list(map(self._exporters.__getitem__, symbols))
+        return [self._exporters[symbol] for symbol in symbols]
 
     def exporting(self, releases: Sequence[Published], symbols: Sequence[str]) -> list[bool]:
         """For each release, whether it exports all of these."""
@@ -122,18 +128,22 @@ class CataloguedBuilds:
         return self._file_named(release.file).modules(release)
 
     def exported(self, symbols: Sequence[str]) -> list[str]:
-        """Those that some build in its files exports."""
-        files = {release.file for release in self.published.values()}
-        exporters = zip(*(self._file_named(name).exporters(symbols) for name in files))
-        return [symbol for symbol, places in zip(symbols, exporters) if any(places)]
+        """Returns the symbols that some build in its files exports."""
+        exported = set()
+        for name in {release.file for release in self.published.values()}:
+            for symbol, places in zip(symbols, self._file_named(name).exporters(symbols)):
+                if places:
+                    exported.add(symbol)
+        return [symbol for symbol in symbols if symbol in exported]
 
     def exporting(self, symbols: Sequence[str], among: Sequence[Build] = ()) -> list[Build]:
         """The builds that export all of these from some library that their import loads."""
+        candidates = among or self.builds
         by_file: dict[str, list[Build]] = {}
-        for build in among or self.builds:
+        for build in candidates:
             by_file.setdefault(self.published[build].file, []).append(build)
         found: dict[Build, bool] = {}
         for name, builds in by_file.items():
             releases = [self.published[build] for build in builds]
             found.update(zip(builds, self._file_named(name).exporting(releases, symbols)))
-        return [build for build in among or self.builds if found[build]]
+        return [build for build in candidates if found[build]]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import json
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -47,6 +47,14 @@ class RecordedLibrary(NamedTuple):
         record = self.headers, self.has_static_tls, self.imports, self.exports, self.tables
         return _core.RecordedModule(record, self.constants)
 
+    def with_lists(self, convert: Callable[[Any], Any]) -> RecordedLibrary:
+        """Converts the three lists that are stored as numbers of items, in either direction."""
+        return self._replace(
+            imports=convert(self.imports),
+            exports=convert(self.exports),
+            tables=convert(self.tables),
+        )
+
 
 class RecordedWheel(NamedTuple):
     tag: str
@@ -63,42 +71,39 @@ class OpRecords:
         self._numbered = cache(self._read_numbered)
 
     def wheel(self, release: Published, tag: str | None = None) -> RecordedWheel:
-        """With a `tag`, its modules are named as in the release's wheel that has that tag."""
+        """Reads a release. With a `tag`, its modules are named as in the wheel with that tag."""
         text = self._read(_member_for(release))
         record = json.loads(text)
         if tag and _suffix(tag) != _suffix(record["tag"]):
             record = json.loads(text.replace(_suffix(record["tag"]), _suffix(tag)))
-        libraries = [
-            library._replace(
-                imports=self._listed(library.imports),
-                exports=self._listed(library.exports),
-                tables=self._listed(library.tables),
-            )
-            for library in (RecordedLibrary(*fields) for fields in record["libraries"])
-        ]
+        libraries = []
+        for fields in record["libraries"]:
+            libraries.append(RecordedLibrary(*fields).with_lists(self._listed))
         usage = stored_usage(record["usage"])
         return RecordedWheel(tag or record["tag"], libraries, usage, record["texts"])
 
     def wanting(self, name: str, releases: Sequence[Published]) -> list[Published]:
-        """Those in which some library imports this symbol, or needs a library of this name."""
+        """Returns the releases that import this symbol, or need a library of this name."""
         start = f"[{_compact(name)},"
-        numbers = {at for at, item in enumerate(self._items) if item.startswith(start)}
-        return [
-            release
-            for release in releases
-            if any(
-                name in library.needed or not numbers.isdisjoint(accumulate(library.imports))
-                for library in self._numbered(_member_for(release))
-            )
-        ]
+        numbers = {number for number, item in enumerate(self._items) if item.startswith(start)}
+        wanting = []
+        for release in releases:
+            for library in self._numbered(_member_for(release)):
+                if name in library.needed or not numbers.isdisjoint(accumulate(library.imports)):
+                    wanting.append(release)
+                    break
+        return wanting
 
     def library_names(self, releases: Sequence[Published]) -> set[str]:
-        """Without their folders and suffixes."""
-        libraries = (it for release in releases for it in self._numbered(_member_for(release)))
-        return {library.member.rpartition("/")[2].partition(".")[0] for library in libraries}
+        """Returns the names of these releases' libraries, without their folders and suffixes."""
+        names = set()
+        for release in releases:
+            for library in self._numbered(_member_for(release)):
+                names.add(library.member.rpartition("/")[2].partition(".")[0])
+        return names
 
     def _read_numbered(self, member: str) -> list[RecordedLibrary]:
-        """With the numbers of their items in place of the items."""
+        """Reads a release's libraries, with the numbers of their items in place of the items."""
         return [RecordedLibrary(*fields) for fields in json.loads(self._read(member))["libraries"]]
 
     def _listed(self, steps: Sequence[int]) -> Any:
@@ -112,25 +117,20 @@ class OpRecords:
 
 
 def encode_op_records(wheels: Iterable[tuple[Published, RecordedWheel]]) -> bytes:
-    """Equal wheels in the same order give equal bytes."""
+    """Returns the bytes of an `.ops` file. Equal wheels in the same order give equal bytes."""
     numbers: dict[str, int] = {}
 
     def steps(items: Iterable[object]) -> list[int]:
         """Each item's number, as its difference from the one before."""
-        lines = sorted(map(_compact, items))
-        listed = sorted(numbers.setdefault(line, len(numbers)) for line in lines)
+        listed = []
+        for line in sorted(map(_compact, items)):
+            listed.append(numbers.setdefault(line, len(numbers)))
+        listed.sort()
         return [number - previous for previous, number in zip([0, *listed], listed)]
 
     members = {}
     for release, (tag, libraries, usage, texts) in wheels:
-        numbered = [
-            library._replace(
-                imports=steps(library.imports),
-                exports=steps(library.exports),
-                tables=steps(library.tables),
-            )
-            for library in libraries
-        ]
+        numbered = [library.with_lists(steps) for library in libraries]
         record = {"tag": tag, "libraries": numbered, "usage": usage.stored(), "texts": texts}
         members[_member_for(release)] = _compact(record)
     buffer = io.BytesIO()
@@ -150,4 +150,5 @@ def _compact(value: object) -> str:
 
 def _suffix(tag: str) -> str:
     """The part of an extension module's name that says which Python it is for."""
-    return f".cpython-{min(each.abi for each in tags_of(tag).tags).removeprefix('cp')}-"
+    abi = min(parsed.abi for parsed in tags_of(tag).tags)
+    return f".cpython-{abi.removeprefix('cp')}-"

@@ -14,24 +14,21 @@ import shlex
 from collections.abc import Sequence
 
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.environments.distributions import (
-    DirectSource,
-    Distribution,
-    direct_source,
-)
+from abicheck_ops.environments.distributions import DirectSource, Distribution, direct_source
 from abicheck_ops.environments.installers import Installer
 from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.versions import Release
 
 _SETUPTOOLS_OUTPUT = re.compile(r"(lib|temp)\.linux-.+")
 
 
 def pin_of(distribution: Distribution, catalog: Catalog) -> str | None:
     """A requirement that only this distribution can meet, if there is one."""
-    name, version = distribution.release.name, distribution.release.text
+    release = distribution.release
     if source := _reachable_source(distribution):
-        return f"{name} @ {source.url}"
-    if catalog.is_public(name):
-        return f"{name}=={version}"
+        return f"{release.name} @ {source.url}"
+    if catalog.is_public(release.name):
+        return release.pin
     return None
 
 
@@ -58,10 +55,10 @@ class Supply:
         """The command that gets the same release for this Python, which its old wheel is not."""
         if command := self.rebuild(distribution):
             return command
-        name, version = distribution.release.name, distribution.release.text
-        if distribution.installer == "conda" or not self._catalog.is_public(name):
+        release = distribution.release
+        if distribution.installer == "conda" or not self._catalog.is_public(release.name):
             return None
-        return self._for(distribution).reinstall(f"{name}=={version}")
+        return self._for(distribution).reinstall(release.pin)
 
     def rebuild(self, distribution: Distribution, variables: Sequence[str] = ()) -> str | None:
         """The command that compiles it again, if its source can be had."""
@@ -71,9 +68,8 @@ class Supply:
         source = _reachable_source(distribution)
         installer = self._for(distribution)
         if source is None or source.is_wheel:
-            return Supply(installer, self._framework, self._catalog).rebuild_public(
-                name, version, variables
-            )
+            supply = Supply(installer, self._framework, self._catalog)
+            return supply.rebuild_public(name, version, variables)
         command = self._build(installer, name, _arguments(distribution, source), variables)
         if stale := _stale_output(distribution, source):
             return f"{shlex.join(['rm', '-rf', *stale])} && {command}"
@@ -85,7 +81,7 @@ class Supply:
         """The command that compiles a package that PyPI is known to have as source."""
         if self._catalog.known_package(name).wheels != "none":
             return None
-        requirement = f"{name}=={version.partition('+')[0]}" if version else name
+        requirement = f"{name}=={Release(name, version).public}" if version else name
         return self._build(self._installer, name, ["--no-binary", name, requirement], variables)
 
     def _for(self, distribution: Distribution) -> Installer:

@@ -50,17 +50,15 @@ class CataloguedWheels:
         record = self._catalog.op_records(release.name).wheel(release, tag)
         paths, toolchains = {}, {}
         for library in record.libraries:
-            path = paths[library.member] = os.path.join(prefix, place_of(file_name, library.member))
+            path = os.path.join(prefix, place_of(file_name, library.member))
+            paths[library.member] = path
             self._root.add(path, library.opened())
             compiler, flags = library.toolchain
             toolchains[path] = Toolchain(compiler, tuple(flags))
-        texts = {
-            **record.texts,
-            f"{stem}.dist-info/METADATA": "".join(
-                f"Requires-Dist: {r}\n" for r in release.requires
-            ),
-            f"{stem}.dist-info/RECORD": "".join(f"{member},,\n" for member in paths),
-        }
+        metadata = "".join(f"Requires-Dist: {requirement}\n" for requirement in release.requires)
+        texts = dict(record.texts)
+        texts[f"{stem}.dist-info/METADATA"] = metadata
+        texts[f"{stem}.dist-info/RECORD"] = "".join(f"{member},,\n" for member in paths)
         for inside, text in texts.items():
             self._root.add(f"{prefix}/{SITE}/{inside}", text)
         self._recorded[prefix] = Recorded(
@@ -71,8 +69,10 @@ class CataloguedWheels:
 
 
 def _kernels(release: Published, members: Iterable[str]) -> Kernels:
-    """With its extension modules named for the Python that the members are for."""
+    """Returns a release's GPU code, with its modules named for the Python of these members."""
     text = json.dumps(release.kernels)
-    if suffix := next(filter(None, map(_PYTHON_SUFFIX.search, members)), None):
-        text = _PYTHON_SUFFIX.sub(suffix[0], text)
+    for member in members:
+        if suffix := _PYTHON_SUFFIX.search(member):
+            text = _PYTHON_SUFFIX.sub(suffix[0], text)
+            break
     return stored_kernels(json.loads(text))

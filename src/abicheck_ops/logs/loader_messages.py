@@ -45,13 +45,18 @@ class Message(NamedTuple):
 
     @property
     def without_folders(self) -> Message:
-        """Workers may each have a folder of their own."""
-        library, missing = (p and _short(p) for p in (self.library, self.missing_library))
-        return self._replace(library=library, missing_library=missing)
+        """The same message with short paths, since workers may each have a folder of their own."""
+        return self._replace(
+            library=_short(self.library), missing_library=_short(self.missing_library)
+        )
 
 
-def _short(path: str) -> str:
-    return path.rpartition("-packages/")[2] if "-packages/" in path else os.path.basename(path)
+def _short(path: str | None) -> str | None:
+    if not path:
+        return path
+    if "-packages/" in path:
+        return path.rpartition("-packages/")[2]
+    return os.path.basename(path)
 
 
 def loader_phrases() -> list[str]:
@@ -63,20 +68,21 @@ def _refusals() -> list[str]:
 
 
 class LoaderMessages:
+    """The loader's messages in a text. `present` has those of `loader_phrases` that are in it."""
+
     def __init__(self, text: str, present: Collection[str]) -> None:
-        """`present` has those of `loader_phrases` that are in the text."""
         self._text = text
         self._backwards = text[::-1]
         self._present = present
 
     def __iter__(self) -> Iterator[tuple[int, Message]]:
-        """Each with its place in the text."""
+        """Yields each message, after its place in the text."""
         for words, pattern in (("undefined symbol", _SYMBOL), ("not defined in", _SYMBOL_VERSION)):
             for match, path in self._distinct(words, pattern):
                 symbol = whole_symbol(self._text, match.start(1)) or match[1]
                 yield match.start(), Message(_as_library(path), symbol, version=match[2])
         for match, path in self._distinct("not found", _VERSION):
-            library = match[2] and _tidy(match[2])
+            library = _tidy(match[2]) if match[2] else None
             yield match.start(), Message(library, None, _as_library(path), match[1])
         for match, path in self._distinct("cannot open shared", _LIBRARY):
             if path:
@@ -87,27 +93,34 @@ class LoaderMessages:
                     yield match.start(), Message(path, refusal=words)
 
     def _distinct(self, words: str, pattern: str) -> Iterator[tuple[re.Match[str], str]]:
-        """The first match for each file name, with the path that comes before it."""
+        """Yields the first match for each file name, with the path that comes before it."""
+        if words not in self._present:
+            return
         backwards, size = self._backwards, len(self._text)
         seen = set()
-        for match in wrappable(pattern).finditer(self._text) if words in self._present else ():
+        for match in wrappable(pattern).finditer(self._text):
             place = size - match.start()
             name = _NAME_BEFORE.match(backwards, place)
-            if (key := (name and name[0], match[0])) not in seen:
+            key = (name and name[0], match[0])
+            if key not in seen:
                 seen.add(key)
-                before = _PATH_BEFORE.match(backwards, place)
-                yield match, self._whole_path(before) if before else ""
+                yield match, self._path_before(place)
 
-    def _whole_path(self, before: re.Match[str]) -> str:
+    def _path_before(self, place: int) -> str:
+        """Returns the path that ends at a place, which is counted from the end of the text."""
+        before = _PATH_BEFORE.match(self._backwards, place)
+        if before is None:
+            return ""
         path, end = before[1][::-1], len(self._text) - before.start(1)
-        if "/" in path and (not path.startswith("/") or self._text[end - len(path) - 1] == ")"):
-            spaced = _SPACED_PATH.search(self._text, max(end - 300, 0), end)
-            path = spaced[1] if spaced else path
+        follows_bracket = self._text[end - len(path) - 1] == ")"
+        may_be_cut_short = "/" in path and (not path.startswith("/") or follows_bracket)
+        if may_be_cut_short and (spaced := _SPACED_PATH.search(self._text, max(end - 300, 0), end)):
+            path = spaced[1]
         return _tidy(path)
 
 
 def _as_library(path: str) -> str | None:
-    """The word before a message is a library only if it looks like one."""
+    """Returns the word before a message, if it looks like a library."""
     return path if ".so" in path or "/" in path else None
 
 

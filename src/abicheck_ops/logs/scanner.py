@@ -1,4 +1,8 @@
-"""Streams a log, and collects its failures and what it shows of the environment."""
+"""Streams a log, and collects its failures and what it shows of the environment.
+
+A failure is a message of the loader, or one that the table knows. Each is kept once, with the
+Python module that its traceback blames.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import compress, filterfalse, islice
+from itertools import compress, islice
 from typing import BinaryIO, NamedTuple
 
 from abicheck_ops import _core
@@ -47,7 +51,10 @@ def scan(stream: BinaryIO, name: str, catalog: Catalog) -> Scan:
 
 
 class _Scanner:
-    """Most of a log is progress lines. A pattern runs only on a piece that has its phrase."""
+    """Reads a log piece by piece.
+
+    Most of a log is progress lines, so a pattern runs only on a piece that has its phrase.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         self.result = Scan(is_empty=True)
@@ -60,59 +67,75 @@ class _Scanner:
 
     def read(self, text: str) -> None:
         result = self.result
-        result.is_empty &= not text.strip()
+        if text.strip():
+            result.is_empty = False
         present = set(compress(self._phrases, self._finder.found_in(text.encode())))
-        result.has_crash |= not present.isdisjoint(_CRASHES)
+        if not present.isdisjoint(_CRASHES):
+            result.has_crash = True
         if not present.isdisjoint(self._of_messages):
             # A pattern may take only the end of a URL, in which no password could be recognised.
             text = self._without_known(masked(unwrapped(text, self._finder)), present)
         if not present.isdisjoint(self._of_loader):
-            for place, message in sorted(LoaderMessages(text, present), key=lambda pair: pair[0]):
-                key = message.without_folders
-                if key not in result.sightings and len(result.sightings) <= MOST_FAILURES:
-                    result.sightings[key] = Sighting(message, self._module(text, place))
+            self._note_loader_messages(text, present)
         if not present.isdisjoint(self._shown.phrases):
             self._shown.read(text, present, result.shown)
 
+    def _note_loader_messages(self, text: str, present: Collection[str]) -> None:
+        sightings = self.result.sightings
+        for place, message in sorted(LoaderMessages(text, present), key=lambda pair: pair[0]):
+            key = message.without_folders
+            if key not in sightings and len(sightings) <= MOST_FAILURES:
+                sightings[key] = Sighting(message, self._module(text, place))
+
     def _without_known(self, text: str, present: Collection[str]) -> str:
-        """Takes out the table's messages, since some quote the loader's or name other versions."""
-        for row in (row for row in self._rows if row.words in present):
+        """Notes and takes out the table's messages. Some quote the loader's, or name versions."""
+        for row in self._rows:
+            if row.words not in present:
+                continue
             if not row.harmless:
-                matches = islice(row.message.finditer(text), _MOST_PER_PIECE)
-                for match in filterfalse(_is_source_code, matches):
-                    self._note(row, match)
+                for match in islice(row.message.finditer(text), _MOST_PER_PIECE):
+                    if not _is_source_code(match):
+                        self._note(row, match)
             text, times = row.message.subn(" ", text)
             if row.harmless and times:
                 self.result.harmless[row.harmless] += times
         return text
 
     def _note(self, row: Row, match: re.Match[str]) -> None:
-        """Of the rows of one kind, the first in the table says most."""
-        details = {name: " ".join(text.split()) for name, text in match.groupdict("").items()}
-        facts = self.result.shown.facts
-        facts.update({name: text for name, text in details.items() if text and name not in facts})
-        key = row.kind, details.get("module") or row.package
+        """Notes a known message. Of the rows of one kind, the first in the table says most."""
+        details = {}
+        for name, text in match.groupdict("").items():
+            details[name] = " ".join(text.split())
+            if details[name]:
+                self.result.shown.facts.setdefault(name, details[name])
+        named_module = details.get("module") or row.package
+        key = row.kind, named_module
         earlier = self.result.sightings.get(key)
         if earlier and earlier.row and self._rank(earlier.row) <= self._rank(row):
             return
         message = Message(details.get("library"), details.get("symbol"))
-        module = details.get("module") or row.package or module_before(match.string, match.start())
+        module = named_module or _module_before(match.string, match.start())
         self.result.sightings[key] = Sighting(message, module, row.filled(details))
 
     def _module(self, text: str, place: int) -> str | None:
-        """A package may quote the loader after some words of its own."""
+        """Returns the package whose own words introduce a message, or else its traceback's."""
         line = line_before(text, place, 300)
-        quoting = (row.package for row in self._rows if row.package and row.words in line)
-        return next(quoting, None) or module_before(text, place)
+        for row in self._rows:
+            if row.package and row.words in line:
+                return row.package
+        return _module_before(text, place)
 
     def _rank(self, row: Row) -> int:
-        return [(it.words, it.pattern) for it in self._rows].index((row.words, row.pattern))
+        recognisers = [(known.words, known.pattern) for known in self._rows]
+        return recognisers.index((row.words, row.pattern))
 
 
 def _is_source_code(match: re.Match[str]) -> bool:
-    """A traceback quotes lines that hold messages, and a notebook's has some that never ran."""
+    """Whether a message is only quoted, as code in a traceback, and so may never have run."""
     return bool(_CODE_BEFORE.search(line_before(match.string, match.start(), 200)))
 
+
+# The module that a traceback blames
 
 _REACH = 6000  # characters before the message
 _EARLIER_ERROR = re.compile(r"(?:Error|Warning): [^\n]*\w[^\n]*\n|Traceback \(most")
@@ -127,12 +150,13 @@ _GO_BETWEEN = re.compile(
 )
 
 
-def module_before(text: str, place: int) -> str | None:
+def _module_before(text: str, place: int) -> str | None:
     """The top-level module of the last frame, or the one that this frame imports."""
     end_of_previous_line = text.rfind("\n", 0, place) + 1
     start = max(place - _REACH, 0)
     for error in _EARLIER_ERROR.finditer(text, start, end_of_previous_line):
         start = error.end()
-    frames = reversed(_FRAME.findall(text, start, place))
-    modules = (top or imported for path, top, imported in frames if not _GO_BETWEEN.match(path))
-    return next(modules, None)
+    for path, top, imported in reversed(_FRAME.findall(text, start, place)):
+        if not _GO_BETWEEN.match(path):
+            return str(top or imported)
+    return None

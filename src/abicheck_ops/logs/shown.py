@@ -59,12 +59,14 @@ class Shown:
     facts: dict[str, str] = field(default_factory=dict)
 
     def add(self, release: Release) -> None:
-        """The later word counts, unless it names the same release with less detail."""
+        """Notes a release. The later word counts, unless it says the same with less detail."""
         earlier = self.versions.pop(release.name, None)
-        if earlier and f"{earlier.text}.".replace("+", ".").startswith(f"{release.text}."):
-            is_condas = release.channel is Channel.CONDA
-            release = replace(earlier, channel=Channel.CONDA) if is_condas else earlier
-        self.versions[release.name] = release
+        if earlier is None or not _abbreviates(release, earlier):
+            self.versions[release.name] = release
+        elif release.channel is Channel.CONDA:
+            self.versions[release.name] = replace(earlier, channel=Channel.CONDA)
+        else:
+            self.versions[release.name] = earlier
 
     def release_of(self, framework: Framework) -> Release | None:
         for release in reversed(self.versions.values()):
@@ -78,21 +80,24 @@ class Shown:
         return f"3.{digits[1:]}" if digits else None
 
 
+def _abbreviates(short: Release, full: Release) -> bool:
+    """Whether one version is the start of another, as 2.5 and 2.5.1 are of 2.5.1+cu121."""
+    return f"{full.text}.".replace("+", ".").startswith(f"{short.text}.")
+
+
 class ShownReader:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._names = {*catalog.op_packages, "numpy"}
-        names = (*self._names, *(framework.module for framework in catalog.frameworks), "nightly")
-        words = {max(name.split("-"), key=len) for name in names}
-        self._words = [it for it in sorted(words) if not any(w in it for w in words - {it})]
-        self.phrases = [
-            *self._words,
-            *("successfully installed", "already satisfied"),
-            *(phrase for forms in _FACTS.values() for phrase, _ in forms),
-        ]
+        modules = [framework.module for framework in catalog.frameworks]
+        self._words = _search_words([*self._names, *modules, "nightly"])
+        self.phrases = [*self._words, "successfully installed", "already satisfied"]
+        for forms in _FACTS.values():
+            for phrase, _ in forms:
+                self.phrases.append(phrase)
 
     def read(self, text: str, present: Collection[str], shown: Shown) -> None:
-        """`present` has those of `phrases` that are in the text."""
+        """Adds what a text shows to `shown`. `present` has those of `phrases` that are in it."""
         text = text.lower()
         for _, release in sorted(self._versions(text, present), key=lambda pair: pair[0]):
             name = normalise(release.name).replace("pytorch", "torch")
@@ -100,38 +105,62 @@ class ShownReader:
                 shown.add(replace(release, name=name))
         for fact, forms in _FACTS.items():
             for phrase, pattern in forms:
-                match = fact not in shown.facts and phrase in present and re.search(pattern, text)
-                if match:
+                if fact in shown.facts or phrase not in present:
+                    continue
+                if match := re.search(pattern, text):
                     shown.facts[fact] = match[1].strip()
 
     def _versions(self, text: str, present: Collection[str]) -> Iterator[tuple[int, Release]]:
-        """Each with its place in the text."""
+        """Yields each release that the text says is installed, after its place in the text."""
         if "successfully installed" in present:
             for line in list(_INSTALLED.finditer(text))[-_MOST_PER_PIECE:]:
-                yield from ((line.start(), Release(*pair)) for pair in _IN_LIST.findall(line[1]))
+                for name, version in _IN_LIST.findall(line[1]):
+                    yield line.start(), Release(name, version)
         if "already satisfied" in present:
-            yield from ((it.start(), Release(it[1], it[2])) for it in _SATISFIED.finditer(text))
-        for word in filter(present.__contains__, self._words):
+            for match in _SATISFIED.finditer(text):
+                yield match.start(), Release(match[1], match[2])
+        for word in self._words:
+            if word not in present:
+                continue
             for match in islice(re.finditer(word + _STATED, text), _MOST_PER_PIECE):
                 if stated := _stated(word, match):
                     yield match.start(), stated
 
 
+def _search_words(names: list[str]) -> list[str]:
+    """Returns a few words, such that each of these names holds one of them."""
+    words = {max(name.split("-"), key=len) for name in names}
+    kept = []
+    for word in sorted(words):
+        if not any(other in word for other in words - {word}):
+            kept.append(word)
+    return kept
+
+
 def _stated(word: str, match: re.Match[str]) -> Release | None:
+    """Returns the release in a match of `_STATED`, unless its line does not say it is installed."""
     ending, second_word, separator, version, conda_build = match.groups()
     line = line_before(match.string, match.start(), 80)
     start = re.split(r"[^\w./-]", line)[-1]
     before, after = line.removesuffix(start), match.string[match.end() : match.end() + 80]
     if _ONLY_WANTED.search(before):
         return None
-    if "version" not in separator:
-        # "torch 2.5 times" and "torch: 0.93" are not versions.
-        is_number = version.count(".") == 1 and (
-            version.startswith("0.") or (separator == " " and after.partition("\n")[0].strip())
-        )
-        if is_number or _IN_A_SENTENCE.search(before):
-            return None
-    name = "-".join(filter(None, (start + word + ending, second_word)))
-    return Release(
-        name, version, Channel.CONDA if conda_build or separator == "=" else Channel.PYPI
-    )
+    is_called_version = "version" in separator
+    if not is_called_version and (
+        _is_number(version, separator, after) or _IN_A_SENTENCE.search(before)
+    ):
+        return None
+    name = start + word + ending
+    if second_word:
+        name += f"-{second_word}"
+    if conda_build or separator == "=":
+        return Release(name, version, Channel.CONDA)
+    return Release(name, version)
+
+
+def _is_number(version: str, separator: str, after: str) -> bool:
+    """Whether it is a plain number, as in "torch: 0.93" and "torch 2.5 times"."""
+    if version.count(".") != 1:
+        return False
+    line_goes_on = bool(after.partition("\n")[0].strip())
+    return version.startswith("0.") or (separator == " " and line_goes_on)

@@ -42,17 +42,17 @@ class Row(NamedTuple):
         return wrappable(self.pattern or re.escape(self.words).replace("\\ ", " "))
 
     def filled(self, details: Mapping[str, str]) -> Row:
-        """With what its pattern captured in place of each `{name}`."""
-        return self._replace(
-            headline=self.headline.format_map(details),
-            cause=self.cause.format_map(details),
-            fixes=[[part.format_map(details) for part in fix] for fix in self.fixes],
-        )
+        """Returns the row with what its pattern captured in place of each `{name}`."""
+        fixes = []
+        for fix in self.fixes:
+            fixes.append([part.format_map(details) for part in fix])
+        headline, cause = self.headline.format_map(details), self.cause.format_map(details)
+        return self._replace(headline=headline, cause=cause, fixes=fixes)
 
 
 @cache
 def wrappable(pattern: str) -> re.Pattern[str]:
-    """A line may have been wrapped at any space, and joined again without it."""
+    """Compiles a pattern for a line that may have been wrapped, or joined again, at any space."""
     return re.compile(pattern.replace(" ", r"\s{0,40}"), re.ASCII)
 
 
@@ -63,11 +63,17 @@ def rows() -> list[Row]:
 
 
 def row_for_symbol(name: str) -> Row | None:
-    return next((row for row in rows() if row.symbol and re.match(row.symbol, name)), None)
+    for row in rows():
+        if row.symbol and re.match(row.symbol, name):
+            return row
+    return None
 
 
 def row_for_library(name: str) -> Row | None:
-    return next((row for row in rows() if row.library and re.match(row.library, name)), None)
+    for row in rows():
+        if row.library and re.match(row.library, name):
+            return row
+    return None
 
 
 def row_for_refusal(words: str) -> Row:

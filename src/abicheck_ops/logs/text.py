@@ -1,4 +1,8 @@
-"""Turns the bytes of a log into plain text, a piece at a time."""
+"""Turns the bytes of a log into plain text, a piece at a time.
+
+A log may be gzipped, in UTF-16, coloured, escaped by a JSON export, or wrapped by a terminal.
+`pieces`, `clean` and `unwrapped` undo those, in that order.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,6 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import islice
 from typing import BinaryIO, cast
 
 from abicheck_ops import _core
@@ -35,7 +38,7 @@ _CODE_POINT = re.compile(r"\\u([013-9][0-9a-fA-F]{3})")  # Not the blocks of a p
 
 
 def pieces(stream: BinaryIO, name: str) -> Iterator[bytes]:
-    """The log, cut between lines."""
+    """Yields the log in UTF-8, cut between lines."""
     buffered = io.BufferedReader(cast(io.RawIOBase, stream))
     is_gzip = buffered.peek(2).startswith(_GZIP)
     try:
@@ -48,29 +51,45 @@ def pieces(stream: BinaryIO, name: str) -> Iterator[bytes]:
 
 def _pieces(stream: io.BufferedIOBase, name: str) -> Iterator[bytes]:
     data = stream.read(_CHUNK)
-    for magic, kind in _PACKED.items():
-        if data.startswith(magic):
-            hint = "run `abicheck check` on it" if kind == "ELF" else "unpack or export it as text"
-            raise InputError(name, f"it is {kind} data, not a log; {hint}")
-    rest = b""
+    _require_text(data, name)
     is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     decode = codecs.getincrementaldecoder("utf-16")("replace").decode
+    rest = b""
     while data:
-        data = decode(data).encode() if is_utf_16 else data
-        # Crashed jobs leave runs of NULs.
-        data = rest + data.replace(b"\0", b"")
-        tail = max(len(data) - _LONGEST_MESSAGE, 0)
-        breaks = (data.rfind(mark, tail) + len(mark) for mark in (b"\n", b"\r", b"\\n", b"},"))
-        cut = next((place for place in breaks if place > max(tail, 1)), tail)
+        if is_utf_16:
+            data = decode(data).encode()
+        data = rest + data.replace(b"\0", b"")  # Crashed jobs leave runs of NULs.
         following = stream.read(_CHUNK)
-        yield data[:cut] if following else data
+        if not following:
+            yield data
+            return
+        cut = _last_break(data)
+        yield data[:cut]
         rest, data = data[cut:], following
 
 
+def _require_text(start: bytes, name: str) -> None:
+    for magic, kind in _PACKED.items():
+        if start.startswith(magic):
+            hint = "run `abicheck check` on it" if kind == "ELF" else "unpack or export it as text"
+            raise InputError(name, f"it is {kind} data, not a log; {hint}")
+
+
+def _last_break(data: bytes) -> int:
+    """Returns a place near the end at which a cut will split no message."""
+    tail = max(len(data) - _LONGEST_MESSAGE, 0)
+    for mark in (b"\n", b"\r", b"\\n", b"},"):
+        place = data.rfind(mark, tail) + len(mark)
+        if place > max(tail, 1):
+            return place
+    return tail
+
+
 def clean(data: bytes) -> str:
-    """Without colour codes, and without the escapes of a JSON export."""
-    for colour in _COLOURS if b"\x1b" in data or b"\\" in data or b"#033" in data else ():
-        data = colour.sub(b"", data)
+    """Decodes a piece, and takes out colour codes and the escapes of a JSON export."""
+    if b"\x1b" in data or b"\\" in data or b"#033" in data:
+        for colour in _COLOURS:
+            data = colour.sub(b"", data)
     text = data.decode("utf-8", "replace")
     if "\\" in text:
         text = _CODE_POINT.sub(lambda match: chr(int(match[1], 16)), text)
@@ -119,10 +138,21 @@ def whole_symbol(text: str, start: int) -> str | None:
 
 
 def _is_wrapped(lines: list[str], width: int, phrases: _core.Phrases) -> bool:
-    """The longest lines may also be the rows of a table, or one message from many workers."""
-    pairs = ((line, after) for line, after in zip(lines, lines[1:]) if len(line) == width)
-    full = list(islice(pairs, _SAMPLE))
-    openings = {re.sub(r"[\d ]+", "0", line)[:8] for line, _ in full if "   " not in line.strip()}
+    """Whether the longest lines were wrapped.
+
+    They may instead be the rows of a table, or one message from many workers.
+    """
+    full = []
+    for line, after in zip(lines, lines[1:]):
+        if len(line) == width:
+            full.append((line, after))
+            if len(full) == _SAMPLE:
+                break
+    openings = set()
+    for line, _ in full:
+        has_columns = "   " in line.strip()
+        if not has_columns:
+            openings.add(re.sub(r"[\d ]+", "0", line)[:8])
     return len(openings) > 2 or any(_is_broken(line, after, phrases) for line, after in full)
 
 
@@ -138,5 +168,11 @@ def _is_broken(line: str, after: str, phrases: _core.Phrases) -> bool:
         symbol = word + re.split(r"[^\w$]", rest)[0]
         is_word = demangle(word) != word and re.fullmatch(r"[A-Z]?[a-z]{3,}", rest)
         return len(rest) == len(line) or (demangle(symbol) != symbol and not is_word)
-    parts = zip(*(phrases.found_in(text.encode()) for text in (line + after, line, after)))
-    return any(in_both and not any(in_one) for in_both, *in_one in parts)
+    for in_joined, in_line, in_after in zip(
+        phrases.found_in((line + after).encode()),
+        phrases.found_in(line.encode()),
+        phrases.found_in(after.encode()),
+    ):
+        if in_joined and not in_line and not in_after:
+            return True
+    return False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,11 +31,13 @@ class Document:
             last_line = f"line {len(text.splitlines())}"
             cause = str(error).replace("at end of document", f"at {last_line}")
             raise InputError(path, f"it is not valid TOML: {cause}") from error
-        lines = enumerate(text.split("\n"), 1)
-        self._lines = [number for number, line in lines if re.match(r"\[\[packages?\]\]", line)]
+        self._package_lines = []
+        for number, line in enumerate(text.split("\n"), 1):
+            if line.startswith(("[[package]]", "[[packages]]")):
+                self._package_lines.append(number)
 
     def require_format(self, version: object, kind: str, known: Sequence[str]) -> None:
-        """`known` are the major versions of the format that can be read."""
+        """Refuses a file whose format has none of the `known` major versions."""
         if version is None:
             raise Place(self.path, 1).error(f"it gives no format version, as a {kind} must")
         if str(version).partition(".")[0] not in known:
@@ -46,15 +47,22 @@ class Document:
     def packages(self, key: str, read: Callable[[Any, Place], _T]) -> list[_T]:
         found = []
         for number, table in enumerate(self.data.get(key, [])):
-            place = Place(self.path, self._lines[number] if number < len(self._lines) else 1)
+            place = self._place_of_package(number)
             with self.blaming(place):
                 found.append(read(table, place))
         return found
 
+    def _place_of_package(self, number: int) -> Place:
+        if number < len(self._package_lines):
+            return Place(self.path, self._package_lines[number])
+        return Place(self.path, 1)
+
     @contextmanager
     def blaming(self, place: Place | None) -> Iterator[None]:
         """Turns a missing key, or a value of the wrong kind, into an error about this package."""
-        subject, place = "the package" if place else "the file", place or Place(self.path, 1)
+        subject = "the package"
+        if place is None:
+            subject, place = "the file", Place(self.path, 1)
         try:
             yield
         except KeyError as error:
@@ -79,12 +87,22 @@ def toml_reader(
     return parse_and_read
 
 
+def files_of(table: Any) -> list[Any]:
+    """Returns the tables of a package's wheels, and that of its source archive."""
+    files = list(table.get("wheels", []))
+    if sdist := table.get("sdist"):
+        files.append(sdist)
+    return files
+
+
 def locked_pin(
     table: Any, place: Place, url: str | None, indexes: Sequence[str], files: Sequence[str]
 ) -> Pin:
-    """`files` are the names or URLs of its wheels and its source archive."""
+    """Makes a package's Pin. `files` are the names or URLs of its wheels and its source archive."""
     versions = SpecifierSet("" if url else f"=={table['version']}")
     wheels = [file.rpartition("/")[2] for file in files if file.endswith(".whl")]
     is_built = bool(files) and not wheels
-    url, indexes = url and str(url), list(map(str, indexes))
+    if url:
+        url = str(url)
+    indexes = list(map(str, indexes))
     return Pin(normalise(table["name"]), versions, place, url, is_built, indexes, wheels)

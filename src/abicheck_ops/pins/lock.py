@@ -55,4 +55,8 @@ def holds(marker: Marker | None, markers: Mapping[str, object], place: Place) ->
 def choices_of(extras: Sequence[str], exclusive: Collection[str]) -> dict[str, list[str]]:
     """The extras to install together, by a label: all of them, but one `exclusive` at a time."""
     shared = [extra for extra in extras if extra not in exclusive]
-    return {extra: [*shared, extra] for extra in extras if extra in exclusive} or {"": shared}
+    choices = {}
+    for extra in extras:
+        if extra in exclusive:
+            choices[extra] = [*shared, extra]
+    return choices or {"": shared}

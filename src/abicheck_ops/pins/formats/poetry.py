@@ -15,6 +15,10 @@ from abicheck_ops.environments.stack import Pin, Place
 from abicheck_ops.pins.document import Document, locked_pin, toml_reader
 from abicheck_ops.pins.lock import Format, Lock, Markers, choices_of, holds
 
+_HOW_TO_CHANGE = "Edit the project's requirements to match, then run `poetry lock`."
+_BOUND = re.compile(r"([\^~<>=!]*)\s*([\w.*]+)")
+_FIXED_PARTS = {"^": 1, "~": 2}  # how many parts of the version each operator holds still
+
 
 class _Package(NamedTuple):
     pin: Pin
@@ -29,59 +33,84 @@ def _read(document: Document) -> dict[str, Lock]:
     packages = document.packages("package", _package)
     pythons = _ranges(metadata.get("python-versions", "*"))
     extras = list(document.data.get("extras", {}))
-    every_marker = " ".join(str(marker) for package in packages for marker in package.markers)
-    choices = choices_of(extras, re.findall(r'extra != "([^"]+)"', every_marker))
-    return {
-        label: Lock(
-            partial(_installed, document, packages, chosen),
-            pythons=pythons,
-            how_to_change="Edit the project's requirements to match, then run `poetry lock`.",
-        )
-        for label, chosen in choices.items()
-    }
+    exclusive = []
+    for package in packages:
+        for marker in package.markers:
+            exclusive += re.findall(r'extra != "([^"]+)"', str(marker))
+    locks = {}
+    for label, chosen in choices_of(extras, exclusive).items():
+        installed = partial(_installed, document, packages, chosen)
+        locks[label] = Lock(installed, pythons=pythons, how_to_change=_HOW_TO_CHANGE)
+    return locks
 
 
 def _package(table: Any, place: Place) -> _Package:
     source = table.get("source", {})
-    is_index = source.get("type", "legacy") == "legacy"
-    url, indexes = (None, [source.get("url", "")]) if is_index else (source["url"], [])
-    pin = locked_pin(table, place, url, indexes, [file["file"] for file in table.get("files", [])])
+    if source.get("type", "legacy") == "legacy":  # Poetry's word for an index
+        url, indexes = None, [source.get("url", "")]
+    else:
+        url, indexes = source["url"], []
+    files = [file["file"] for file in table.get("files", [])]
+    pin = locked_pin(table, place, url, indexes, files)
+    return _Package(pin, _markers(table), table.get("python-versions", "*"))
+
+
+def _markers(table: Any) -> list[Marker | None]:
+    """Returns a package's marker in each of its groups. It may give one for them all."""
     given = table.get("markers", {})
-    texts = [given] if isinstance(given, str) else map(given.get, table.get("groups", ["main"]))
-    markers = [Marker(text) if text else None for text in texts]
-    return _Package(pin, markers, table.get("python-versions", "*"))
+    if isinstance(given, str):
+        return [_marker(given)]
+    return [_marker(text) for text in map(given.get, table.get("groups", ["main"]))]
+
+
+def _marker(text: str | None) -> Marker | None:
+    return Marker(text) if text else None
 
 
 def _installed(
     document: Document, packages: Sequence[_Package], extras: Sequence[str], markers: Markers
 ) -> list[Pin]:
     cases = [{**markers, "extra": extra} for extra in extras or [""]]
-    found = [
-        package
-        for package in packages
-        if any(holds(m, case, package.pin.place) for m in package.markers for case in cases)
-    ]
-    counts = Counter(package.pin.name for package in found)
+    selected = [package for package in packages if _is_selected(package, cases)]
+    counts = Counter(package.pin.name for package in selected)
+    pins = []
+    for package in selected:
+        is_only_version = counts[package.pin.name] == 1
+        if is_only_version or _suits_python(document, package, markers):
+            pins.append(package.pin)
+    return pins
 
-    def suits_python(package: _Package) -> bool:
-        with document.blaming(package.pin.place):
-            return any(markers["python_full_version"] in span for span in _ranges(package.pythons))
 
-    return [p.pin for p in found if counts[p.pin.name] == 1 or suits_python(p)]
+def _is_selected(package: _Package, cases: Sequence[Markers]) -> bool:
+    for marker in package.markers:
+        for case in cases:
+            if holds(marker, case, package.pin.place):
+                return True
+    return False
+
+
+def _suits_python(document: Document, package: _Package, markers: Markers) -> bool:
+    with document.blaming(package.pin.place):
+        return any(markers["python_full_version"] in span for span in _ranges(package.pythons))
 
 
 def _ranges(constraint: str) -> list[SpecifierSet]:
-    """Poetry's own spelling of Python versions, such as `^3.9 || ~3.8`."""
+    """Parses Poetry's own spelling of Python versions, such as `^3.9 || ~3.8`."""
+    alternatives = re.split(r"\|\|?", constraint)
+    return [SpecifierSet(_BOUND.sub(_standard_bound, text)) for text in alternatives]
 
-    def standard(bound: re.Match[str]) -> str:
-        operator, version = bound[1], bound[2]
-        kept = {"^": 1, "~": 2}.get(operator)
-        if kept:
-            return f">={version},=={'.'.join(version.split('.')[:kept])}.*,"
-        return "" if version == "*" else f"{'==' if operator in ('', '=') else operator}{version},"
 
-    bound = re.compile(r"([\^~<>=!]*)\s*([\w.*]+)")
-    return [SpecifierSet(bound.sub(standard, part)) for part in re.split(r"\|\|?", constraint)]
+def _standard_bound(bound: re.Match[str]) -> str:
+    """Spells one bound as in PEP 440, with a comma after it."""
+    operator, version = bound.groups()
+    if operator in _FIXED_PARTS:
+        fixed = version.split(".")[: _FIXED_PARTS[operator]]
+        return f">={version},=={'.'.join(fixed)}.*,"
+    if version == "*":
+        return ""
+    if operator in ("", "="):
+        operator = "=="
+    return f"{operator}{version},"
 
 
 FORMAT = Format("poetry.lock", r"poetry\.lock", toml_reader(_read))

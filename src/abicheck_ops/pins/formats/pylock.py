@@ -11,7 +11,7 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.environments.stack import Pin, Place
-from abicheck_ops.pins.document import Document, locked_pin, toml_reader
+from abicheck_ops.pins.document import Document, files_of, locked_pin, toml_reader
 from abicheck_ops.pins.lock import Format, Lock, Markers, choices_of, holds
 
 _Package = tuple[Pin, "Marker | None"]
@@ -29,26 +29,34 @@ def _read(document: Document) -> dict[str, Lock]:
     choices = choices_of(
         data.get("extras", []), re.findall(r'"([^"]+)" not in extras', every_marker)
     )
-    return {
-        label: Lock(
-            partial(_installed, packages, frozenset(chosen), groups),
-            pythons=pythons,
-            environments=environments,
-        )
-        for label, chosen in choices.items()
-    }
+    locks = {}
+    for label, chosen in choices.items():
+        installed = partial(_installed, packages, frozenset(chosen), groups)
+        locks[label] = Lock(installed, pythons=pythons, environments=environments)
+    return locks
 
 
 def _package(table: Any, place: Place) -> _Package:
-    direct = next((table[key] for key in ("vcs", "directory", "archive") if key in table), None)
-    files = [*table.get("wheels", []), *filter(None, [table.get("sdist")])]
-    places = [file.get("url") or file["path"] for file in files]
-    names = [file.get("name") or where for file, where in zip(files, places)]
-    url = direct and (direct.get("url") or direct["path"])
-    if not direct and "version" not in table:  # It is optional, since the files' names have it.
-        table = {**table, "version": names[0].rpartition("/")[2].split("-")[1]} if names else table
-    pin = locked_pin(table, place, url, [table.get("index", ""), *places[:1]], names)
-    return pin, Marker(table["marker"]) if "marker" in table else None
+    locations, names = [], []
+    for file in files_of(table):
+        location = file.get("url") or file["path"]
+        locations.append(location)
+        names.append(file.get("name") or location)
+    url = None
+    if direct := _direct_source(table):
+        url = direct.get("url") or direct["path"]
+    elif names and "version" not in table:  # It is optional, since the files' names have it.
+        table = {**table, "version": names[0].rpartition("/")[2].split("-")[1]}
+    pin = locked_pin(table, place, url, [table.get("index", ""), *locations[:1]], names)
+    marker = Marker(table["marker"]) if "marker" in table else None
+    return pin, marker
+
+
+def _direct_source(table: Any) -> Any:
+    for key in ("vcs", "directory", "archive"):
+        if key in table:
+            return table[key]
+    return None
 
 
 def _installed(

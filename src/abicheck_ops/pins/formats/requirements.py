@@ -10,6 +10,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from packaging.markers import Marker
@@ -54,7 +55,8 @@ class _Line(NamedTuple):
 
 class _RequirementsFile:
     def __init__(self, source: Source) -> None:
-        path, text, self._read, self._variables = source
+        path, text = source.path, source.text
+        self._read, self._variables = source.read_other, source.variables
         self._has_hashes = False
         self._lines: list[_Line] = []
         self._indexes: list[str] = []
@@ -62,22 +64,24 @@ class _RequirementsFile:
         self._seen: set[tuple[str, bool]] = set()
         self._parse(path, text, False, [os.path.normpath(path)])
         pythons = [SpecifierSet(f"=={python}.*") for python in _PYTHON.findall(text)]
+        platform = _PLATFORM.search(text)
         self.lock = Lock(
-            lambda markers: self._selected(markers, False),
-            lambda markers: self._selected(markers, True),
+            partial(self._selected, constraints=False),
+            partial(self._selected, constraints=True),
             pythons,
-            architecture=next(iter(_PLATFORM.findall(text)), None),
+            architecture=platform[1] if platform else None,
             is_locked=False,
             how_to_change=_COMPILE_AGAIN if self._has_hashes else "",
         )
 
     def _selected(self, markers: Markers, constraints: bool) -> list[Pin]:
         by_default = self._is_built.get(":all:", False)
-        return [
-            pin._replace(indexes=self._indexes, is_built=self._is_built.get(pin.name, by_default))
-            for pin, marker, is_constraint in self._lines
-            if is_constraint == constraints and holds(marker, markers, pin.place)
-        ]
+        pins = []
+        for pin, marker, is_constraint in self._lines:
+            if is_constraint == constraints and holds(marker, markers, pin.place):
+                is_built = self._is_built.get(pin.name, by_default)
+                pins.append(pin._replace(indexes=self._indexes, is_built=is_built))
+        return pins
 
     def _parse(self, path: str, text: str, is_constraint: bool, chain: Sequence[str]) -> None:
         for place, line in _logical_lines(path, text):
@@ -100,7 +104,7 @@ class _RequirementsFile:
                     self._is_built.update(dict.fromkeys(names, option == "no-binary"))
 
     def _value_of(self, variable: re.Match[str]) -> str:
-        """A secret stays unexpanded: without its name, nothing would mask it in a message."""
+        """Expands a variable, but not a secret: without its name, no message would mask it."""
         value = self._variables.get(variable[1], variable[0])
         setting = f"{variable[1]}={value}"
         return value if masked(setting) == setting else variable[0]
@@ -127,7 +131,7 @@ def _quoted(text: str) -> str:
 
 
 def _logical_lines(path: str, text: str) -> Iterator[tuple[Place, str]]:
-    """Without comments, and with each line that ends in a backslash joined to the next."""
+    """Yields the lines without comments, each that ends in a backslash joined to the next."""
     parts: list[str] = []
     for number, line in enumerate([*text.splitlines(), ""], 1):
         line = _COMMENT.sub("", line).rstrip()
@@ -139,26 +143,40 @@ def _logical_lines(path: str, text: str) -> Iterator[tuple[Place, str]]:
 
 
 def _options(text: str, place: Place) -> Iterator[tuple[str, str]]:
-    """Each option by its long name, with its value."""
-    try:
-        words = iter(shlex.split(text) if re.search("['\"\\\\]", text) else text.split())
-    except ValueError as error:
-        raise place.error(f"its options cannot be read: {str(error).lower()}") from error
+    """Yields each option by its long name, with its value."""
+    words = iter(_split(text, place))
     for word in words:
         if word[:2] in _SHORT:
-            option, value = _SHORT[word[:2]], word[2:]
+            typed, value = _SHORT[word[:2]], word[2:]
         else:
-            option, _, value = word.removeprefix("--").partition("=")
-        # Like pip, it takes the start of an option's name.
-        meant = [name for name in (*_WITH_VALUE, *_SWITCHES) if name.startswith(option)]
-        if option not in meant and len(meant) != 1:
+            typed, _, value = word.removeprefix("--").partition("=")
+        option = _option_named(typed)
+        if option is None:
             # A word alone may be the end of a password, which only its line shows.
             shown = word if word in masked(text) else text
             raise place.error(f"{_quoted(shown)} is not an option of a requirements file")
-        option = option if option in meant else meant[0]
-        if option in _WITH_VALUE and not (value := value or next(words, "")):
-            raise place.error(f"{word} needs a value")
+        if option in _WITH_VALUE:
+            value = value or next(words, "")
+            if not value:
+                raise place.error(f"{word} needs a value")
         yield option, value
+
+
+def _split(text: str, place: Place) -> list[str]:
+    if not re.search(r"""['"\\]""", text):
+        return text.split()  # shlex is slow, and a file may have thousands of hashes.
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise place.error(f"its options cannot be read: {str(error).lower()}") from error
+
+
+def _option_named(typed: str) -> str | None:
+    """Returns the option that has this name or, as with pip, the only one that starts with it."""
+    if typed in _WITH_VALUE or typed in _SWITCHES:
+        return typed
+    candidates = [name for name in (*_WITH_VALUE, *_SWITCHES) if name.startswith(typed)]
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def _requirement(text: str, place: Place) -> tuple[Pin, Marker | None]:
@@ -169,22 +187,24 @@ def _requirement(text: str, place: Place) -> tuple[Pin, Marker | None]:
     try:
         requirement = Requirement(text)
     except (ValueError, RecursionError) as error:
-        is_one_sign = re.match(r"[\w.-]+ *=[^=]", text)
-        why = "a pin is written with ==" if is_one_sign else str(error).partition("\n")[0]
+        why = str(error).partition("\n")[0]
+        if re.match(r"[\w.-]+ *=[^=]", text):
+            why = "a pin is written with =="
         raise place.error(f"{_quoted(text)} is not a requirement: {why}") from error
     pin = Pin(normalise(requirement.name), requirement.specifier, place, requirement.url)
     return pin, requirement.marker
 
 
 def _location(text: str, place: Place) -> tuple[Pin, Marker | None]:
-    """A URL or a path. An `#egg=` or the name of its file may say which distribution it is."""
+    """Reads a URL or a path. An `#egg=` or its file's name may say which distribution it is."""
     url, _, condition = text.partition("; " if "://" in text else ";")
     named = re.search(r"[#&]egg=([\w.-]+)", url) or _ARCHIVE_NAME.search(f"/{url[-1000:]}")
     try:
         marker = Marker(condition) if condition.strip() else None
     except (ValueError, RecursionError) as error:
         raise place.error(f"{_quoted(condition.strip())} is not a marker") from error
-    return Pin(normalise(named[1]) if named else "", SpecifierSet(), place, url.strip()), marker
+    name = normalise(named[1]) if named else ""
+    return Pin(name, SpecifierSet(), place, url.strip()), marker
 
 
 def _read(source: Source) -> dict[str, Lock]:

@@ -16,7 +16,7 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.environments.stack import Pin, Place
-from abicheck_ops.pins.document import Document, locked_pin, toml_reader
+from abicheck_ops.pins.document import Document, files_of, locked_pin, toml_reader
 from abicheck_ops.pins.lock import Format, Lock, Markers, holds
 
 _HOW_TO_CHANGE = "Edit the project's requirements to match, then run `uv lock`."
@@ -38,9 +38,7 @@ def _read(document: Document) -> dict[str, Lock]:
     pythons = [SpecifierSet(data.get("requires-python", ""))]
     environments = list(map(Marker, data.get("supported-markers", [])))
     conflicts = [dict(map(_option, options)) for options in data.get("conflicts", [])]
-    names = {key: name for options in conflicts for key, name in options.items()}
-    if len(set(names.values())) < len(names):  # An extra and a group may have one name.
-        names = {key: f"{key.partition('-')[0]} {name}" for key, name in names.items()}
+    names = _option_names(conflicts)
     locks = {}
     for chosen in _largest_choices(conflicts):
         graph = _Graph(document, packages, chosen, names.keys() - chosen)
@@ -54,38 +52,64 @@ def _read(document: Document) -> dict[str, Lock]:
     return locks
 
 
+def _option_names(conflicts: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Returns the name to show for each extra or group that conflicts with another."""
+    names: dict[str, str] = {}
+    for options in conflicts:
+        names.update(options)
+    if len(set(names.values())) < len(names):  # An extra and a group may have one name.
+        for key, name in names.items():
+            kind = key.partition("-")[0]
+            names[key] = f"{kind} {name}"
+    return names
+
+
 def _largest_choices(conflicts: Sequence[Collection[str]]) -> list[frozenset[str]]:
     """Each way to install as many options as can be, with at most one of each conflicting set."""
+    rivals_of: dict[str, set[str]] = {}
+    for options in conflicts:
+        for key in options:
+            rivals_of.setdefault(key, set()).update(options)
     choices = [frozenset[str]()]
-    for key in dict.fromkeys(key for options in conflicts for key in options):
-        rivals = {other for options in conflicts if key in options for other in options}
-        grown = dict.fromkeys((*choices, *((choice - rivals) | {key} for choice in choices)))
-        choices = [choice for choice in grown if not any(choice < other for other in grown)]
+    for key, rivals in rivals_of.items():
+        with_key = [(choice - rivals) | {key} for choice in choices]
+        candidates = dict.fromkeys([*choices, *with_key])
+        choices = []
+        for choice in candidates:
+            if not any(choice < other for other in candidates):
+                choices.append(choice)
         del choices[_MOST_CHOICES:]
     return choices
 
 
 def _package(table: Any, place: Place) -> _Package:
     source = table["source"]
-    url = next((source[key] for key in _DIRECT_SOURCES if key in source), None)
-    files = [*table.get("wheels", []), *filter(None, [table.get("sdist")])]
-    names = [file.get("url") or file.get("path") or file.get("filename", "") for file in files]
+    url = None
+    for key in _DIRECT_SOURCES:
+        if key in source:
+            url = source[key]
+            break
+    names = []
+    for file in files_of(table):
+        names.append(file.get("url") or file.get("path") or file.get("filename", ""))
     return _Package(locked_pin(table, place, url, [source.get("registry", "")], names), table)
 
 
 def _option(conflicting: Any) -> tuple[str, str]:
-    """How markers spell an extra or a group, and its plain name."""
-    kind = next((kind for kind in ("extra", "group") if kind in conflicting), None)
-    name = conflicting[kind or "package"]
-    return _key(kind or "project", conflicting["package"], name), name
+    """Returns how markers spell an extra, a group or a whole project, and its plain name."""
+    package = conflicting["package"]
+    for kind in ("extra", "group"):
+        if kind in conflicting:
+            return _key(kind, package, conflicting[kind]), conflicting[kind]
+    return f"project-{len(package)}-{package}", package
 
 
 def _key(kind: str, package: str, name: str) -> str:
-    return f"{kind}-{len(package)}-{package}" + ("" if kind == "project" else f"-{name}")
+    return f"{kind}-{len(package)}-{package}-{name}"
 
 
 class _Graph:
-    """Every extra and group of the project is installed, apart from the `excluded`."""
+    """Follows dependencies from the project, with all its extras and groups but the `excluded`."""
 
     def __init__(
         self,
@@ -101,7 +125,10 @@ class _Graph:
         for package in packages:
             self._by_name.setdefault(package.table["name"], []).append(package)
         members = document.data.get("manifest", {}).get("members", [])
-        self._projects = [p for p in packages if p.pin.url == "." or p.pin.name in members]
+        self._projects: list[_Package] = []
+        for package in packages:
+            if package.pin.url == "." or package.pin.name in members:
+                self._projects.append(package)
 
     def installed(self, markers: Markers) -> list[Pin]:
         reached: dict[Place, Pin] = {}
@@ -127,10 +154,11 @@ class _Graph:
         if not roots and not self._projects:
             roots = [{"name": name} for name in self._by_name]
         for root in roots:
-            if holds(self._marker(root.get("marker")), markers, place):
-                for package in self._named(root["name"], place):
-                    if self._is_resolved_for(package, markers):
-                        yield from ((package, name) for name in ("", *root.get("extras", ())))
+            if not holds(self._marker(root.get("marker")), markers, place):
+                continue
+            for package in self._named(root["name"], place):
+                if self._is_resolved_for(package, markers):
+                    yield from _with_extras(package, root.get("extras", ()))
 
     def _named(self, name: str, place: Place) -> list[_Package]:
         if name not in self._by_name:
@@ -141,15 +169,19 @@ class _Graph:
         self, package: _Package, extra: str, markers: Markers
     ) -> Iterator[tuple[_Package, str]]:
         for edge in self._edges(package.table, extra):
-            if holds(self._marker(edge.get("marker")), markers, package.pin.place):
-                for other in self._named(edge["name"], package.pin.place):
-                    if all(edge[k] == other.table[k] for k in ("version", "source") if k in edge):
-                        yield from ((other, name) for name in ("", *edge.get("extra", ())))
+            if not holds(self._marker(edge.get("marker")), markers, package.pin.place):
+                continue
+            for other in self._named(edge["name"], package.pin.place):
+                if _leads_to(edge, other):
+                    yield from _with_extras(other, edge.get("extra", ()))
 
     def _edges(self, table: Any, extra: str) -> Iterator[Any]:
-        """`extra` is "" for the plain dependencies, and "*" for all that a project has."""
+        """Yields an extra's dependencies: for "" the plain ones, and for "*" all of a project's."""
         extras: Mapping[str, Sequence[Any]] = table.get("optional-dependencies", {})
-        yield from table.get("dependencies", ()) if extra in ("", "*") else extras.get(extra, ())
+        if extra not in ("", "*"):
+            yield from extras.get(extra, ())
+            return
+        yield from table.get("dependencies", ())
         if extra == "*":
             for kind, lists in (("extra", extras), ("group", table.get("dev-dependencies", {}))):
                 for name, edges in lists.items():
@@ -160,6 +192,17 @@ class _Graph:
         with self._document.blaming(package.pin.place):
             forks = map(self._marker, package.table.get("resolution-markers", [None]))
             return any(holds(fork, markers, package.pin.place) for fork in forks)
+
+
+def _leads_to(edge: Any, package: _Package) -> bool:
+    """Whether a dependency means this one, of the packages that have its name."""
+    return all(edge[key] == package.table[key] for key in ("version", "source") if key in edge)
+
+
+def _with_extras(package: _Package, extras: Sequence[str]) -> Iterator[tuple[_Package, str]]:
+    yield package, ""
+    for extra in extras:
+        yield package, extra
 
 
 def _marker_given(chosen: Collection[str], text: str | None) -> Marker | None:
