@@ -10,9 +10,11 @@ from abicheck_ops.versions import Release
 
 
 def count(number: int, noun: str) -> str:
-    if number != 1:
-        noun = noun[:-1] + "ies" if noun.endswith("ry") else noun + "s"
-    return f"{number} {noun}"
+    if number == 1:
+        return f"1 {noun}"
+    if noun.endswith("ry"):
+        return f"{number} {noun[:-1]}ies"
+    return f"{number} {noun}s"
 
 
 def series(items: Iterable[str], most: int = 3, last: str = "and") -> str:
@@ -20,12 +22,21 @@ def series(items: Iterable[str], most: int = 3, last: str = "and") -> str:
     words = list(dict.fromkeys(items))
     if len(words) > most + 1:
         words[most:] = [f"{len(words) - most} more"]
-    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    if not words:
+        return ""
+    start, end = ", ".join(words[:-1]), words[-1]
+    if start and end:
+        return f"{start} {last} {end}"
+    return start or end
 
 
 def span(versions: Sequence[str]) -> str:
     """`3.9 to 3.12`, for versions that are in order."""
-    return " to ".join(dict.fromkeys((*versions[:1], *versions[-1:])))
+    if not versions:
+        return ""
+    if versions[0] == versions[-1]:
+        return versions[0]
+    return f"{versions[0]} to {versions[-1]}"
 
 
 def sentence(clause: str) -> str:

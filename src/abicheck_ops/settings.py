@@ -30,7 +30,7 @@ class Settings(NamedTuple):
     driver: str | None = None
 
     def hardware(self, gpus: Sequence[str], driver: str | None) -> Hardware:
-        """Each option replaces its setting."""
+        """Returns the GPUs and the driver to check for. Each option replaces its setting."""
         return parse_hardware(gpus or self.gpus, self.driver if driver is None else driver)
 
 
@@ -60,21 +60,22 @@ def read_settings(root: Root) -> Settings:
 def _parse(table: Any, root: Root, folder: str) -> Settings:
     if not isinstance(table, dict):
         raise UsageError("the settings must be a table")
-    for key in table.keys() - _KEYS:
-        raise UsageError(
-            f"unknown setting {key!r}{suggest(key, _KEYS)}; it takes {series(_KEYS, 5)}"
-        )
+    for key in table:
+        if key not in _KEYS:
+            hint = suggest(key, _KEYS)
+            raise UsageError(f"unknown setting {key!r}{hint}; it takes {series(_KEYS, 5)}")
     fail_on = table.get("fail-on", "error")
     if fail_on not in FAIL_ON:
         raise UsageError(f"fail-on is {fail_on!r}, not {series(FAIL_ON, last='or')}")
-    # A path is relative to the file that gives it.
-    against = (
-        beside if root.exists(beside := os.path.join(folder, host)) else host
-        for host in _strings(table, "against")
-    )
-    # TOML makes numbers of `gpu = 9.0` and `driver = 535`.
+    against = []
+    for host in _strings(table, "against"):
+        beside = os.path.join(folder, host)  # A path is relative to the file that gives it.
+        against.append(beside if root.exists(beside) else host)
     listed = table.get("gpu", [])
-    gpus = tuple(map(str, listed if isinstance(listed, list) else [listed]))
+    if not isinstance(listed, list):
+        listed = [listed]
+    # TOML makes numbers of `gpu = 9.0` and `driver = 535`.
+    gpus = tuple(map(str, listed))
     driver = str(table["driver"]) if "driver" in table else None
     parse_hardware([gpu for gpu in gpus if gpu != "auto"], driver)
     ignore = tuple(map(parse_ignore, _strings(table, "ignore")))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -64,7 +64,9 @@ class ShownHost(NamedTuple):
     @property
     def cuda(self) -> str:
         """The major version that its label names, as 12 for `+cu121`."""
-        return self.shown.variant.toolkit.partition(".")[0] if self.device == "cuda" else ""
+        if self.device != "cuda":
+            return ""
+        return self.shown.variant.toolkit.partition(".")[0]
 
 
 class Log:
@@ -105,9 +107,18 @@ class Case:
             return self._sighting.row
         if message.refusal:
             return row_for_refusal(message.refusal)
-        if message.symbol:  # A version that names a library is better evidence than any row.
-            return None if ".so" in (message.version or "") else row_for_symbol(message.symbol)
-        return None if message.version else row_for_library(self.missing_name)
+        if message.version and ".so" in message.version:
+            return None  # A version that names a library is better evidence than any row.
+        if message.symbol:
+            return row_for_symbol(message.symbol)
+        if message.version:
+            return None
+        return row_for_library(self.missing_name)
+
+    @property
+    def is_consequence(self) -> bool:
+        """Whether its message is one that follows from an earlier failure."""
+        return self.row is not None and self.row.is_consequence
 
     @property
     def missing_name(self) -> str:
@@ -122,18 +133,23 @@ class Case:
         # `nvidia` is a folder that many distributions share.
         if inside := re.search(r".*-packages/(?:[^/]+\.egg/)?((?:nvidia/)?\w+)", path):
             return inside[1].replace("/", ".")
-        parts = (part.partition(".")[0] for part in path.split("/"))
-        named = next(filter(self._may_hold_it, parts), None)
-        return named or (None if "/" in path else self._sighting.module)
+        for part in path.split("/"):
+            folder = part.partition(".")[0]
+            if self._may_hold_library(folder):
+                return folder
+        return None if "/" in path else self._sighting.module
 
-    def _may_hold_it(self, folder: str) -> bool:
-        """A user's own library may lie under a folder that is named after a package."""
+    def _may_hold_library(self, folder: str) -> bool:
+        """Whether a folder is that of a known package that may have this library.
+
+        A user's own library may also lie under a folder that is named after a package.
+        """
         name = os.path.basename(self.message.library or "").partition(".")[0]
-        return any(
-            not (releases := [it for it in self.catalog.published(package) if it.has_ops])
-            or name in self.catalog.op_records(package).library_names(releases)
-            for package in self._packages_with(folder)
-        )
+        for package in self._packages_with(folder):
+            releases = [release for release in self.catalog.published(package) if release.has_ops]
+            if not releases or name in self.catalog.op_records(package).library_names(releases):
+                return True
+        return False
 
     @cached_property
     def package(self) -> str | None:
@@ -142,22 +158,30 @@ class Case:
         return min(names, key=lambda name: name not in self.shown.versions, default=None)
 
     def _packages_with(self, module: str) -> list[str]:
-        known = self.catalog.op_packages.items()
-        return [name for name, it in known if name == normalise(module) or module in it.modules]
+        normalised = normalise(module)
+        names = []
+        for name, known in self.catalog.op_packages.items():
+            if name == normalised or module in known.modules:
+                names.append(name)
+        return names
 
     @property
     def who(self) -> str:
-        return self.package or (None if self.is_frameworks_own else self.module) or "the op"
+        if self.package:
+            return self.package
+        if self.module and not self.is_frameworks_own:
+            return self.module
+        return "the op"
 
     @property
     def is_on_linux(self) -> bool:
-        """The catalog has only Linux's binaries. A row for another system offers no check."""
+        """Whether it ran on Linux, as all the catalog's binaries do. Other rows offer no check."""
         return "windows" not in self.shown.facts and not (self.row and self.row.check == "never")
 
     @property
     def is_installed(self) -> bool:
         """Whether the library is in site-packages, and not in someone's build folder."""
-        return "-packages/" in (self.message.library or "-packages/")
+        return not self.message.library or "-packages/" in self.message.library
 
     @property
     def is_frameworks_own(self) -> bool:
@@ -165,7 +189,7 @@ class Case:
         if not self.is_installed:
             name = os.path.basename(self.message.library or "")
             return any(framework.is_own_library(name) for framework in self._frameworks)
-        return any(self.module in it.folders for it in self._frameworks)
+        return any(self.module in framework.folders for framework in self._frameworks)
 
     @cached_property
     def suspects(self) -> list[Published]:
@@ -178,15 +202,25 @@ class Case:
     @cached_property
     def published(self) -> list[Published]:
         """The catalogued releases of the package, oldest first."""
-        releases = self.catalog.published(self.package) if self.package else []
-        return [it for it in releases if it.architecture == self.architecture and it.has_ops]
+        if not self.package:
+            return []
+        releases = []
+        for release in self.catalog.published(self.package):
+            if release.architecture == self.architecture and release.has_ops:
+                releases.append(release)
+        return releases
 
     @cached_property
     def release(self) -> Published | None:
-        """The one that the log shows."""
+        """The catalogued release of the package that the log shows."""
         shown = self.shown.versions.get(self.package or "")
-        matching = matching_releases(shown, self.shown, self.catalog) if shown else []
-        return next((published for published in reversed(matching) if published.has_ops), None)
+        if shown is None:
+            return None
+        matching: Sequence[Published] = matching_releases(shown, self.shown, self.catalog)
+        for published in reversed(matching):
+            if published.has_ops:
+                return published
+        return None
 
     def describe(self, releases: Sequence[Published]) -> str:
         known = [published.release for published in self.published]
@@ -200,20 +234,24 @@ class Case:
 
     @cached_property
     def framework(self) -> Framework | None:
-        """By the best evidence that there is."""
-        symbol, frameworks = self.message.symbol or "", self._frameworks
+        """The framework that it ran in, by the best evidence that there is."""
+        symbol = self.message.symbol or ""
         known = self.catalog.known_package(self.package or "")
-        shown = [it for it in frameworks if self.shown.release_of(it)]
-        candidates = (
-            *(it for it in frameworks if self.row and it.key == self.row.framework),
-            *(it for it in frameworks if symbol in it.own_symbols),
-            *(it for it in frameworks if it.is_own_library(self.missing_name)),
-            *(it for it in frameworks if it.key == known.framework),
-            *(it for it in frameworks if it.should_export(symbol)),
-            *(it for it in frameworks if {self.module, self._sighting.module} & {*it.folders}),
-            *(shown if len(shown) == 1 else ()),
-        )
-        return next(iter(candidates), None)
+        modules = {self.module, self._sighting.module}
+        clues: list[Callable[[Framework], bool]] = [
+            lambda framework: self.row is not None and framework.key == self.row.framework,
+            lambda framework: symbol in framework.own_symbols,
+            lambda framework: framework.is_own_library(self.missing_name),
+            lambda framework: framework.key == known.framework,
+            lambda framework: framework.should_export(symbol),
+            lambda framework: not modules.isdisjoint(framework.folders),
+        ]
+        for points_to in clues:
+            for framework in self._frameworks:
+                if points_to(framework):
+                    return framework
+        shown = [framework for framework in self._frameworks if self.shown.release_of(framework)]
+        return shown[0] if len(shown) == 1 else None
 
     @property
     def title(self) -> str:
@@ -221,8 +259,9 @@ class Case:
 
     @cached_property
     def releases(self) -> CataloguedBuilds | None:
-        machine = machine_number(self.architecture)
-        return self.catalog.builds_of(self.framework, machine) if self.framework else None
+        if self.framework is None:
+            return None
+        return self.catalog.builds_of(self.framework, machine_number(self.architecture))
 
     @cached_property
     def builds(self) -> list[Build]:
@@ -230,9 +269,9 @@ class Case:
         if not (self.framework and self.releases):
             return []
         stated = self.shown.release_of(self.framework)
-        names = {build.name for build in self.releases.builds}
-        name = stated.name if stated and stated.name in names else self.framework.catalogued[0]
-        return [build for build in self.releases.builds if build.name == name]
+        if stated and (builds := self.releases.named(stated.name)):
+            return builds
+        return self.releases.named(self.framework.catalogued[0])
 
     @cached_property
     def host(self) -> ShownHost | None:
@@ -258,7 +297,9 @@ class Case:
     def exporters(self) -> list[Build]:
         """The catalogued builds that export the missing symbol."""
         symbol = self.message.symbol
-        return self.releases.exporting([symbol]) if symbol and self.releases else []
+        if not (symbol and self.releases):
+            return []
+        return self.releases.exporting([symbol])
 
     # Its Stack
 

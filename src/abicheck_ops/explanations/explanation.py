@@ -48,26 +48,35 @@ def explain_scan(scan: Scan, session: Session) -> WordedExplanation:
 
 
 def _distinct(cases: Sequence[Case]) -> Iterator[Case]:
-    """A package's failure to load may lead to another message, and a log may cut a line short."""
-    causes = {it.package or it.module for it in cases if not (it.row and it.row.is_consequence)}
-    with_symbols = [case.message.without_folders for case in cases if case.message.symbol]
+    """Leaves out the messages that follow from another, and those that the log has cut short."""
+    failed = set()
+    with_symbols = []
     for case in cases:
-        if case.row and case.row.is_consequence and (case.package or case.module or "") in causes:
+        if not case.is_consequence:
+            failed.add(case.package or case.module)
+        if case.message.symbol:
+            with_symbols.append(case.message.without_folders)
+    for case in cases:
+        if case.is_consequence and (case.package or case.module or "") in failed:
             continue
-        if not (case.message.symbol and _is_part_of(case.message.without_folders, with_symbols)):
-            yield case
+        if case.message.symbol and _is_part_of(case.message.without_folders, with_symbols):
+            continue
+        yield case
 
 
 def _is_part_of(part: Message, messages: Sequence[Message]) -> bool:
+    """Whether another of these messages says all that this one does."""
     symbol = part.symbol or ""
     is_cut = symbol.startswith("_Z") and demangle(symbol) == symbol
-    return any(
-        whole != part
-        and part.version in (None, whole.version)
-        and f"/{whole.library}".endswith(f"/{part.library}" if part.library else "")
-        for whole in messages
-        if whole.symbol == symbol or (is_cut and (whole.symbol or "").startswith(symbol))
-    )
+    for whole in messages:
+        has_symbol = whole.symbol == symbol or (is_cut and (whole.symbol or "").startswith(symbol))
+        if not has_symbol or whole == part:
+            continue
+        has_version = part.version in (None, whole.version)
+        has_library = not part.library or f"/{whole.library}".endswith(f"/{part.library}")
+        if has_version and has_library:
+            return True
+    return False
 
 
 def _failure(case: Case) -> WordedFailure:
@@ -75,6 +84,9 @@ def _failure(case: Case) -> WordedFailure:
     kind, headline = _kind_and_headline(case)
     sentences, remedies = _reading(case)
     check = _check(case)
+    fixes = list(remedies)
+    if check:
+        fixes.insert(0, check)
     failure = Failure(
         message.library,
         message.symbol,
@@ -83,7 +95,7 @@ def _failure(case: Case) -> WordedFailure:
         None if message.symbol else message.version,
         tuple(build.release.pin for build in case.exporters),
         " ".join((f"{headline}.", *sentences)),
-        (*filter(None, [check]), *remedies),
+        tuple(fixes),
         kind,
         case.package,
         tuple(published.release.pin for published in case.suspects),
@@ -110,16 +122,19 @@ def _kind_and_headline(case: Case) -> tuple[str, str]:
 def _reading(case: Case) -> Reading:
     if row := case.row:
         more = ADVISERS[row.advice](case) if row.advice else Reading()
-        own = (Fix(*fix) for fix in row.fixes)
-        return Reading([row.cause, *more.sentences], [*more.fixes, *own])
+        in_table = [Fix(*fix) for fix in row.fixes]
+        return Reading([row.cause, *more.sentences], [*more.fixes, *in_table])
     if case.message.symbol:
         return read_symbol(case)
-    return read_missing_version(case) if case.message.version else read_missing_library(case)
+    if case.message.version:
+        return read_missing_version(case)
+    return read_missing_library(case)
 
 
 def _check(case: Case) -> Fix | None:
     """The command that has the files to go on, unless they cannot settle it either."""
-    message, options = case.message, case.row.check if case.row else ""
+    message = case.message
+    options = case.row.check if case.row else ""
     if options == "never":
         return None
     command = ["abicheck", "check"]

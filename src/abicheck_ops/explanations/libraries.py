@@ -89,8 +89,9 @@ def _frameworks_library(case: Case, name: str) -> Reading:
     if major and host and host.shown.text.partition(".")[0] != major[1]:
         cause = f"The op was built for {title} {major[1]}, and the log shows {host.shown.text}."
         return Reading([cause], matching(case).fixes)
+    release = f"{title} {major[1]}" if major else title
     sentences = [
-        f"It is part of {title}{f' {major[1]}' if major else ''}, whose import loads it.",
+        f"It is part of {release}, whose import loads it.",
         f"Either the op was opened before `import {framework.module}`, or it was built for a "
         "release that names its libraries differently.",
     ]
@@ -98,19 +99,14 @@ def _frameworks_library(case: Case, name: str) -> Reading:
 
 
 def _nvidia_library(case: Case, name: str) -> Reading:
-    # Up to CUDA 10, each library had the toolkit's own version.
-    early = re.search(r"lib(?!cudnn|nccl|nvinfer)\w+\.so\.((?:[789]|10)\.\d)$", name)
-    cuda = early[1] if early else cuda_version_of(name)
-    who = case.title if case.is_frameworks_own else case.module and case.who
-    who = who or "the library that failed"
+    cuda, who, host = _toolkit_of(name), _needer(case), case.host
     if cuda:
         sentences = [f"It is part of CUDA {cuda}, which {who} was built for."]
+        system = Fix(f"install CUDA {cuda}, and add its folder to LD_LIBRARY_PATH")
     else:
         sentences = [f"It is one of NVIDIA's libraries, and {who} needs that very version."]
-    system = Fix(
-        f"install {f'CUDA {cuda}' if cuda else name}, and add its folder to LD_LIBRARY_PATH"
-    )
-    host, supplying = case.host, [build for build in case.builds if name in _supplied(case, build)]
+        system = Fix(f"install {name}, and add its folder to LD_LIBRARY_PATH")
+    supplying = [build for build in case.builds if name in _supplied(case, build)]
     if supplying:
         sentences.append(f"pip installs it with {case.catalog.describe(supplying)}.")
     if host and host.is_from_pypi and host.builds and host.builds[-1] in supplying:
@@ -123,6 +119,22 @@ def _nvidia_library(case: Case, name: str) -> Reading:
         return Reading(sentences, [again, system] if supplying else [system, again])
     same = Fix(f"install a build of {who} for the same CUDA as {case.title}'s, or rebuild it")
     return Reading(sentences, [*_pair_with(case, supplying), same, system])
+
+
+def _toolkit_of(library: str) -> str | None:
+    """Returns the version of CUDA that a library's name shows."""
+    # Up to CUDA 10, each library had the toolkit's own version.
+    if early := re.search(r"lib(?!cudnn|nccl|nvinfer)\w+\.so\.((?:[789]|10)\.\d)$", library):
+        return early[1]
+    return cuda_version_of(library)
+
+
+def _needer(case: Case) -> str:
+    if case.is_frameworks_own:
+        return case.title
+    if case.module:
+        return case.who
+    return "the library that failed"
 
 
 def _supplied(case: Case, build: Build) -> set[str]:
@@ -140,7 +152,7 @@ def _pair_with(case: Case, supplying: list[Build]) -> Iterator[Fix]:
 
 
 def other_copy(case: Case, version: str) -> Reading:
-    """The symbol's version names the library that should have it."""
+    """Explains a symbol whose version names the library that should have it."""
     provider = version if ".so" in version else f"the library that defines {version}"
     cause = (
         f"It should come from {provider}. The copy that was loaded is another one, most often "
@@ -165,7 +177,7 @@ def nvidia_clash(case: Case) -> Reading:
 
 
 def reinstall_framework(case: Case) -> Reading:
-    """The framework's own libraries disagree."""
+    """Explains a failure in which the framework's own libraries disagree."""
     title = case.title
     cause = (
         f"{title}'s own libraries do not belong together: its folder holds files from two "

@@ -50,14 +50,14 @@ def read_symbol(case: Case) -> Reading:
 
 
 def _belongs_to(framework: Framework, symbol: str) -> bool:
-    """By its namespace, since an op's own function may take the framework's types too."""
+    """Whether a symbol is in its namespaces. An op's function may take its types too."""
     bundled = (*framework.bundled_namespaces, "absl", "google")
     is_bundled = _core.outer_namespace(symbol) in bundled or symbol.startswith("Absl")
     return is_bundled or symbol in framework.own_symbols
 
 
 def _foreign(case: Case) -> Reading:
-    """A symbol of the op itself, or of some other library."""
+    """Explains a symbol of the op itself, or of some other library."""
     if case.is_frameworks_own:
         cause = f"It should come from a library that {case.title} needs, and another copy has won."
         return reinstall_framework(case).after(cause)
@@ -81,26 +81,28 @@ def _against_host(case: Case, symbol: str, exporting: Sequence[Build]) -> Readin
         cause = f"It is part of the GPU code, and the log shows {host}, a build for the CPU alone."
         fix = Fix(f"install a GPU build of {case.title}, or a CPU build of {case.who}")
         return Reading([cause], [fix])
-    if host and host.builds and not set(host.builds).issubset(exporting):
-        build = next(build for build in reversed(host.builds) if build not in exporting)
-        return matching(case).after(*_difference(case, symbol, build, exporting))
-    if (host and host.builds) or set(case.builds).issubset(exporting):
+    if host and host.builds:
+        for build in reversed(host.builds):
+            if build not in exporting:
+                return matching(case).after(*_difference(case, symbol, build, exporting))
+        return _exported_anyway(case, symbol)
+    if set(case.builds).issubset(exporting):
         return _exported_anyway(case, symbol)
     return matching(case).after(*_unknown_host(case, symbol, exporting))
 
 
 def _difference(case: Case, symbol: str, build: Build, exporting: Sequence[Build]) -> Iterator[str]:
-    """The log shows a catalogued release, and PyPI's build of it lacks the symbol."""
+    """Says what the release in the log has in place of a symbol that PyPI's build of it lacks."""
     assert case.host is not None
-    shown = f"The log shows {case.host}, " + (
-        "which" if case.host.is_from_pypi else "whose build on PyPI"
-    )
-    abseil, match = build.host.abseil, _nearest(case, symbol, build)
-    cxx11_abi = build.host.cxx11_abi
-    if not case.host.is_from_pypi:
+    if case.host.is_from_pypi:
+        shown = f"The log shows {case.host}, which"
+        cxx11_abi = build.host.cxx11_abi
+    else:
+        shown = f"The log shows {case.host}, whose build on PyPI"
         cxx11_abi = case.host.shown.variant.cxx11_abi
-    own_abi = {True: "new", False: "old", None: None}[cxx11_abi]
-    yield from _spelling(symbol, match, own_abi)
+    abseil, match = build.host.abseil, _nearest(case, symbol, build)
+    hosts_abi = {True: "new", False: "old", None: None}[cxx11_abi]
+    yield from _spelling(symbol, match, hosts_abi)
     if abseil and abseil_namespace([symbol]) not in (None, abseil):
         yield f"{shown} has abseil {abseil}."
     elif match:
@@ -109,51 +111,49 @@ def _difference(case: Case, symbol: str, build: Build, exporting: Sequence[Build
         yield f"{shown} has nothing like it, so the op was built against another release."
     if match:
         yield f"It has {demangle(match.has)}."
-    if siblings := [it for it in exporting if it.version == build.version]:
+    if siblings := [other for other in exporting if other.version == build.version]:
         yield f"{siblings[0]}, another build of that release, has it."
 
 
 def _exported_anyway(case: Case, symbol: str) -> Reading:
-    """Every release that the log allows has the symbol, as far as the catalog goes."""
+    """Explains a symbol that every catalogued release that the log allows does export."""
     host, framework, title = case.host, case.framework, case.title
     assert framework is not None
     other = "another build, such as conda's, one from source, or one for another device"
+    sentences = []
     if host and host.builds:
-        shown, cause = (
-            [f"PyPI's build of {host} is among them."],
-            f"what was loaded is another release, or {other}",
-        )
+        sentences.append(f"PyPI's build of {host} is among them.")
+        cause = f"what was loaded is another release, or {other}"
     elif host:
-        shown, cause = (
-            [f"The log shows {host}, which is not catalogued."],
-            "the op is for another release",
-        )
+        sentences.append(f"The log shows {host}, which is not catalogued.")
+        cause = "the op is for another release"
     else:
-        shown, cause = [], f"the {title} that was loaded is older than all those, or is {other}"
-    sentences = [*shown, *_spelling(symbol, None)]
+        cause = f"the {title} that was loaded is older than all those, or is {other}"
+    sentences += _spelling(symbol, None)
     if case.published:  # It has been seen to load, so it is linked well.
         return matching(case).after(*sentences, f"So {cause}.")
     unlinked = f"the op does not link {title}'s library, or came before `import {framework.module}`"
     if case.is_installed and case.module:
         fixes = [rebuild(case), import_first(case, framework)]
         return Reading([*sentences, f"Either {cause}; or {unlinked}."], fixes)
-    # A release that the catalog lacks may name its library differently.
-    known = host.builds if host else case.builds
-    flags = f"{known[-1].host.link_flags[0]} and the rest of these" if known else "these flags"
-    link = Fix(f"compile and link it with {flags}, after its sources", "abicheck flags")
-    return Reading(
-        [*sentences, f"Either {unlinked}; or {cause}."], [link, import_first(case, framework)]
-    )
+    fixes = [_link(case), import_first(case, framework)]
+    return Reading([*sentences, f"Either {unlinked}; or {cause}."], fixes)
+
+
+def _link(case: Case) -> Fix:
+    known = case.host.builds if case.host else case.builds
+    flags = "these flags"
+    if known:  # A release that the catalog lacks may name its library differently.
+        flags = f"{known[-1].host.link_flags[0]} and the rest of these"
+    return Fix(f"compile and link it with {flags}, after its sources", "abicheck flags")
 
 
 def _unknown_host(case: Case, symbol: str, exporting: Sequence[Build]) -> Iterator[str]:
-    """That later releases dropped a symbol does not show which release the op was built for."""
-    # The releases on either side of those that have it are the likeliest to have it respelled.
-    pairs = zip(case.builds, case.builds[1:])
-    edges = (pair for pair in pairs if (pair[0] in exporting) != (pair[1] in exporting))
-    lacking = [build for pair in edges for build in pair if build not in exporting]
-    matches = filter(None, (_nearest(case, symbol, it) for it in lacking or case.builds[:1]))
-    twin = next((it for it in matches if it.differences == (Reason.CXX11_ABI,)), None)
+    """Says what can be said if the log shows no catalogued release.
+
+    That later releases dropped a symbol does not show which release the op was built for.
+    """
+    twin = _string_abi_twin(case, symbol, exporting)
     yield from _spelling(symbol, twin)
     if case.host:
         yield f"The log shows {case.host}, which is not catalogued."
@@ -168,6 +168,22 @@ def _unknown_host(case: Case, symbol: str, exporting: Sequence[Build]) -> Iterat
         yield f"The op was built against another release or build than the installed {case.title}."
 
 
+def _string_abi_twin(case: Case, symbol: str, exporting: Sequence[Build]) -> Match | None:
+    """Returns the same function with the other string ABI, if some release has that."""
+    # The releases on either side of those that have it are the likeliest to have it respelled.
+    neighbours = []
+    for older, newer in zip(case.builds, case.builds[1:]):
+        if older in exporting and newer not in exporting:
+            neighbours.append(newer)
+        elif newer in exporting and older not in exporting:
+            neighbours.append(older)
+    for build in neighbours or case.builds[:1]:
+        match = _nearest(case, symbol, build)
+        if match and match.differences == (Reason.CXX11_ABI,):
+            return match
+    return None
+
+
 def _nearest(case: Case, symbol: str, build: Build) -> Match | None:
     assert case.releases is not None
     return nearest(symbol, *_core.similar_exports(case.releases.modules(build), [symbol])[0])
@@ -176,7 +192,9 @@ def _nearest(case: Case, symbol: str, build: Build) -> Match | None:
 def _spelling(symbol: str, match: Match | None, hosts_abi: str | None = None) -> Iterator[str]:
     # A function that only returns a string shows the old ABI by the lack of a tag.
     is_untagged = match and "B5cxx11" in match.has and "cxx11" not in symbol
-    abi = string_abi(symbol) or ("old" if is_untagged else None)
+    abi = string_abi(symbol)
+    if abi is None and is_untagged:
+        abi = "old"
     if abi and abi != hosts_abi:
         yield _STRING_ABIS[abi]
     if abseil := abseil_namespace([symbol]):

@@ -1,4 +1,4 @@
-"""Checks an environment for the hook.
+"""Checks an environment for the hook, and tells what pip has just caused from what was there.
 
 Installed hooks call `main` by this name and with these arguments, so it must
 stay as it is in every later release. The mode is one of these:
@@ -14,7 +14,6 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from abicheck_ops.environments.distributions import Distribution
@@ -29,7 +28,7 @@ from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import Style, wants_colour
 from abicheck_ops.report.text import render_text
 from abicheck_ops.report.worded import WordedCheck, WordedFinding, WordedReport
-from abicheck_ops.result import fails_gate
+from abicheck_ops.result import Error, fails_gate
 from abicheck_ops.run import Options, run
 from abicheck_ops.session import Session
 from abicheck_ops.settings import Settings, read_settings
@@ -48,45 +47,59 @@ def main(python: str, mode: str) -> int:
 
 def _check(python: str, mode: str) -> int:
     root = Root()
-    try:
-        settings = read_settings(root)
-    except UsageError as error:
-        _say(f"abicheck: {plain(str(error))}\n")
-        settings = Settings()
+    options = Options(check=HowToCheck(ignore=_settings(root).ignore))
     with Session(root, SUPPORTED) as session:
         finder = session.environments
         environment = finder.with_python_path(finder.of_interpreter(python))
         # The log of a retry may be the only one that is read, so it gets every finding in full.
-        changes = None if mode == "unchanged" else changes_by_parent(environment)
-        # The first release's hook also starts a check when nothing has changed.
-        if changes and not changes.installed and not changes.has_touched_sites:
+        changes = None if mode == "unchanged" else _changes_by_parent(environment)
+        # A hook of format 1 also starts a check when nothing has changed.
+        if changes and changes.is_empty:
             return 0
-        report = run([environment], Options(check=HowToCheck(ignore=settings.ignore)), session)
+        report = run([environment], options, session)
 
-    # An op may be installed before its framework, so that is neither an error nor a refusal.
-    hostless = set()
-    for check in report.public.checks:
-        if any((found.code, found.severity) == ("no-host", "error") for found in check.findings):
-            hostless.add(check.input)
-    report = report._replace(
-        errors=[error for error in report.errors if error.path not in hostless]
-    )
-    lines = [f"abicheck: {plain(f'{error.path}: {error.message}')}\n" for error in report.errors]
-    recent, earlier = _split(report, changes, parent_uninstalls(root))
-    text = "".join(earlier) + render_text(recent, Style(wants_colour(sys.stderr), quiet=True))
-    refused = mode != "report" and any(
-        finding.code != "no-host" and fails_gate(finding, "error")
-        for finding in report.public.findings
-    )
+    refused = mode != "report" and _has_error(report)
     if mode == "unchanged" and not refused:
         return 0
+    report = report._replace(errors=_errors_with_hosts(report))
+    message = ""
+    for error in report.errors:
+        message += "abicheck: " + plain(f"{error.path}: {error.message}") + "\n"
+    recent, earlier = _split(report, changes)
+    text = "".join(earlier) + render_text(recent, Style(wants_colour(sys.stderr), quiet=True))
     if text:  # It ends with the plan.
-        lines.append(f"\n{_heading(mode, refused)}\n\n{text}")
-    _say("".join(lines))
+        message += f"\n{_heading(mode, refused)}\n\n{text}"
+    _say(message)
     if not refused:
         return 0
     _guard_against_retry(environment)
     return REFUSED
+
+
+def _settings(root: Root) -> Settings:
+    try:
+        return read_settings(root)
+    except UsageError as error:
+        _say(f"abicheck: {plain(str(error))}\n")
+        return Settings()
+
+
+def _has_error(report: WordedReport) -> bool:
+    """Whether a strict hook fails pip. An op may be installed before its framework."""
+    for finding in report.public.findings:
+        if finding.code != "no-host" and fails_gate(finding, "error"):
+            return True
+    return False
+
+
+def _errors_with_hosts(report: WordedReport) -> list[Error]:
+    """Returns the report's errors, but for inputs whose framework is not installed yet."""
+    hostless = set()
+    for check in report.public.checks:
+        for finding in check.findings:
+            if finding.code == "no-host" and finding.severity == "error":
+                hostless.add(check.input)
+    return [error for error in report.errors if error.path not in hostless]
 
 
 def _heading(mode: str, refused: bool) -> str:
@@ -108,22 +121,27 @@ def _guard_against_retry(environment: Environment) -> None:
         )
 
 
-def _split(
-    report: WordedReport, changes: Changes | None, uninstalls: bool
-) -> tuple[WordedReport, list[str]]:
+def _split(report: WordedReport, changes: _Changes | None) -> tuple[WordedReport, list[str]]:
     """Takes out the findings that this command did not cause, and gives a line for each."""
     checks, lines = [], []
+    has_news = False
     for check in report.checks:
-        old = [
-            f for f in check.findings if changes and changes.was_there_before(f, check, uninstalls)
-        ]
-        checks.append(check._replace(findings=[f for f in check.findings if f not in old]))
-        for finding, wording, _ in old:
-            if fails_gate(finding, "warning"):
-                headline = f"{finding.severity}[{finding.code}]: {plain(wording.headline)}"
-                lines.append(f"{headline} (it was there before; `abicheck` has the details)\n")
-    has_news = any(fails_gate(it.public, "warning") for check in checks for it in check.findings)
+        recent = []
+        for worded in check.findings:
+            counts = fails_gate(worded.public, "warning")
+            if changes is None or not changes.was_there_before(worded, check):
+                recent.append(worded)
+                has_news = has_news or counts
+            elif counts:
+                lines.append(_reminder(worded))
+        checks.append(check._replace(findings=recent))
     return report._replace(checks=checks, plans=report.plans if has_news else ()), lines
+
+
+def _reminder(worded: WordedFinding) -> str:
+    finding = worded.public
+    headline = f"{finding.severity}[{finding.code}]: {plain(worded.wording.headline)}"
+    return f"{headline} (it was there before; `abicheck` has the details)\n"
 
 
 def _say(text: str) -> None:
@@ -147,40 +165,44 @@ _DEPEND_ON_OTHERS = (
 )
 
 
-class Changes(NamedTuple):
+class _Changes(NamedTuple):
     installed: list[Distribution]
     has_touched_sites: bool  # whether any entry of a site folder was added or removed
+    is_uninstall: bool
 
-    def was_there_before(self, worded: WordedFinding, check: WordedCheck, uninstalls: bool) -> bool:
+    @property
+    def is_empty(self) -> bool:
+        return not self.installed and not self.has_touched_sites
+
+    def was_there_before(self, worded: WordedFinding, check: WordedCheck) -> bool:
         finding = worded.public
-        names = {distribution.release.name for distribution in self.installed}
         if finding.package is None or check.host is None:
             return False
+        names = {distribution.release.name for distribution in self.installed}
         if finding.package.name in names or check.host.name in names:
             return False
-        has_moved_libraries = uninstalls or any(new.libraries for new in self.installed)
+        has_moved_libraries = self.is_uninstall or any(new.libraries for new in self.installed)
         return not (has_moved_libraries and finding.code in _DEPEND_ON_OTHERS)
 
 
-def changes_by_parent(environment: Environment) -> Changes | None:
-    """None if the system does not say when the parent process started."""
-    root, started = environment.root, _start_of_parent(environment.root)
+def _changes_by_parent(environment: Environment) -> _Changes | None:
+    """Returns what pip has changed, or None if the system does not say when it started."""
+    root = environment.root
+    started = _start_of_parent(root)
     if started is None:
         return None
 
     def is_new(path: str) -> bool:
         return root.exists(path) and root.status(path).st_ctime >= started
 
-    def distributions() -> Iterator[Distribution]:
-        for folder in environment.site_folders:
-            yield from environment.site(folder).distributions
-
-    installed = [distribution for distribution in distributions() if is_new(distribution.folder)]
-    return Changes(installed, any(map(is_new, environment.site_folders)))
-
-
-def parent_uninstalls(root: Root) -> bool:
-    return b"uninstall" in _read_of_parent(root, "cmdline").split(b"\0")
+    installed = []
+    for folder in environment.site_folders:
+        for distribution in environment.site(folder).distributions:
+            if is_new(distribution.folder):
+                installed.append(distribution)
+    has_touched_sites = any(map(is_new, environment.site_folders))
+    is_uninstall = b"uninstall" in _read_of_parent(root, "cmdline").split(b"\0")
+    return _Changes(installed, has_touched_sites, is_uninstall)
 
 
 def _start_of_parent(root: Root) -> float | None:

@@ -45,11 +45,10 @@ def hook_path(root: Root, python: str | None) -> str:
     executable, version = ask_interpreter(python)
     if version < (3, 8):
         raise InputError(python, "the hook needs Python 3.8 or later")
-    entries = finder.of_interpreter(executable).path
-    sites = [entry.folder for entry in entries if entry.is_site and not entry.inherited]
-    if not sites:
-        raise InputError(python, "it has no site-packages folder")
-    return os.path.join(sites[0], _FILE_NAME)
+    for entry in finder.of_interpreter(executable).path:
+        if entry.is_site and not entry.inherited:
+            return os.path.join(entry.folder, _FILE_NAME)
+    raise InputError(python, "it has no site-packages folder")
 
 
 def install(root: Root, path: str, strict: bool) -> None:
@@ -89,7 +88,7 @@ def update_strict_hook(root: Root, sites: Iterable[str]) -> None:
 
 
 def uninstall(path: str) -> bool:
-    """Whether there was a hook to remove."""
+    """Removes the hook, and returns whether there was one."""
     _remove(_update_path(path))
     return _remove(path)
 
@@ -148,9 +147,13 @@ def _source(name: str) -> str:
 
 def package_folders() -> dict[str, str]:
     """The folder that each of abicheck and its dependencies is imported from."""
-    specs = ((name, find_spec(name)) for name in _PACKAGES)
-    return {
-        name: str(Path(spec.origin).parents[spec.submodule_search_locations is not None])
-        for name, spec in specs
-        if spec and spec.origin
-    }
+    folders = {}
+    for name in _PACKAGES:
+        spec = find_spec(name)
+        if spec is None or not spec.origin:
+            continue
+        folder = Path(spec.origin).parent
+        if spec.submodule_search_locations is not None:  # The origin is a package's __init__.py.
+            folder = folder.parent
+        folders[name] = str(folder)
+    return folders

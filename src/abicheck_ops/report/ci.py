@@ -1,4 +1,4 @@
-"""The report for CI: Markdown for a job's summary page, and JUnit for its view of tests."""
+"""The reports for CI: Markdown for a job's summary page, and JUnit for its view of tests."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from abicheck_ops.report.matrix import Section, host_name, sections, summary
 from abicheck_ops.report.style import Style
 from abicheck_ops.report.text import merged_lines, plan_lines
 from abicheck_ops.report.worded import WordedCheck, WordedFinding, WordedReport
-from abicheck_ops.result import FailOn, fails_gate
+from abicheck_ops.result import Error, FailOn, fails_gate
+
+# Markdown
 
 _MARKS = {
     "error": "\N{CROSS MARK}",
@@ -25,12 +27,15 @@ def render_markdown(report: WordedReport, style: Style) -> str:
     lines = ["## abicheck", "", markdown(summary(report, parts)), ""]
     if report.errors:
         lines += ["### Not checked", ""]
-        lines += [f"- {markdown(f'{error.path}: {error.message}')}" for error in report.errors]
+        for error in report.errors:
+            lines.append("- " + markdown(f"{error.path}: {error.message}"))
         lines.append("")
     for section in parts:
         lines += _section(section, Style(verbose=style.verbose))
-    for plan in (plan for plan in report.plans if plan.answers):
-        lines += (*fenced(list(plan_lines(plan, Style(), len(parts) > 1))), "")
+    for plan in report.plans:
+        if plan.answers:
+            lines += fenced(list(plan_lines(plan, Style(), len(parts) > 1)))
+            lines.append("")
     return "\n".join(lines)
 
 
@@ -55,23 +60,21 @@ def _section(section: Section, style: Style) -> Iterator[str]:
         yield from (f"{markdown(remark)}.", "")
 
 
+# JUnit
+
+
 def render_junit(report: WordedReport, fail_on: FailOn) -> str:
+    """Gives each check a test suite, and each of its packages a test case."""
     root = ElementTree.Element("testsuites", name="abicheck")
     for check in report.checks:
-        name = plain(
-            f"{check.input} against {host_name(check, report)}" if check.host else check.input
-        )
+        name = plain(check.input)
+        if check.host:
+            name = plain(f"{check.input} against {host_name(check, report)}")
         suite = ElementTree.SubElement(root, "testsuite", name=name)
         for package, findings in _cases(check).items():
             _add_case(suite, name, package, findings, fail_on)
     if report.errors:
-        suite = ElementTree.SubElement(root, "testsuite", name="not checked")
-        for error in report.errors:
-            case = ElementTree.SubElement(
-                suite, "testcase", classname="abicheck", name=plain(error.path)
-            )
-            text = plain(f"{error.path}: {error.message}")  # GitLab shows only the text.
-            ElementTree.SubElement(case, "error", message=plain(error.message)).text = text
+        _add_errors(root, report.errors)
     for element in (*root, root):
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
@@ -80,9 +83,20 @@ def render_junit(report: WordedReport, fail_on: FailOn) -> str:
     return document.decode() + "\n"
 
 
+def _add_errors(root: ElementTree.Element, errors: Sequence[Error]) -> None:
+    suite = ElementTree.SubElement(root, "testsuite", name="not checked")
+    for error in errors:
+        name = plain(error.path)
+        case = ElementTree.SubElement(suite, "testcase", classname="abicheck", name=name)
+        element = ElementTree.SubElement(case, "error", message=plain(error.message))
+        element.text = plain(f"{error.path}: {error.message}")  # GitLab shows only the text.
+
+
 def _cases(check: WordedCheck) -> dict[str, list[WordedFinding]]:
-    libraries = (library.public for library in check.libraries)
-    names = {library.path: str(library.package or library.path) for library in libraries}
+    """Returns the findings about each package, or about each library that is in none."""
+    names = {}
+    for library, _, _ in check.libraries:
+        names[library.path] = str(library.package or library.path)
     cases: dict[str, list[WordedFinding]] = {name: [] for name in names.values()}
     for worded in check.findings:
         finding = worded.public
@@ -104,8 +118,7 @@ def _add_case(
     text = "\n\n".join("\n".join(finding_lines(finding, Style())) for finding in findings)
     if failing := [finding for finding in findings if fails_gate(finding.public, fail_on)]:
         headline = plain(failing[0].wording.headline)
-        ElementTree.SubElement(
-            case, "failure", type=failing[0].public.code, message=headline
-        ).text = text
+        code = failing[0].public.code
+        ElementTree.SubElement(case, "failure", type=code, message=headline).text = text
     elif text:
         ElementTree.SubElement(case, "system-out").text = text

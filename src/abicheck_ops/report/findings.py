@@ -1,9 +1,14 @@
-"""One finding as lines of text: the claim, the evidence, then what to do."""
+"""One finding as lines of text: the claim, the evidence, then what to do.
+
+The evidence often sets the symbol that an op wants above the one that the host has. Demangled C++
+names run to hundreds of characters, so they are cut down to where they differ.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
 
 from abicheck_ops.abi.demangle import demangle
 from abicheck_ops.findings.finding import MOST_FILES, Difference
@@ -14,6 +19,8 @@ from abicheck_ops.report.worded import WordedFinding, WordedFix
 
 _LONGEST_NAME = 400
 _READABLE = 160  # characters, past which a reader cannot spot where two names differ
+_CONTEXT = 30  # characters that are kept on each side of a difference
+_MOST_TOKENS = 2000
 
 
 def finding_lines(worded: WordedFinding, style: Style) -> Iterator[str]:
@@ -24,31 +31,42 @@ def finding_lines(worded: WordedFinding, style: Style) -> Iterator[str]:
     if finding.ignored and not style.verbose:
         return
     if style.is_brief:
-        yield from _in_brief(worded, style) if finding.severity != "note" else ()
+        if finding.severity != "note":
+            yield from _in_brief(worded, style)
         return
-    shown = (
-        len(wording.files) if style.verbose or len(wording.files) == MOST_FILES + 1 else MOST_FILES
-    )
-    yield from (f"  {plain(line)}" for line in wording.files[:shown])
-    if wording.files[shown:]:
-        yield f"  and {len(wording.files) - shown} more (-v lists all)"
+    yield from _file_lines(wording.files, style)
     if wording.consequence:
         yield f"  {plain(wording.consequence)}"
     if finding.severity == "note" and not style.verbose:
         return
-    yield from (f"  {plain(sentence)}" for sentence in wording.explanation)
+    yield from indented(wording.explanation)
     differences = wording.differences if style.verbose else wording.differences[:1]
     for difference in differences:
         yield from _difference_lines(difference, style)
     if len(differences) < len(wording.differences):
         yield f"    and {len(wording.differences) - len(differences)} more (-v lists all)"
-    yield from (f"  {style.paint('bold', 'note:')} {plain(note)}" for note in wording.notes)
+    for note in wording.notes:
+        yield f"  {style.paint('bold', 'note:')} {plain(note)}"
     yield from _step_lines(worded, style)
     yield from fix_lines(worded.fixes, style)
 
 
+def indented(lines: Iterable[str], spaces: int = 2) -> Iterator[str]:
+    """Yields each line indented, and made safe for a terminal."""
+    for line in lines:
+        yield " " * spaces + plain(line)
+
+
+def _file_lines(files: Sequence[str], style: Style) -> Iterator[str]:
+    if style.verbose or len(files) <= MOST_FILES + 1:  # "and 1 more" would save no line.
+        yield from indented(files)
+    else:
+        yield from indented(files[:MOST_FILES])
+        yield f"  and {len(files) - MOST_FILES} more (-v lists all)"
+
+
 def _in_brief(worded: WordedFinding, style: Style) -> Iterator[str]:
-    """Its loss and its cause, and any fix that the plan does not give."""
+    """Yields a finding's loss and its cause, and any fix that the plan does not give."""
     wording = worded.wording
     sentences = list(filter(None, (wording.consequence, wording.cause)))
     lines = sentences or [*wording.files[:1], *wording.explanation[:1]]
@@ -63,39 +81,45 @@ def _step_lines(worded: WordedFinding, style: Style) -> Iterator[str]:
 
 
 def fix_lines(fixes: Iterable[WordedFix], style: Style) -> Iterator[str]:
+    label = style.paint("bold", "help:")
     for place, fix in enumerate(fixes):
-        is_short = fix.in_short and not style.verbose
-        first, *rest = [fix.in_short] if is_short else [*fix.lines, fix.command]
-        yield f"  {style.paint('bold', 'help:')} {'or ' if place else ''}{plain(str(first))}"
-        yield from (f"    {plain(line)}" for line in filter(None, rest))
+        first, *rest = *fix.lines, fix.command
+        if fix.in_short and not style.verbose:
+            first, rest = fix.in_short, []
+        conjunction = "or " if place else ""
+        yield f"  {label} {conjunction}{plain(str(first))}"
+        yield from indented(filter(None, rest), 4)
+
+
+# What an op wants, above what the host has
 
 
 def _difference_lines(difference: Difference, style: Style) -> Iterator[str]:
-    wants, has = (plain(demangle(name or "")) for name in difference)
-    is_long = bool(has) and max(len(wants), len(has)) > _READABLE
-    differs = first_difference(wants, has) if is_long else None
-    if is_long and not style.verbose:
-        wants, has = shortened(wants, has)
-    wants, has = clipped(wants, style), clipped(has, style)
-    if has:
-        wants, has = style.contrast(wants, has)
+    wanted_symbol, hosts_symbol = difference
+    wants = plain(demangle(wanted_symbol or ""))
+    if not hosts_symbol:
+        yield f"    wants  {clipped(wants, style)}"
+        return
+    has = plain(demangle(hosts_symbol))
+    hint = None
+    if max(len(wants), len(has)) > _READABLE:
+        hint = _first_difference(wants, has)
+        if not style.verbose:
+            wants, has = _shortened(wants, has)
+    wants, has = style.contrast(clipped(wants, style), clipped(has, style))
     yield f"    wants  {wants}"
-    if has:
-        yield f"    has    {has}"
-    if differs:
-        wanted, present = (part or "nothing" for part in differs)
-        yield f"    first difference: {wanted}, where the host has {present}"
+    yield f"    has    {has}"
+    if hint:
+        yield f"    first difference: {hint}"
 
 
 def clipped(name: str, style: Style) -> str:
-    return name if style.verbose or len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
+    if style.verbose or len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[:_LONGEST_NAME]}..."
 
 
-_CONTEXT = 30  # characters that are kept on each side of a difference
-_MOST_TOKENS = 2000
-
-
-def shortened(wants: str, has: str) -> tuple[str, str]:
+def _shortened(wants: str, has: str) -> tuple[str, str]:
     """Both names, with the middle of each long stretch that they share left out."""
     first, second = "", ""
     for place, (one, other) in enumerate(_stretches(wants, has)):
@@ -106,19 +130,24 @@ def shortened(wants: str, has: str) -> tuple[str, str]:
     return first, second
 
 
-def first_difference(wants: str, has: str) -> tuple[str, str] | None:
-    differing = (pair for pair in _stretches(wants, has) if pair[0] != pair[1])
-    return next(
-        ((one.strip(" ,:")[:120], other.strip(" ,:")[:120]) for one, other in differing), None
-    )
+def _first_difference(wants: str, has: str) -> str | None:
+    for wanted, present in _stretches(wants, has):
+        if wanted != present:
+            return f"{_excerpt(wanted)}, where the host has {_excerpt(present)}"
+    return None
+
+
+def _excerpt(stretch: str) -> str:
+    return stretch.strip(" ,:")[:120] or "nothing"
 
 
 def _stretches(wants: str, has: str) -> Iterator[tuple[str, str]]:
-    """The two names in step, cut where they start or stop agreeing."""
-    from difflib import SequenceMatcher  # 1 ms
-
-    first, second = (re.findall(r"\w+|::|\W", name)[:_MOST_TOKENS] for name in (wants, has))
-    for _, start, end, other_start, other_end in SequenceMatcher(
-        None, first, second, False
-    ).get_opcodes():
+    """Yields the two names in step, cut where they start or stop agreeing."""
+    first, second = _tokens(wants), _tokens(has)
+    matcher = SequenceMatcher(None, first, second, autojunk=False)
+    for _, start, end, other_start, other_end in matcher.get_opcodes():
         yield "".join(first[start:end]), "".join(second[other_start:other_end])
+
+
+def _tokens(name: str) -> list[str]:
+    return re.findall(r"\w+|::|\W", name)[:_MOST_TOKENS]

@@ -1,14 +1,17 @@
-"""Merges the checks of one input against many hosts."""
+"""Merges the checks of one input against many hosts, and sums up a whole report."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from abicheck_ops.phrases import count, release_ranges, series
 from abicheck_ops.report.worded import GpuRow, WordedCheck, WordedFinding, WordedReport
-from abicheck_ops.result import SEVERITIES, Severity
+from abicheck_ops.result import SEVERITIES, Finding, Severity
 from abicheck_ops.versions import Release
+
+_Group = list[tuple[WordedFinding, WordedCheck]]  # findings of one kind about one subject
 
 
 class Row(NamedTuple):
@@ -40,11 +43,17 @@ class Section(NamedTuple):
 
     @property
     def gpu_rows(self) -> list[GpuRow]:
-        return list(dict.fromkeys(row for check in self.checks for row in check.gpu_rows))
+        rows: list[GpuRow] = []
+        for check in self.checks:
+            rows += check.gpu_rows
+        return list(dict.fromkeys(rows))
 
     @property
     def remarks(self) -> list[str]:
-        return list(dict.fromkeys(remark for check in self.checks for remark in check.remarks))
+        remarks: list[str] = []
+        for check in self.checks:
+            remarks += check.remarks
+        return list(dict.fromkeys(remarks))
 
 
 def sections(report: WordedReport) -> list[Section]:
@@ -55,50 +64,85 @@ def sections(report: WordedReport) -> list[Section]:
 
 
 def summary(report: WordedReport, parts: Sequence[Section]) -> str:
-    findings = [merged.finding.public for section in parts for merged in section.findings]
-    counted = [finding.severity for finding in findings if not finding.ignored]
-    tallies = [count(counted.count(kind), kind) for kind in SEVERITIES if kind in counted]
-    if len(counted) < len(findings):
-        tallies.append(f"{len(findings) - len(counted)} ignored")
+    """Returns the closing line: how many findings there are, and what was checked."""
+    judged = [check for check in report.checks if check.is_judged]
+    clauses = [_tallies(report, parts), _what_was_checked(report, judged)]
+    if report.hardware and judged:
+        clauses.append(f"for {report.hardware}")
+    clauses.append(_other_pins(report))
+    return "; ".join(filter(None, clauses))
+
+
+def _tallies(report: WordedReport, parts: Sequence[Section]) -> str:
+    severities: Counter[Severity] = Counter()
+    ignored = 0
+    for section in parts:
+        for merged in section.findings:
+            if merged.finding.public.ignored:
+                ignored += 1
+            else:
+                severities[merged.finding.public.severity] += 1
+    tallies = [count(severities[kind], kind) for kind in SEVERITIES if severities[kind]]
+    if ignored:
+        tallies.append(f"{ignored} ignored")
     if report.errors:
         tallies.append(f"{count(len(report.errors), 'input')} not checked")
-    elif "error" not in counted and "warning" not in counted:
+    elif not severities["error"] and not severities["warning"]:
         tallies.insert(0, "no errors")
+    return ", ".join(tallies)
 
-    judged = [check for check in report.checks if check.is_judged]
-    libraries = {
-        (check.image, library.path): is_op
-        for check in judged
-        for library, is_op, _ in check.libraries
-    }
-    ops = sum(libraries.values())
-    hosts = list(dict.fromkeys(host_name(check, report) for check in judged if check.host))
-    against = count(len(hosts), "host") if len(hosts) > 2 else series(hosts)
+
+def _what_was_checked(report: WordedReport, judged: Sequence[WordedCheck]) -> str:
+    libraries = {}  # whether each is an op
+    for check in judged:
+        for library, is_op, _ in check.libraries:
+            libraries[check.image, library.path] = is_op
     if not libraries:
-        is_empty = not report.errors and len(judged) == len(report.checks)
-        searched = series(folder for check in judged for folder in check.searched)
-        checked = "no op library found" if is_empty else ""
-        checked += f" beside {against}" if checked and hosts else ""
-        checked += f"; looked in {searched}" if checked and searched else ""
+        return _nothing_found(report, judged)
+    ops = sum(libraries.values())
+    others = len(libraries) - ops
+    if not ops:
+        text = f"no op library found; {count(others, 'other library')} checked"
+    elif others:
+        text = f"{count(ops, 'op library')} and {count(others, 'other library')} checked"
     else:
-        checked = count(ops, "op library") if ops else "no op library found;"
-        if others := len(libraries) - ops:
-            checked += f"{' and' if ops else ''} {count(others, 'other library')}"
-        checked += f" checked against {against}" if hosts else " checked"
-    hardware = f"for {report.hardware}" if report.hardware and judged else ""
-    return "; ".join(filter(None, (", ".join(tallies), checked, hardware, _other_pins(report))))
+        text = f"{count(ops, 'op library')} checked"
+    if hosts := _hosts_in_brief(report, judged):
+        text += f" against {hosts}"
+    return text
+
+
+def _nothing_found(report: WordedReport, judged: Sequence[WordedCheck]) -> str:
+    if report.errors or len(judged) < len(report.checks):
+        return ""  # What was not checked may have op libraries.
+    text = "no op library found"
+    if hosts := _hosts_in_brief(report, judged):
+        text += f" beside {hosts}"
+    folders: list[str] = []
+    for check in judged:
+        folders += check.searched
+    if searched := series(folders):
+        text += f"; looked in {searched}"
+    return text
+
+
+def _hosts_in_brief(report: WordedReport, checks: Sequence[WordedCheck]) -> str:
+    hosts = dict.fromkeys(host_name(check, report) for check in checks if check.host)
+    return count(len(hosts), "host") if len(hosts) > 2 else series(hosts)
 
 
 def _other_pins(report: WordedReport) -> str:
     readings = {check.input: check.reading for check in report.checks if check.reading}.values()
-    others = sum(reading.other_pins for reading in readings)
-    skipped = f"{count(others, 'other pin')} not checked; " if others else ""
     targets = series(reading.target for reading in readings)
-    return targets and f"{skipped}read for {targets}"
+    if not targets:
+        return ""
+    if others := sum(reading.other_pins for reading in readings):
+        return f"{count(others, 'other pin')} not checked; read for {targets}"
+    return f"read for {targets}"
 
 
 def host_name(check: WordedCheck, report: WordedReport) -> str:
-    """With its location, if another host of the report has the same name and version."""
+    """Names a check's host, with its location if another host has the same name and version."""
     name = str(check.host)
     if name not in report.ambiguous_hosts:
         return name
@@ -108,70 +152,111 @@ def host_name(check: WordedCheck, report: WordedReport) -> str:
 def _section(label: str, checks: list[WordedCheck], report: WordedReport) -> Section:
     hosts = [check.host for check in checks if check.host]
     is_matrix = len({host.framework for host in hosts}) < len(hosts)
-    separate = (Merged(finding) for check in checks for finding in check.findings)
-    findings = list(_merged(checks, report) if is_matrix else separate)
+    findings: list[Merged] = []
+    if is_matrix:
+        findings += _merged(checks, report)
+    else:
+        for check in checks:
+            findings += map(Merged, check.findings)
     gpus = list(map(str, report.hardware.gpus))
     return Section(label, checks, is_matrix, list(_rows(checks, report)), findings, gpus)
 
 
 def _hosts_of(checks: Sequence[WordedCheck], report: WordedReport) -> list[str]:
-    """Neighbours in the catalog become ranges."""
-    hosts = [check.host for check in checks if check.host]
-    releases = {Release(host.name, host.version) for host in hosts if host.source == "catalog"}
-    others = [
-        name
-        if (name := host_name(check, report)) != str(check.host)
-        else f"{name} ({check.host.source})"
-        for check in checks
-        if check.host and check.host.source != "catalog"
-    ]
-    return release_ranges(releases, report.catalogued) + others
+    """Names the hosts of some checks. Neighbours in the catalog become ranges."""
+    catalogued = set()
+    others = []
+    for check in checks:
+        host = check.host
+        if host is None:
+            continue
+        if host.source == "catalog":
+            catalogued.add(Release(host.name, host.version))
+        elif str(host) in report.ambiguous_hosts:
+            others.append(host_name(check, report))
+        else:
+            others.append(f"{host} ({host.source})")
+    return release_ranges(catalogued, report.catalogued) + others
 
 
 def _rows(checks: list[WordedCheck], report: WordedReport) -> Iterator[Row]:
+    """Yields, for each package, a row for each group of hosts that have the same result."""
     results: dict[str, dict[tuple[Severity | None, str], list[WordedCheck]]] = {}
     for check in checks:
-        packages = {
-            library.path: str(library.package or library.path)
-            for library, is_op, _ in check.libraries
-            if is_op or library.verdict != "loads"
-        }
-        labels: dict[str, list[tuple[Severity, str]]] = {name: [] for name in packages.values()}
-        for finding in (worded.public for worded in check.findings if Merged(worded).counts):
-            for package in {packages[path] for path in finding.libraries if path in packages}:
-                labels[package].append((finding.severity, f"{finding.severity}[{finding.code}]"))
-        for package, found in labels.items():
-            result = (found[0][0], ", ".join(text for _, text in found)) if found else (None, "ok")
-            results.setdefault(package, {}).setdefault(result, []).append(check)
+        for package, findings in _findings_by_package(check).items():
+            results.setdefault(package, {}).setdefault(_result(findings), []).append(check)
     for package, groups in results.items():
         for (severity, text), group in groups.items():
             for hosts in _hosts_of(group, report):
                 yield Row(package, hosts, severity, text)
 
 
+def _findings_by_package(check: WordedCheck) -> dict[str, list[Finding]]:
+    """Returns the findings that count, for each package that has an op or a failing library."""
+    package_of = {}
+    for library, is_op, _ in check.libraries:
+        if is_op or library.verdict != "loads":
+            package_of[library.path] = str(library.package or library.path)
+    findings: dict[str, list[Finding]] = {package: [] for package in package_of.values()}
+    for worded in check.findings:
+        if not Merged(worded).counts:
+            continue
+        paths = worded.public.libraries
+        for package in {package_of[path] for path in paths if path in package_of}:
+            findings[package].append(worded.public)
+    return findings
+
+
+def _result(findings: Sequence[Finding]) -> tuple[Severity | None, str]:
+    if not findings:
+        return None, "ok"
+    labels = [f"{finding.severity}[{finding.code}]" for finding in findings]
+    return findings[0].severity, ", ".join(labels)
+
+
 def _merged(checks: list[WordedCheck], report: WordedReport) -> Iterator[Merged]:
-    groups: dict[tuple[int, str, str, bool], list[tuple[WordedFinding, WordedCheck]]] = {}
+    """Yields each kind of finding about each subject once, as it is on the last host with it."""
+    groups: dict[tuple[int, str, str, bool], _Group] = {}
     for check in checks:
         for worded in check.findings:
             finding = worded.public
-            about = str(finding.package or next(iter(finding.libraries), check.input))
-            if check.host and about == str(check.host) and finding.code.startswith("gpu-"):
-                about = check.host.framework  # Most of its releases have the same to say.
-            key = (SEVERITIES.index(finding.severity), about, finding.code, finding.ignored)
+            rank = SEVERITIES.index(finding.severity)
+            key = (rank, _subject(finding, check), finding.code, finding.ignored)
             groups.setdefault(key, []).append((worded, check))
     for _, group in sorted(groups.items(), key=lambda item: item[0][0]):
         last, shown = group[-1]
-        yield from (Merged(worded) for worded, check in group[:-1] if check is shown)
-        alike: dict[tuple[str, ...], list[WordedCheck]] = {}
-        for worded, check in group:
-            if check is not shown:
-                alike.setdefault(tuple(worded.wording.files), []).append(check)
-        remarks = []
-        if shown.host and str(shown.host) in report.ambiguous_hosts:
-            remarks.append(f"on {host_name(shown, report)}")
-        if same := alike.pop(tuple(last.wording.files), None):
-            remarks.append(f"likewise on {'; '.join(_hosts_of(same, report))}")
-        if unlike := [check for checks in alike.values() for check in checks]:
-            hosts = "; ".join(_hosts_of(unlike, report))
-            remarks.append(f"the same cause, in other libraries or symbols, on {hosts}")
-        yield Merged(last, remarks)
+        for worded, check in group[:-1]:
+            if check is shown:
+                yield Merged(worded)
+        yield Merged(last, list(_remarks_on_hosts(group, report)))
+
+
+def _subject(finding: Finding, check: WordedCheck) -> str:
+    if finding.package:
+        subject = str(finding.package)
+    elif finding.libraries:
+        subject = finding.libraries[0]
+    else:
+        subject = check.input
+    if check.host and subject == str(check.host) and finding.code.startswith("gpu-"):
+        return check.host.framework  # Most of its releases have the same to say.
+    return subject
+
+
+def _remarks_on_hosts(group: _Group, report: WordedReport) -> Iterator[str]:
+    """Says which hosts the last finding of a group stands for."""
+    last, shown = group[-1]
+    by_files: dict[tuple[str, ...], list[WordedCheck]] = {}
+    for worded, check in group:
+        if check is not shown:
+            by_files.setdefault(tuple(worded.wording.files), []).append(check)
+    if shown.host and str(shown.host) in report.ambiguous_hosts:
+        yield f"on {host_name(shown, report)}"
+    if same := by_files.pop(tuple(last.wording.files), None):
+        yield f"likewise on {'; '.join(_hosts_of(same, report))}"
+    unlike = []
+    for checks in by_files.values():
+        unlike += checks
+    if unlike:
+        hosts = "; ".join(_hosts_of(unlike, report))
+        yield f"the same cause, in other libraries or symbols, on {hosts}"

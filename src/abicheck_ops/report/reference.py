@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.catalog.published import Published
@@ -11,51 +11,60 @@ from abicheck_ops.environments.wheels import EVERY_PYTHON
 from abicheck_ops.files.architectures import machine_number
 from abicheck_ops.findings.families import rules
 from abicheck_ops.findings.finding import Rule
-from abicheck_ops.frameworks.build import Build
+from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.phrases import span
+from abicheck_ops.report.style import aligned, join_blocks
+
+# abicheck catalog
 
 
 def render_contents(catalog: Catalog) -> str:
+    """Lists each framework and its op packages, with the range of releases that is catalogued."""
     blocks = []
     for framework in catalog.frameworks:
-        own = [name for name, its in catalog.op_packages.items() if its.framework == framework.key]
-        rows = [[framework.title, *ARCHITECTURES]]
-        for name in filter(catalog.published, (*framework.catalogued, *own)):
-            rows.append(
-                [f"  {name}", *(_extent(catalog.published_for(name, it)) for it in ARCHITECTURES)]
-            )
-        blocks.append(_table(rows))
-    source_only = ", ".join(n for n, known in catalog.op_packages.items() if known.wheels == "none")
-    text = f"Published only as source, so checked only once they are built: {source_only}."
-    blocks.append(textwrap.fill(text, 100, break_on_hyphens=False) + "\n")
-    blocks.append("`abicheck catalog NAME` says which release of a package fits which framework.\n")
-    return "\n".join(blocks)
+        blocks.append(list(aligned(_contents_rows(framework, catalog))))
+    source_only = [name for name, known in catalog.op_packages.items() if known.wheels == "none"]
+    names = ", ".join(source_only)
+    text = f"Published only as source, so checked only once they are built: {names}."
+    blocks.append(textwrap.wrap(text, 100, break_on_hyphens=False))
+    blocks.append(["`abicheck catalog NAME` says which release of a package fits which framework."])
+    return join_blocks(blocks)
+
+
+def _contents_rows(framework: Framework, catalog: Catalog) -> list[list[str]]:
+    names = list(framework.catalogued)
+    for name, known in catalog.op_packages.items():
+        if known.framework == framework.key:
+            names.append(name)
+    rows = [[framework.title, *ARCHITECTURES]]
+    for name in filter(catalog.published, names):
+        row = [f"  {name}"]
+        for architecture in ARCHITECTURES:
+            row.append(_extent(catalog.published_for(name, architecture)))
+        rows.append(row)
+    return rows
 
 
 def render_releases(name: str, catalog: Catalog) -> str:
-    """Newest first, in a table for each processor."""
+    """Lists the releases of one name, newest first, in a table for each processor."""
     known = catalog.op_packages.get(name)
     if known and known.wheels == "none":
         return f"{name} is published only as source. Build it, then check its wheel or folder.\n"
+    last_column = "fits" if known else "built for"
     blocks = []
     for architecture in ARCHITECTURES:
-        rows = [
-            (
-                release.version + (" (yanked)" if release.is_yanked else ""),
-                release.date,
-                pythons_of(release),
-                _fits(release, catalog) if known else _numpy(release),
-            )
-            for release in reversed(catalog.published_for(name, architecture))
-        ]
-        heading = (
-            f"{name} on {architecture}",
-            "published",
-            "Python",
-            "fits" if known else "built for",
-        )
-        blocks += [_table([heading, *rows])] if rows else []
-    return "\n".join(blocks)
+        releases = catalog.published_for(name, architecture)
+        if not releases:
+            continue
+        rows = [(f"{name} on {architecture}", "published", "Python", last_column)]
+        for release in reversed(releases):
+            version = release.version
+            if release.is_yanked:
+                version += " (yanked)"
+            last_cell = _fits(release, catalog) if known else _numpy(release)
+            rows.append((version, release.date, pythons_of(release), last_cell))
+        blocks.append(aligned(rows))
+    return join_blocks(blocks)
 
 
 def _extent(releases: Sequence[Published]) -> str:
@@ -79,20 +88,15 @@ def _numpy(release: Published) -> str:
 def _fits(release: Published, catalog: Catalog) -> str:
     if not release.has_ops:
         return "any: it has no op library"
-
-    def builds() -> Iterator[Build]:
-        for framework in catalog.frameworks:
-            for build in catalog.builds_of(framework, machine_number(release.architecture)).builds:
-                if build.version in release.fits.get(build.name, ()):
-                    yield build
-
-    return catalog.describe(list(builds())) or "no catalogued release"
+    builds = []
+    for framework in catalog.frameworks:
+        for build in catalog.builds_of(framework, machine_number(release.architecture)).builds:
+            if build.version in release.fits.get(build.name, ()):
+                builds.append(build)
+    return catalog.describe(builds) or "no catalogued release"
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return "".join(f"{line}\n" for line in lines)
+# abicheck rules
 
 
 def render_rule_list() -> str:
@@ -103,13 +107,14 @@ def render_rule_list() -> str:
 
 def render_rule(rule: Rule) -> str:
     paragraphs = (f"{rule.code}: {rule.summary}", rule.meaning, f"Fix: {rule.fix}")
-    return (
-        "\n\n".join(textwrap.fill(text, 80, break_on_hyphens=False) for text in paragraphs) + "\n"
-    )
+    filled = [textwrap.fill(text, 80, break_on_hyphens=False) for text in paragraphs]
+    return "\n\n".join(filled) + "\n"
 
 
 def render_rules_markdown() -> str:
-    return "\n".join(
-        f"### `{rule.code}`\n\n**{rule.summary}.** {rule.meaning}\n\nFix: {rule.fix}\n"
-        for rule in rules().values()
-    )
+    entries = []
+    for rule in rules().values():
+        entries.append(
+            f"### `{rule.code}`\n\n**{rule.summary}.** {rule.meaning}\n\nFix: {rule.fix}\n"
+        )
+    return "\n".join(entries)

@@ -107,6 +107,5 @@ class WordedReport(NamedTuple):
     @property
     def public(self) -> result.Report:
         checks = tuple(check.public for check in self.checks)
-        return result.Report(
-            SCHEMA_VERSION, tuple(self.errors), checks, tuple(it.public for it in self.plans)
-        )
+        plans = tuple(plan.public for plan in self.plans)
+        return result.Report(SCHEMA_VERSION, tuple(self.errors), checks, plans)

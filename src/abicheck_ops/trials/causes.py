@@ -25,8 +25,10 @@ def with_causes(trial: Trial, catalog: Catalog) -> Trial:
     blamed = [_blame_libraries(load.outcome, trial.framework) for load in trial.loads]
     unexplained: dict[str, None] = {}
     for pairs in blamed:
-        unexplained.update((symbol.name, None) for symbol, cause in pairs if cause is None)
-    by_host = _compare_with_host(list(unexplained), trial, catalog) if unexplained else {}
+        for symbol, cause in pairs:
+            if cause is None:
+                unexplained[symbol.name] = None
+    by_host = _compare_with_host(list(unexplained), trial, catalog)
     loads = []
     for load, pairs in zip(trial.loads, blamed):
         causes = []
@@ -53,6 +55,7 @@ def _blame_libraries(
     others = [name for name in absent if not accelerators.is_driver_library(name)]
     gpu_libraries = list(filter(accelerators.is_gpu_library, others))
     lacks_own_gpu = any(map(framework.is_own_library, gpu_libraries))
+    lacks_driver = len(others) < len(absent)
 
     def blame(symbol: Unresolved) -> Cause | None:
         if (need := symbol.version) and (need.library, need.version) in unmet:
@@ -61,7 +64,7 @@ def _blame_libraries(
             return None
         if lacks_core or (need and need.library in absent):
             return _MISSING_LIBRARY
-        if len(others) < len(absent) and accelerators.is_driver_symbol(symbol):
+        if lacks_driver and accelerators.is_driver_symbol(symbol):
             return _MISSING_LIBRARY
         is_frameworks = framework.should_export(symbol.name)
         may_be_in_gpu_library = lacks_own_gpu if is_frameworks else bool(gpu_libraries)
@@ -85,13 +88,15 @@ def _in_scope(symbol: Unresolved, cause: Cause, outcome: Outcome, framework: Fra
 
 
 def _compare_with_host(names: list[str], trial: Trial, catalog: Catalog) -> dict[str, Cause]:
+    """Returns the cause of each symbol, as far as the host and its sibling builds show it."""
+    if not names:
+        return {}
     loaded = trial.imported.libraries
     definers = _core.first_definers([library.module for library in loaded], names)
-    causes = {
-        name: Cause(Reason.NOT_LINKED, name, where=(loaded[place].name,))
-        for name, place in zip(names, definers)
-        if place is not None
-    }
+    causes = {}
+    for name, place in zip(names, definers):
+        if place is not None:
+            causes[name] = Cause(Reason.NOT_LINKED, name, where=(loaded[place].name,))
     siblings = _siblings_exporting([name for name in names if name not in causes], trial, catalog)
 
     # The very symbol in a sibling build says more than any similar name, so skip those.
@@ -102,10 +107,11 @@ def _compare_with_host(names: list[str], trial: Trial, catalog: Catalog) -> dict
     searched = [library.module for library in loaded if is_broken or is_core(library.name)]
     similar = dict(zip(unsettled, _core.similar_exports(searched, unsettled)))
 
-    has_new_strings = any("cxx11" in name for load in trial.loads for name in load.library.imports)
+    has_new_strings = any("cxx11" in name for name in trial.imports)
     for name, builds in siblings.items():
         match = nearest(name, *similar.get(name, []))
-        match = match and _credible(name, match, trial, has_new_strings)
+        if match:
+            match = _credible(name, match, trial, has_new_strings)
         causes[name] = _judge(name, match, trial, builds)
     return causes
 
@@ -117,7 +123,9 @@ def _siblings_exporting(names: list[str], trial: Trial, catalog: Catalog) -> dic
         return found
     releases = catalog.builds_beside(trial.build)
     builds = releases.of_version(trial.build.version)
-    for name in names if any(build.name != trial.build.name for build in builds) else ():
+    if all(build.name == trial.build.name for build in builds):
+        return found
+    for name in names:
         having = releases.exporting([name], builds)
         if len(having) < len(builds) and all(build.name != trial.build.name for build in having):
             found[name] = list(map(str, having))
@@ -130,8 +138,9 @@ def _credible(name: str, match: Match, trial: Trial, has_new_strings: bool) -> M
     # `[abi:cxx11]` also comes and goes when a function's return type changes.
     has_same_strings = trial.build.host.cxx11_abi == has_new_strings
     if has_same_strings and {string_abi(name), string_abi(match.has)} == {"new", None}:
-        abseil = [Reason.ABSEIL_LTS] if Reason.ABSEIL_LTS in differences else []
-        differences = (Reason.CHANGED_SIGNATURE, *abseil)
+        differences = (Reason.CHANGED_SIGNATURE,)
+        if Reason.ABSEIL_LTS in match.differences:
+            differences += (Reason.ABSEIL_LTS,)
     if differences[0] is Reason.CHANGED_SIGNATURE:
         namespaces = {_core.outer_namespace(name), _core.outer_namespace(match.has)}
         if len(namespaces) > 1 and not namespaces <= {"absl", *trial.framework.namespaces}:

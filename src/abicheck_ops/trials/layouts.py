@@ -13,38 +13,41 @@ from abicheck_ops.versions import minor_numbers
 
 
 def with_layouts(trial: Trial, catalog: Catalog) -> Trial:
-    """A package on its own release costs one look at the catalog's index, and no more."""
+    """Gives each load the changes to the types that it uses, since the release that it is for.
+
+    A package on its own release costs one look at the catalog's index, and no more.
+    """
     build, host = trial.build, trial.build.release.minor
-    loading = [load for load in trial.loads if _uses_classes(load)]
-    if not (loading and host) or architecture_name(build.architecture) != ARCHITECTURES[0]:
+    has_layouts = architecture_name(build.architecture) == ARCHITECTURES[0]
+    if not (host and has_layouts and any(map(_uses_classes, trial.loads))):
         return trial
-    stated = trial.is_for_another_release
-    catalogued = None if trial.claim.built_for else _catalogued_minor(trial, catalog)
-    if not stated and catalogued in (None, host):
+    catalogued = _catalogued_minor(trial, catalog)
+    if not trial.is_for_another_release and catalogued in (None, host):
         return trial
     table = catalog.layouts(trial.framework)
-    own = _own_release(trial, catalogued, table, catalog)
-    if own is None or host in own.minors or not table.minors.issuperset((host, *own.minors)):
+    built_for = _own_release(trial, catalogued, table, catalog)
+    if built_for is None or host in built_for.minors:
         return trial
-    if not catalog.is_published(build):
+    if not table.minors.issuperset((host, *built_for.minors)) or not catalog.is_published(build):
         return trial
-    changes = {
-        load.library.file: changes_to(
-            _uses(load.library, trial.package, table), table, own.minors, host
-        )
-        for load in loading
-    }
-    loads = [load._replace(changes=changes.get(load.library.file, ())) for load in trial.loads]
-    return trial._replace(loads=loads, own_release=own)
+    loads = []
+    for load in trial.loads:
+        if _uses_classes(load):
+            uses = _uses(load.library, trial.package, table)
+            load = load._replace(changes=changes_to(uses, table, built_for.minors, host))
+        loads.append(load)
+    return trial._replace(loads=loads, own_release=built_for)
 
 
 def _uses_classes(load: Load) -> bool:
-    """An op on a stable C API is safe on any release. A copy for another is never loaded."""
-    is_loaded = load.library.op_of is not None and load.will_be_used
-    return is_loaded and any(name.startswith("_Z") for name in load.library.imports)
+    """Whether it is an op that will be loaded, and that does not keep to a stable C API."""
+    return load.library.op_of is not None and load.will_be_used and load.imports_cxx
 
 
 def _catalogued_minor(trial: Trial, catalog: Catalog) -> str | None:
+    """Returns the minor release that the catalog says it was built for, unless it says itself."""
+    if trial.claim.built_for:
+        return None
     release, recorded = trial.package.release, trial.package.recorded
     if recorded:
         return recorded.built_with.get(trial.framework.key)
@@ -60,33 +63,47 @@ def _own_release(
     claim = trial.claim
     if claim.built_for:
         return OwnRelease(claim.built_for.minors)
-    is_open_ended = claim.is_open_ended
-    admitted = [] if is_open_ended else [it for it in table.minors if claim.declares(f"{it}.0")]
+    admitted = []
+    if not claim.is_open_ended:
+        admitted = [minor for minor in table.minors if claim.declares(f"{minor}.0")]
     if len(admitted) != 1 and catalogued and _is_as_published(trial.package, catalog):
         return OwnRelease([catalogued], is_from_catalog=True)
     return OwnRelease(sorted(admitted, key=minor_numbers)) if admitted else None
 
 
 def _is_as_published(package: OpPackage, catalog: Catalog) -> bool:
-    """The same version, built here from source, is for whatever framework was installed."""
-    if package.recorded or package.release is None:
-        return bool(package.recorded)
+    """Whether it is PyPI's build. One built from source is for whatever framework was installed."""
+    if package.recorded:
+        return True
+    if package.release is None:
+        return False
     release = catalog.find(package.release, ARCHITECTURES[0])
     assert release is not None
-    libraries = catalog.op_records(release.name).wheel(release).libraries
-    recorded = {name for library in libraries for name, *_ in library.imports}
+    recorded = set()
+    for library in catalog.op_records(release.name).wheel(release).libraries:
+        for name, *_ in library.imports:
+            recorded.add(name)
     return all(recorded.issuperset(library.imports) for library in package.libraries)
 
 
 def _uses(library: PackageLibrary, package: OpPackage, table: LayoutTable) -> dict[str, set[Use]]:
     if library.file not in package.type_uses:
-        module, keys = library.opened, library.op_of and library.op_of.kernel_keys
-        assert isinstance(module, _core.ImportingModule)
-        (imports,) = _core.imports_from([module], _core.NameFilter(table.namespaces, []))
-        # A package may bring its own copy of what the framework bundles, such as RE2.
-        others = [other for other in package.libraries if other is not library]
-        names = [] if isinstance(imports, str) else not_defined_in(others, imports)
-        uses = package.type_uses[library.file] = uses_of(names, module.base_classes())
-        if keys and any(name.startswith(keys[1]) for name in names):
-            uses.setdefault(keys[0], set()).add(Use.REGISTERS)
+        package.type_uses[library.file] = _read_uses(library, package, table)
     return package.type_uses[library.file]
+
+
+def _read_uses(
+    library: PackageLibrary, package: OpPackage, table: LayoutTable
+) -> dict[str, set[Use]]:
+    module = library.opened
+    assert isinstance(module, _core.ImportingModule)
+    (imports,) = _core.imports_from([module], _core.NameFilter(table.namespaces, []))
+    # A package may bring its own copy of what the framework bundles, such as RE2.
+    others = [other for other in package.libraries if other is not library]
+    names = [] if isinstance(imports, str) else not_defined_in(others, imports)
+    uses = uses_of(names, module.base_classes())
+    if library.op_of and library.op_of.kernel_keys:
+        enum, registrar = library.op_of.kernel_keys
+        if any(name.startswith(registrar) for name in names):
+            uses.setdefault(enum, set()).add(Use.REGISTERS)
+    return uses

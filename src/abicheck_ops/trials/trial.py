@@ -85,12 +85,22 @@ class Load(NamedTuple):
         return [change for change in self.changes if change.is_harmful]
 
     @property
+    def may_crash(self) -> bool:
+        """Whether its virtual tables or the layouts of its types disagree with the host's."""
+        return bool(self.mismatches or self.harmful_changes)
+
+    @property
+    def imports_cxx(self) -> bool:
+        """Whether it imports any C++ symbol, and so does not keep to a stable C API."""
+        return any(name.startswith("_Z") for name in self.library.imports)
+
+    @property
     def fails(self) -> bool:
         return self.outcome.verdict == "fails"
 
     @property
     def really_fails(self) -> bool:
-        """The GPU driver arrives at run time, so a library that lacks nothing else will load."""
+        """Whether it fails for want of more than the GPU driver, which arrives at run time."""
         return self.fails and not lacks_only_the_driver(self.outcome)
 
     @property
@@ -147,7 +157,7 @@ class Trial(NamedTuple):
 
     @property
     def survey(self) -> Survey | None:
-        """There is none unless another release could help."""
+        """How it fares on every catalogued build, or None unless another release could help."""
         return self.find_survey() if self.find_survey else None
 
     @property
@@ -176,7 +186,7 @@ class Trial(NamedTuple):
 
     @property
     def is_broken_by_build(self) -> bool:
-        """As opposed to by the machine, on which no choice of versions has any bearing."""
+        """Whether the build breaks it, and not the machine, which no choice of versions mends."""
         return self.is_refused or any(load.is_for_another_build for load in self.loads)
 
     @property
@@ -186,14 +196,21 @@ class Trial(NamedTuple):
     @property
     def suits_build(self) -> bool:
         """Whether it loads, and neither its virtual tables, its layouts nor its metadata object."""
-        has_mismatches = any(load.mismatches or load.harmful_changes for load in self.loads)
+        has_mismatches = any(load.may_crash for load in self.loads)
         is_unsafe = self.is_for_another_release and not self.uses_only_the_c_api
         return not (self.is_broken_by_build or has_mismatches or is_unsafe)
 
     @property
+    def imports(self) -> list[str]:
+        """The framework's symbols that its libraries import."""
+        names: list[str] = []
+        for load in self.loads:
+            names += load.library.imports
+        return names
+
+    @property
     def uses_only_the_c_api(self) -> bool:
-        imports = [name for load in self.loads for name in load.library.imports]
-        return bool(imports) and not any(name.startswith("_Z") for name in imports)
+        return bool(self.imports) and not any(load.imports_cxx for load in self.loads)
 
     @property
     def claim(self) -> Claim:
@@ -210,18 +227,17 @@ class Trial(NamedTuple):
 
         An op that uses only the framework's stable C API is safe on any release.
         """
-        return [
-            load
-            for load in (self.loads if self.is_for_another_release else ())
-            if load.will_be_used and any(name.startswith("_Z") for name in load.library.imports)
-        ]
+        if not self.is_for_another_release:
+            return []
+        return [load for load in self.loads if load.will_be_used and load.imports_cxx]
 
     @property
     def another_release_may_help(self) -> bool:
-        return bool(self.is_refused or self.loading_across_releases) or any(
-            load.mismatches
-            or load.harmful_changes
-            or (load.breaks_package and not load.outcome.refused)
-            for load in self.loads
-            if load.library.op_of
-        )
+        if self.is_refused or self.loading_across_releases:
+            return True
+        for load in self.loads:
+            if not load.library.op_of:
+                continue
+            if load.may_crash or (load.breaks_package and not load.outcome.refused):
+                return True
+        return False

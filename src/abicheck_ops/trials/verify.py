@@ -28,13 +28,15 @@ def verify(trials: Sequence[Trial], label: str, timeout: float) -> list[Trial]:
     """Adds a real load to each library of one build's trials."""
     build = trials[0].build
     environment, module = build.environment, build.framework.module
-    roots = (trials[0].package.root, *([environment.root] if environment else ()))
-    if any(root.is_mounted for root in roots):
+    if trials[0].package.root.is_mounted or (environment and environment.root.is_mounted):
         raise InputError(label, "--verify cannot run an image or a root; run abicheck inside it")
     if environment is None or environment.interpreter is None:
         what = f"{build} is not installed with a Python" if module else "it has no Python"
         raise InputError(label, f"--verify cannot load anything: {what} of its own")
-    libraries = [_load_order(load, trial) for trial in trials for load in trial.loads]
+    libraries = []
+    for trial in trials:
+        for load in trial.loads:
+            libraries.append(_load_order(load, trial))
     job: dict[str, object] = {
         "module": module,
         "path": environment.folders,
@@ -46,10 +48,11 @@ def verify(trials: Sequence[Trial], label: str, timeout: float) -> list[Trial]:
         cause = " ".join(masked(output).split())[:600] or "it crashed or ran out of time"
         raise InputError(label, f"--verify could not import {module or 'ctypes'}: {cause}")
     real = iter(results)
-    return [
-        trial._replace(loads=[load._replace(real=next(real)) for load in trial.loads])
-        for trial in trials
-    ]
+    verified = []
+    for trial in trials:
+        loads = [load._replace(real=next(real)) for load in trial.loads]
+        verified.append(trial._replace(loads=loads))
+    return verified
 
 
 def _load_order(load: Load, trial: Trial) -> list[tuple[str, bool]]:
@@ -57,12 +60,12 @@ def _load_order(load: Load, trial: Trial) -> list[tuple[str, bool]]:
 
     Each path comes with whether it is opened globally.
     """
-    first = [
-        (library.path, library.how == LOADED_GLOBALLY)
-        for library in load.outcome.plan.added[1:]
-        if library.how in (LOADED_FIRST, LOADED_GLOBALLY)
-    ]
-    return [*reversed(first), (opened_as(load.library, trial.package.root), False)]
+    order = []
+    for library in reversed(load.outcome.plan.added[1:]):
+        if library.how in (LOADED_FIRST, LOADED_GLOBALLY):
+            order.append((library.path, library.how == LOADED_GLOBALLY))
+    order.append((opened_as(load.library, trial.package.root), False))
+    return order
 
 
 def _run_child(
@@ -94,10 +97,12 @@ def _run_child(
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
         lines = (folder / "results").read_text(encoding="ascii").splitlines()
-        # What it raised or, if it died without raising, the last thing that it printed.
-        raised, printed = (
-            (folder / name).read_text(encoding="utf-8", errors="replace")
-            for name in ("raised", "output")
-        )
-        text = raised or printed.strip().rpartition("\n")[2]
-    return [RealLoad(*json.loads(line)) for line in lines], text
+        return [RealLoad(*json.loads(line)) for line in lines], _last_words(folder)
+
+
+def _last_words(folder: Path) -> str:
+    """Returns what the child raised or, if it died without raising, the last line it printed."""
+    if raised := (folder / "raised").read_text(encoding="utf-8", errors="replace"):
+        return raised
+    printed = (folder / "output").read_text(encoding="utf-8", errors="replace")
+    return printed.strip().rpartition("\n")[2]
