@@ -216,11 +216,9 @@ class Case:
         shown = self.shown.versions.get(self.package or "")
         if shown is None:
             return None
-        matching: Sequence[Published] = matching_releases(shown, self.shown, self.catalog)
-        for published in reversed(matching):
-            if published.has_ops:
-                return published
-        return None
+        matching = matching_releases(shown, self.shown, self.catalog)
+        with_ops = [published for published in matching if published.has_ops]
+        return with_ops[-1] if with_ops else None
 
     def describe(self, releases: Sequence[Published]) -> str:
         known = [published.release for published in self.published]
