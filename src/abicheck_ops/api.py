@@ -20,7 +20,7 @@ from abicheck_ops.report.escape import without_secrets
 from abicheck_ops.result import Explanation, Plans, Report
 from abicheck_ops.run import VERIFY_TIMEOUT, Options, parse_python_version, run
 from abicheck_ops.session import Session
-from abicheck_ops.solve.wishes import parse_wishes
+from abicheck_ops.solve.goal import parse_goal
 
 if TYPE_CHECKING:
     Path = Union[str, os.PathLike[str]]
@@ -71,7 +71,7 @@ def plan(
     options = Options(
         _how_to_read(python_version, arch, root),
         _how_to_check(ignore, gpu, driver),
-        wishes=parse_wishes(_strings(to), _strings(keep)),
+        goal=parse_goal(_strings(to), _strings(keep)),
     )
     report = _run(paths, options)
     return Plans(report.schema_version, report.errors, report.plans)

@@ -15,7 +15,7 @@ from abicheck_ops.inputs import HowToRead
 from abicheck_ops.report.compose import Detail, compose_checks, compose_report
 from abicheck_ops.report.worded import Answer, WordedCheck, WordedPlan, WordedReport
 from abicheck_ops.session import Session
-from abicheck_ops.solve.wishes import Wishes
+from abicheck_ops.solve.goal import Goal
 from abicheck_ops.trials.hosts import NamedHosts
 
 VERIFY_TIMEOUT = 30.0  # seconds for each library
@@ -26,7 +26,7 @@ class Options(NamedTuple):
     check: HowToCheck = HowToCheck()
     against: Sequence[str] = ()
     require_ops: bool = False
-    wishes: Wishes | None = None  # for `abicheck plan`, which reports only its plans
+    goal: Goal | None = None  # for `abicheck plan`, which reports only its plans
     always_plans: bool = False  # whether a healthy Stack has a plan too
     detail: Detail = Detail()
 
@@ -55,7 +55,7 @@ def run(paths: Sequence[str | Environment], options: Options, session: Session) 
             with collecting(errors, stack.label):
                 answers, plan = _solve(checkup, checker, named, options)
                 plans += [plan] if plan else []
-            if options.wishes is None:
+            if options.goal is None:
                 checks += compose_checks(checkup, answers, checker, options.detail)
     errors += coverage.shortfalls(options)
     return compose_report(checks, plans, errors, options.check.hardware, session.catalog)
@@ -67,12 +67,12 @@ def _solve(
     """Returns the solver's answer to each Result's findings, and the plan to show, if any."""
     stack = checkup.stack
     # A named host is a question about that host, and a wheel has no environment to mend.
-    is_about_hosts = options.wishes is None and (named.were_asked_for or stack.is_portable)
+    is_about_hosts = options.goal is None and (named.were_asked_for or stack.is_portable)
     if is_about_hosts:
         is_wanted = any(finding.counts and finding.need for finding in checkup.findings)
     else:
         is_in_trouble = any(finding.severity != "note" for finding in checkup.findings)
-        is_wanted = bool(is_in_trouble or options.wishes or options.always_plans)
+        is_wanted = bool(is_in_trouble or options.goal or options.always_plans)
     if not is_wanted or stack.environment.root.loader.unmodelled:
         return {}, None
 
@@ -84,10 +84,10 @@ def _solve(
     if is_about_hosts:
         for result in checkup.results:
             if result.host and any(finding.counts and finding.need for finding in result.findings):
-                on_host = both_ways(checkup, checker, Wishes(), result)
+                on_host = both_ways(checkup, checker, Goal(), result)
                 answers[result] = answer_from(on_host, is_shown=False)
         return answers, None
-    plan = plan_for_stack(checkup, checker, options.wishes)
+    plan = plan_for_stack(checkup, checker, options.goal)
     if plan is None:
         return {}, None
     answers = dict.fromkeys(checkup.results, answer_from(plan, is_shown=True))
@@ -117,7 +117,7 @@ class _Coverage:
 
     def shortfalls(self, options: Options) -> Iterator[InputError]:
         for path, is_pin in self._gaps.items():
-            is_planned = is_pin and options.wishes  # A plan takes a range as a constraint.
+            is_planned = is_pin and options.goal  # A plan takes a range as a constraint.
             if path not in self._judged and not is_planned:
                 what = "frameworks and op packages" if is_pin else "op libraries"
                 yield InputError(path, f"none of its {what} could be judged")

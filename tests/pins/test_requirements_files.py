@@ -191,6 +191,11 @@ def test_variables_abbreviations_and_later_options_count_as_in_pip(lab, monkeypa
     assert hosts(check(lab, text)) == ["torch 2.5.1"]
 
 
+@pytest.mark.parametrize("later", ["--no-binary :none:", "--only-binary :all:"])
+def test_a_later_option_takes_back_no_binary(lab, later):
+    assert hosts(check(lab, f"--no-binary torch\n{later}\ntorch==2.5.1")) == ["torch 2.5.1"]
+
+
 def test_a_secret_variable_is_not_shown_in_an_error(lab, monkeypatch):
     monkeypatch.setenv("PIP_TOKEN", "hunter2abc")
     (error,) = check(lab, "torch==${PIP_TOKEN}").errors

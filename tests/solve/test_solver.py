@@ -15,11 +15,11 @@ from abicheck_ops.environments.stack import Libraries, Pin, PinsFile, Stack, Tar
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.report.plans import word_plan
+from abicheck_ops.solve.goal import parse_goal
 from abicheck_ops.solve.managers import FileEditor
 from abicheck_ops.solve.options import Rules
 from abicheck_ops.solve.problem import Fit, Group, Member, Problem
 from abicheck_ops.solve.solver import Solver
-from abicheck_ops.solve.wishes import parse_wishes
 from abicheck_ops.versions import Channel, Release
 
 TORCH = {"1.0.0": {"numpy": 1}, "1.1.0": {}, "1.1.1": {}, "1.2.0": {}, "1.3.0": {}}
@@ -104,7 +104,7 @@ def solve(catalog, pins, *others, to=(), keep=(), ranges=(), fails=lambda soluti
     limits = [Pin(name, SpecifierSet(versions)) for name, versions in ranges]
     stack = Stack("pins.txt", target, [Libraries(EnvironmentFinder(Root()).empty)], limits)
     problem = Problem(stack, [group], target)
-    rules = Rules(problem, parse_wishes(to, keep), FileEditor(problem, catalog, file), catalog)
+    rules = Rules(problem, parse_goal(to, keep), FileEditor(problem, catalog, file), catalog)
     return word_plan(Solver(rules, lambda solutions: fails(solutions[-1])).plan(), catalog)
 
 

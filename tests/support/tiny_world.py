@@ -17,7 +17,7 @@ from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.run import Options, run
 from abicheck_ops.session import Session
-from abicheck_ops.solve.wishes import parse_wishes
+from abicheck_ops.solve.goal import parse_goal
 from support.command import ROOT
 from support.downloads import UV
 from support.lab import Lab
@@ -98,7 +98,7 @@ class TinyWorld:
 
     def plan(self, path, to=()):
         with self._session() as session:
-            report = run([str(path)], Options(wishes=parse_wishes(to, ())), session)
+            report = run([str(path)], Options(goal=parse_goal(to, ())), session)
         assert not report.errors
         (plan,) = report.plans
         return plan

@@ -20,7 +20,7 @@ from abicheck_ops.report.worded import WordedReport
 from abicheck_ops.result import FailOn, Plan, Plans
 from abicheck_ops.run import VERIFY_TIMEOUT, Options, run
 from abicheck_ops.settings import Settings, read_settings
-from abicheck_ops.solve.wishes import parse_wishes
+from abicheck_ops.solve.goal import parse_goal
 
 
 def _shared_options(arguments: argparse.Namespace, settings: Settings) -> Options:
@@ -75,8 +75,8 @@ def _render(report: WordedReport, form: str, style: Style, fail_on: FailOn) -> s
 
 
 def plan(arguments: argparse.Namespace) -> int:
-    wishes = parse_wishes(arguments.to, arguments.keep)
-    options = _shared_options(arguments, read_settings(Root()))._replace(wishes=wishes)
+    goal = parse_goal(arguments.to, arguments.keep)
+    options = _shared_options(arguments, read_settings(Root()))._replace(goal=goal)
     with on_this_machine() as session:
         report = run(arguments.paths, options, session)
     for error in report.errors:

@@ -16,8 +16,8 @@ from abicheck_ops.explanations.fixes import matching, offer, reinstall
 from abicheck_ops.explanations.libraries import newer_runtime, nvidia_clash
 from abicheck_ops.gpu.hardware import Hardware, driver_for_cuda, parse_hardware
 from abicheck_ops.result import Fix
+from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.problem import build_runs
-from abicheck_ops.solve.wishes import Wishes
 
 
 def _gpu_arch(case: Case) -> Reading:
@@ -72,7 +72,7 @@ def _other_framework(
     host = case.host
     if host and host.builds:  # Only of PyPI's builds is it known what they run on.
         pins = [*pins, Pin.of(host.builds[-1].release)]
-    plan = case.solve(pins, Wishes(prefers_nearest=True), hardware)
+    plan = case.solve(pins, Goal(prefers_nearest=True), hardware)
     is_as_it_was = host and host.is_from_pypi and plan and not plan.solutions[0].moves_framework
     if plan is None or is_as_it_was:
         return []

@@ -26,9 +26,9 @@ from abicheck_ops.logs.table import Row, row_for_library, row_for_refusal, row_f
 from abicheck_ops.phrases import release_ranges
 from abicheck_ops.result import Fix
 from abicheck_ops.session import Session
+from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.plan import Plan
 from abicheck_ops.solve.solver import both_ways
-from abicheck_ops.solve.wishes import Wishes
 from abicheck_ops.trials.hosts import NamedHosts
 from abicheck_ops.versions import Channel, Release, normalise
 
@@ -86,8 +86,8 @@ class Log:
     def _solve(
         self, pins: tuple[Pin, ...], hardware: Hardware, failed: frozenset[str], nearest: bool
     ) -> Plan:
-        wishes = Wishes(replace=failed, prefers_nearest=nearest)
-        return both_ways(self.check(pins, hardware), self._checker(hardware), wishes)
+        goal = Goal(replace=failed, prefers_nearest=nearest)
+        return both_ways(self.check(pins, hardware), self._checker(hardware), goal)
 
 
 class Case:
@@ -321,7 +321,7 @@ class Case:
         return pins
 
     def solve(
-        self, pins: Sequence[Pin], wishes: Wishes, hardware: Hardware | None = None
+        self, pins: Sequence[Pin], goal: Goal, hardware: Hardware | None = None
     ) -> Plan | None:
         """Asks the solver about the log's Stack, with these pins in place of its own.
 
@@ -331,7 +331,7 @@ class Case:
             return None
         every = {**self._pins, **{pin.name: pin for pin in pins}}
         question = tuple(every.values()), hardware or Hardware()
-        plan = self.log.solve(*question, wishes.replace, wishes.prefers_nearest)
+        plan = self.log.solve(*question, goal.replace, goal.prefers_nearest)
         if plan.exists:
             return plan
         choice = plan.alternative and plan.alternative.solutions[0].choice_for(self.package or "")

@@ -11,9 +11,9 @@ from abicheck_ops.environments.stack import Pin
 from abicheck_ops.explanations.case import Case, Reading
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.result import Fix
+from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.plan import Move, Plan
 from abicheck_ops.solve.solver import reinstall_command
-from abicheck_ops.solve.wishes import Wishes
 from abicheck_ops.versions import Channel, only
 
 
@@ -48,11 +48,11 @@ def _other_versions(case: Case) -> Iterator[Fix]:
         text = f"keep your {case.title}, and look up the {package} for it"
         yield Fix(text, f"abicheck catalog {package}")
     # A release that failed on this very host is no cure, whatever it does on PyPI's.
-    wishes = Wishes(replace=frozenset([package]))
+    goal = Goal(replace=frozenset([package]))
     plan = None
     if case.release is None and not (host and host.builds):
-        plan = case.solve([likely_releases(case)], wishes)
-    plan = plan or case.solve([], wishes)
+        plan = case.solve([likely_releases(case)], goal)
+    plan = plan or case.solve([], goal)
     for way in (plan, plan.alternative) if plan else ():
         if way and way.solutions[0].choice_for(package):
             yield _fix_for(case, way)

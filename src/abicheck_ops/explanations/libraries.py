@@ -23,7 +23,7 @@ from abicheck_ops.explanations.fixes import (
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.result import Fix
-from abicheck_ops.solve.wishes import Wishes
+from abicheck_ops.solve.goal import Goal
 
 _TITLES = {"cpu": "the CPU alone", "cuda": "CUDA", "rocm": "ROCm"}
 
@@ -147,7 +147,7 @@ def _supplied(case: Case, build: Build) -> set[str]:
 def _pair_with(case: Case, supplying: list[Build]) -> Iterator[Fix]:
     if not supplying or not (case.release or case.suspects):
         return
-    if plan := case.solve([likely_releases(case), among_builds(case, supplying)], Wishes()):
+    if plan := case.solve([likely_releases(case), among_builds(case, supplying)], Goal()):
         yield offer(case, f"install PyPI's {case.title} with it, which brings that library", plan)
 
 

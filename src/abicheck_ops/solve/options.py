@@ -11,10 +11,10 @@ from abicheck_ops.catalog.published import Published
 from abicheck_ops.environments.stack import Target
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.requirements import NO_BOUNDS, Bounds, applicable, joined
+from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.managers import Manager
 from abicheck_ops.solve.plan import Choice, Move
 from abicheck_ops.solve.problem import Fit, Group, Member, Problem, release_runs
-from abicheck_ops.solve.wishes import Wishes
 from abicheck_ops.versions import Channel, Release, allows, exactly, minor_numbers
 
 
@@ -42,7 +42,7 @@ class Rules(NamedTuple):
     """All that one search must keep to."""
 
     problem: Problem
-    wishes: Wishes
+    goal: Goal
     manager: Manager
     catalog: Catalog
 
@@ -71,7 +71,7 @@ class Options:
         self._known = rules.catalog.known_package(member.name)
         self.requires = rules.bounds(member.requires)  # of the release that is there
         self._locked = rules.manager.locked.get(member.name)
-        self._is_wished = member.name in rules.wishes.to
+        self._is_to_be_upgraded = member.name in rules.goal.to
         self._is_from_elsewhere = self._must_come_from_elsewhere()
         self._by_build: dict[Build, list[Option]] = {}
 
@@ -88,7 +88,7 @@ class Options:
     def releases(self) -> list[Published]:
         """Those that may take its place, newest first."""
         member, rules = self.member, self._rules
-        if member.channel is Channel.FILES or member.name in rules.wishes.keep:
+        if member.channel is Channel.FILES or member.name in rules.goal.keep:
             return []
         present = member.release.version if member.release else None
         hardware, is_add_on = rules.problem.hardware, self._known.kernels_are_add_ons
@@ -105,8 +105,8 @@ class Options:
         return releases[::-1]
 
     def _is_allowed(self, version: str) -> bool:
-        wished = self._rules.wishes.to.get(self.member.name)
-        return allows(self.member.allowed, version) and allows(wished, version)
+        wanted = self._rules.goal.to.get(self.member.name)
+        return allows(self.member.allowed, version) and allows(wanted, version)
 
     @property
     def names_required(self) -> set[str]:
@@ -116,7 +116,7 @@ class Options:
     def fit(self, build: Build) -> Fit:
         """Says whether the release that is there can stay, if the framework is this build."""
         member = self.member
-        was_seen_to_fail = member.name in self._rules.wishes.replace and not self._moves(build)
+        was_seen_to_fail = member.name in self._rules.goal.replace and not self._moves(build)
         if member.stuck or was_seen_to_fail:
             return Fit.NO
         if member.release is None and member.channel is not Channel.FILES:
@@ -200,12 +200,12 @@ class Options:
         if not locked or not framework or framework.version != build.release.version:
             return []
         is_catalogued = rules.catalog.find(locked, rules.problem.target.architecture)
-        if is_catalogued or locked == self.member.release or locked.name in rules.wishes.keep:
+        if is_catalogued or locked == self.member.release or locked.name in rules.goal.keep:
             return []
         return [Option(Choice(self.member, Move.INSTALL, locked), self._cost_of(locked))]
 
     def _removing(self) -> list[Option]:
-        if not self._known.optional or self.member.name in self._rules.wishes.keep:
+        if not self._known.optional or self.member.name in self._rules.goal.keep:
             return []
         # Any release that works is better than none.
         return [Option(Choice(self.member, Move.REMOVE), Cost(changes=1))]
@@ -215,7 +215,7 @@ class Options:
         start = self._locked or self.member.release
         is_same = start is release or (start and release and start.version == release.version)
         staleness = 0
-        if self._is_wished and release:
+        if self._is_to_be_upgraded and release:
             staleness = sum(other.release.version > release.version for other in self.releases)
             present = self.member.release
             staleness += bool(present and present.version > release.version)

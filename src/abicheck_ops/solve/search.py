@@ -53,14 +53,14 @@ class Search:
     def __init__(self, group: Group, rules: Rules) -> None:
         self.group = group
         self._rules = rules
-        self._wishes = rules.wishes
+        self._goal = rules.goal
         self.catalogued = rules.catalog.builds_of(group.framework, rules.problem.stack.machine)
         if group.current:
             self.catalogued = rules.catalog.builds_beside(group.current)
-        self.wished_name = ""  # the name by which `--to` asks for this framework, if it does
-        for name in rules.wishes.to:
+        self.name_to_upgrade = ""  # the name by which `--to` asks for this framework, if it does
+        for name in rules.goal.to:
             if group.framework.distributions.fullmatch(name):
-                self.wished_name = name
+                self.name_to_upgrade = name
         self._locked = rules.manager.locked.get(group.name)
         self._brought: dict[str, Options] = {}
         self._attempts: dict[Build, Attempt] = {}
@@ -70,11 +70,11 @@ class Search:
 
     @property
     def needs_nothing(self) -> bool:
-        group, wishes = self.group, self._wishes
-        if group.current is None or group.stuck or self.must_move or self.wished_name:
+        group, goal = self.group, self._goal
+        if group.current is None or group.stuck or self.must_move or self.name_to_upgrade:
             return False
         for member in group.members:
-            if not member.works or member.name in wishes.to or member.name in wishes.replace:
+            if not member.works or member.name in goal.to or member.name in goal.replace:
                 return False
         if group.is_upset:
             return False
@@ -115,13 +115,13 @@ class Search:
     def in_range(self) -> list[Build]:
         """The catalogued builds that may be chosen, whether or not they install here."""
         group = self.group
-        if group.current and not self._wishes.keep.isdisjoint((group.name, group.framework.module)):
+        if group.current and not self._goal.keep.isdisjoint((group.name, group.framework.module)):
             return []
         may_rename = group.channel is Channel.PYPI and group.allowed is None
         name = group.name if group.name in group.framework.catalogued else group.framework.module
         builds = []
         for build, published in self.catalogued.published.items():
-            is_allowed = self._is_wished(build) and allows(group.allowed, build.version)
+            is_allowed = self._meets_goal(build) and allows(group.allowed, build.version)
             is_offered = not published.is_yanked or self._is_locked(build)
             if is_allowed and is_offered and (may_rename or build.name == name):
                 builds.append(build)
@@ -136,7 +136,7 @@ class Search:
         for build in self.in_range:
             if build is not twin and self.installs(build) and self.runs(build):
                 builds.append(build)
-        if current and not (self.stuck or self.must_move) and self._is_wished(current):
+        if current and not (self.stuck or self.must_move) and self._meets_goal(current):
             builds.append(current)
         return sorted(builds, key=lambda build: build.release.version, reverse=True)
 
@@ -159,12 +159,12 @@ class Search:
     def keeps_every_package(self, build: Build) -> bool:
         return all(options.fit(build) is not Fit.NO for options in self.options)
 
-    def _is_wished(self, build: Build) -> bool:
+    def _meets_goal(self, build: Build) -> bool:
         """`tensorflow` stands for either distribution, as it does in most metadata."""
-        if not self.wished_name:
+        if not self.name_to_upgrade:
             return True
-        is_named = self.wished_name in (build.name, build.framework.module)
-        return is_named and allows(self._wishes.to[self.wished_name], build.version)
+        is_named = self.name_to_upgrade in (build.name, build.framework.module)
+        return is_named and allows(self._goal.to[self.name_to_upgrade], build.version)
 
     def _is_locked(self, build: Build) -> bool:
         locked = self._locked
@@ -201,14 +201,14 @@ class Search:
         age = self._ages[build]
         # Under `--to`, a later patch is not worth another distribution.
         minor_age = [-number for number in minor_numbers(build.version)]
-        wish = (minor_age, is_renamed, age) if self.wished_name else ()
+        freshness = (minor_age, is_renamed, age) if self.name_to_upgrade else ()
         # Only PyPI's builds are catalogued, so a framework from elsewhere stays if it can.
         is_guess = moves and group.channel is not Channel.PYPI
         return (
             has_objections,
             cost.drops,
             cost.doubts,
-            wish,
+            freshness,
             cost.staleness,
             is_guess,
             cost.conflicts,
@@ -226,7 +226,7 @@ class Search:
     def _distance(self, build: Build) -> list[int]:
         """For a GPU, the least change is best: tensorflow-cpu gives way to the same tensorflow."""
         current = self.group.current
-        if current is None or not (self._rules.problem.hardware or self._wishes.prefers_nearest):
+        if current is None or not (self._rules.problem.hardware or self._goal.prefers_nearest):
             return []
         pairs = zip(minor_numbers(build.version), minor_numbers(current.version))
         steps = [abs(new - old) for new, old in pairs]
@@ -250,7 +250,7 @@ class Search:
     @cached_property
     def dependants(self) -> Dependants:
         rules = self._rules
-        return Dependants(rules.problem, rules.wishes.keep, rules.manager.projects)
+        return Dependants(rules.problem, rules.goal.keep, rules.manager.projects)
 
     @cached_property
     def options(self) -> list[Options]:

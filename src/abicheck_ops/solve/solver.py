@@ -18,13 +18,13 @@ from abicheck_ops.inputs import HowToRead
 from abicheck_ops.packages.requirements import applicable, joined
 from abicheck_ops.phrases import series
 from abicheck_ops.solve.blockers import Blockers
+from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.managers import Manager
 from abicheck_ops.solve.options import Rules, unstated_bounds
 from abicheck_ops.solve.plan import Blocker, Choice, Move, Plan, Solution
 from abicheck_ops.solve.problem import Fit, Group, Member, Problem, make_problem
 from abicheck_ops.solve.projects import manager_for
 from abicheck_ops.solve.search import Attempt, Search
-from abicheck_ops.solve.wishes import Wishes
 from abicheck_ops.trials.hosts import NamedHosts
 from abicheck_ops.versions import Channel, allows, spelled
 
@@ -33,33 +33,31 @@ from abicheck_ops.versions import Channel, allows, spelled
 Prove = Callable[[Sequence[Solution]], Collection[str]]
 
 
-def plan_for_stack(checkup: Checkup, checker: Checker, wishes: Wishes | None) -> Plan | None:
+def plan_for_stack(checkup: Checkup, checker: Checker, goal: Goal | None) -> Plan | None:
     """Plans for a whole Stack.
 
-    `wishes` is None for `check`, which has no plan where it has no framework to speak of.
+    `goal` is None for `check`, which has no plan where it has no framework to speak of.
     """
-    if wishes or any(finding.counts for finding in checkup.findings):
+    if goal or any(finding.counts for finding in checkup.findings):
         checkup = _with_whole_environment(checkup, checker)
     problem = make_problem(checkup, checker)
     if not problem.groups and any(result.untried for result in checkup.results):
         return None  # Its `no-host` error says what to do.
     has_unknown_framework = any(group.is_unknown for group in problem.groups)
-    if wishes is None and (not problem.groups or has_unknown_framework):
+    if goal is None and (not problem.groups or has_unknown_framework):
         return None
-    wishes = wishes or Wishes()
-    _require_known(problem, wishes)
-    return _solver(problem, checker, wishes, manager_for).plan()
+    goal = goal or Goal()
+    _require_known(problem, goal)
+    return _solver(problem, checker, goal, manager_for).plan()
 
 
-def both_ways(
-    checkup: Checkup, checker: Checker, wishes: Wishes, host: Result | None = None
-) -> Plan:
+def both_ways(checkup: Checkup, checker: Checker, goal: Goal, host: Result | None = None) -> Plan:
     """Plans for a question with no files to change: a log, or a Stack on a host that was named.
 
     Which side can move is not known, so the Plan has an alternative wherever there is one.
     """
     problem = make_problem(checkup, checker, host)
-    solver = _solver(problem, checker, wishes, Manager)
+    solver = _solver(problem, checker, goal, Manager)
     return solver.plan(wants_alternative=True, wants_blockers=False)
 
 
@@ -80,11 +78,11 @@ def reinstall_command(releases: Sequence[Published], target: Target, catalog: Ca
 def _solver(
     problem: Problem,
     checker: Checker,
-    wishes: Wishes,
+    goal: Goal,
     manager: Callable[[Problem, Catalog], Manager],
 ) -> Solver:
     catalog = checker.session.catalog
-    rules = Rules(problem, wishes, manager(problem, catalog), catalog)
+    rules = Rules(problem, goal, manager(problem, catalog), catalog)
     return Solver(rules, partial(_prove, problem, checker))
 
 
@@ -111,7 +109,7 @@ class Solver:
                 continue
             attempt = self._proven(search, best, lambda build: True)
             if attempt and attempt.works:
-                if search.wished_name:
+                if search.name_to_upgrade:
                     blockers += Blockers(search, rules).holding_back(attempt.solution.build)
                 other = self._other_way(search, best, attempt.solution, wants_alternative)
                 other_way.append(other or attempt.solution)
@@ -149,7 +147,7 @@ class Solver:
     ) -> Solution | None:
         """Returns the solution that keeps the side which the best one changes."""
         current = search.group.current
-        if self._rules.wishes.to or self._rules.manager.restores_lock([best]):
+        if self._rules.goal.to or self._rules.manager.restores_lock([best]):
             return None
         # A rebuild may be out of the user's reach.
         has_use = best.names_to(Move.REBUILD) or (is_wanted and not best.keeps_packages)
@@ -226,7 +224,7 @@ def _with_whole_environment(checkup: Checkup, checker: Checker) -> Checkup:
     return checkup if stack is checkup.stack else checker.check(stack, NamedHosts())
 
 
-def _require_known(problem: Problem, wishes: Wishes) -> None:
+def _require_known(problem: Problem, goal: Goal) -> None:
     label = problem.stack.label
     names: set[str] = set()
     for group in problem.groups:
@@ -234,13 +232,13 @@ def _require_known(problem: Problem, wishes: Wishes) -> None:
             cause = f"the catalog lacks its {group.name} ({group.place}), so no plan can be made"
             raise InputError(label, cause)
         names_framework = group.framework.distributions.fullmatch
-        if len(wished := list(filter(names_framework, wishes.to))) > 1:
-            raise InputError(label, f"--to names {series(wished)}, which are one framework")
-        names.update(filter(names_framework, (*wishes.to, *wishes.keep)))
+        if len(named := list(filter(names_framework, goal.to))) > 1:
+            raise InputError(label, f"--to names {series(named)}, which are one framework")
+        names.update(filter(names_framework, (*goal.to, *goal.keep)))
         names.update(member.name for member in group.members)
-    for name in wishes.to.keys() - names:
+    for name in goal.to.keys() - names:
         raise InputError(label, f"--to names {name}, and it has no such framework or op package")
-    for name in wishes.keep - names - problem.versions.keys():
+    for name in goal.keep - names - problem.versions.keys():
         raise InputError(label, f"--keep names {name}, and it has no such distribution")
 
 

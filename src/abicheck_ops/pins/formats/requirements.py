@@ -100,8 +100,19 @@ class _RequirementsFile:
                 elif option in _INDEXES:
                     self._indexes.append(value)
                 elif option in ("no-binary", "only-binary"):
-                    names = map(normalise, value.split(","))
-                    self._is_built.update(dict.fromkeys(names, option == "no-binary"))
+                    self._set_built(value, option == "no-binary")
+
+    def _set_built(self, names: str, is_built: bool) -> None:
+        """As in pip, `:all:` replaces every earlier setting, and `:none:` those of its option."""
+        for name in map(normalise, names.split(",")):
+            if name == ":all:":
+                self._is_built.clear()
+            if name == ":none:":
+                for earlier in list(self._is_built):
+                    if self._is_built[earlier] == is_built:
+                        del self._is_built[earlier]
+            else:
+                self._is_built[name] = is_built
 
     def _value_of(self, variable: re.Match[str]) -> str:
         """Expands a variable, but not a secret: without its name, no message would mask it."""

@@ -12,14 +12,14 @@ from abicheck_ops.packages.requirements import NO_BOUNDS, Bounds, joined
 from abicheck_ops.versions import normalise
 
 
-class Wishes(NamedTuple):
+class Goal(NamedTuple):
     to: Bounds = NO_BOUNDS  # The newest release in each range is wanted.
     keep: frozenset[str] = frozenset()
     replace: frozenset[str] = frozenset()  # op packages that a log shows to fail
     prefers_nearest: bool = False  # whether a framework that moves goes as little as it can
 
 
-def parse_wishes(to: Sequence[str], keep: Sequence[str]) -> Wishes:
+def parse_goal(to: Sequence[str], keep: Sequence[str]) -> Goal:
     """Reads `--to` and `--keep`."""
     ranges = []
     for text in to:
@@ -30,7 +30,7 @@ def parse_wishes(to: Sequence[str], keep: Sequence[str]) -> Wishes:
             # The cause would show the argument unmasked.
             raise UsageError(message.partition("\n")[0]) from None
         ranges.append({normalise(requirement.name): requirement.specifier})
-    wishes = Wishes(joined(*ranges), frozenset(map(normalise, keep)))
-    for name in wishes.keep.intersection(wishes.to):
+    goal = Goal(joined(*ranges), frozenset(map(normalise, keep)))
+    for name in goal.keep.intersection(goal.to):
         raise UsageError(f"{name} is given to both --to and --keep")
-    return wishes
+    return goal
