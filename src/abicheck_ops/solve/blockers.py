@@ -58,7 +58,7 @@ class Blockers:
         for attempt in newer:
             best_of_minor.setdefault(minor_numbers(attempt.solution.build.version), attempt)
         ordered = [best_of_minor[minor] for minor in sorted(best_of_minor)]
-        blocking = []
+        blocking: list[Member] = []
         for attempt in ordered:
             blocking += attempt.unmet
         for member in dict.fromkeys(blocking):
