@@ -26,7 +26,7 @@ from abicheck_ops.files.atomic import write_atomically
 from abicheck_ops.files.root import Root
 from abicheck_ops.imports.reading import Ask, Candidates
 from abicheck_ops.imports.recorded_usage import RecordedUsage, record_usage
-from abicheck_ops.packages.op_package import signs_of_library
+from abicheck_ops.packages.native_mentions import signs_of_library
 from abicheck_ops.session import Session
 from abicheck_ops.trials.forecasting import signs_of_operator
 from cataloguing.index import Index, Release

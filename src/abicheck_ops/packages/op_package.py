@@ -9,8 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol
 
-from abicheck_ops import _core
-from abicheck_ops.abi.extensions import holds, is_extension_module
 from abicheck_ops.abi.layouts import Use
 from abicheck_ops.abi.numpy import first_numpy_major, numpy_requirements
 from abicheck_ops.abi.toolchain import Toolchain, read_toolchain
@@ -22,10 +20,9 @@ from abicheck_ops.imports.installed_files import InstalledFiles, Usage
 from abicheck_ops.imports.reading import Candidates, Facts, Reading
 from abicheck_ops.packages.claim import BuiltFor, Claim, minors_in_label
 from abicheck_ops.packages.library import PackageLibrary, package_kernels
+from abicheck_ops.packages.native_mentions import NativeMentions
 from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.versions import Release, minor_of
-
-_SHORTEST_MODULE_NAME = 6  # A shorter one may end some other string by chance.
 
 
 class KnownPackage(NamedTuple):
@@ -65,11 +62,6 @@ class Recorded(NamedTuple):
     built_with: Mapping[str, str]  # as in catalog/published.py
 
 
-def signs_of_library(name: str) -> list[str]:
-    """The constants of a library that may open this one: its stem, its name, and its module's."""
-    return [name.partition(".so")[0], f"{name}\0", f"{name.partition('.')[0]}\0"]
-
-
 class PackageFacts(Protocol):
     """What the catalog knows of op packages."""
 
@@ -107,6 +99,7 @@ class OpPackage:
         self.is_recorded = recorded is not None  # in the catalog, and so on no machine yet
         self.recorded = recorded
         self.type_uses: dict[LibraryFile, dict[str, set[Use]]] = {}  # kept for trials/layouts.py
+        self.native_mentions = NativeMentions(files)
         self._facts = facts
         self._claims: dict[Framework, Claim] = {}
 
@@ -143,22 +136,6 @@ class OpPackage:
             return {}
         site = self.distribution.site
         return {os.path.basename(path): f"{site}/{path}" for path in self.distribution.libraries}
-
-    def libraries_naming(self, inside: str) -> list[str]:
-        """Its libraries that hold this one's name as a string, and so may open or import it."""
-        name = os.path.basename(inside)
-        _, whole, module = signs_of_library(name)
-        is_distinct = len(module) > _SHORTEST_MODULE_NAME
-        libraries, naming = self.files.libraries, []
-        for other, opened in zip(libraries, self.root.open_libraries(list(libraries.values()))):
-            is_other = os.path.basename(other) != name and not other.endswith(
-                ".libs", 0, other.rfind("/")
-            )
-            if is_other and isinstance(opened, _core.ImportingModule) and name not in opened.needed:
-                may_import = is_distinct and is_extension_module(other, opened)
-                if any(holds(opened, [whole, module] if may_import else [whole])):
-                    naming.append(other)
-        return naming
 
     def ships_framework_for(self, library: PackageLibrary) -> bool:
         """Whether it has a private copy of every framework library that this one needs."""

@@ -22,7 +22,8 @@ from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, LoadPlan, Supplied
 from abicheck_ops.loader.search import Loaded, open_accepted, search
 from abicheck_ops.packages.library import PackageLibrary
-from abicheck_ops.packages.op_package import OpPackage, signs_of_library
+from abicheck_ops.packages.native_mentions import signs_of_library
+from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.packages.requirements import required_name
 
 
@@ -165,7 +166,8 @@ class LoadedFirst:
         loaded = self._build.imported(self._root).libraries
         if None in _core.first_definers([other.module for other in loaded], names):
             return
-        if self._package.libraries_naming(inside) and not self._package.usage.module_naming(inside):
+        is_named_by_native_code = bool(self._package.native_mentions.libraries_naming(inside))
+        if is_named_by_native_code and not self._package.usage.module_naming(inside):
             for other in loaded:
                 yield Supplied(other.module, other.path, LOADED_GLOBALLY), [other.module]
 

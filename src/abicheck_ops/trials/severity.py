@@ -9,6 +9,7 @@ the library. docs/findings.md has the same rules, in the same order, for users.
 from __future__ import annotations
 
 import os
+from functools import cached_property
 
 from abicheck_ops import _core
 from abicheck_ops.abi import names as accelerators
@@ -205,14 +206,24 @@ class _Scales:
         """For a library that none of the import's Python opens."""
         forecast, inside = self._trial.forecast, library.file.inside
         is_needed = library.name in self._needed_by_working
-        namers = [] if is_needed else self._package.libraries_naming(inside)
+        module = self._package.usage.module_naming(inside)
+        # If the Python names it, native code that does so matters only if the import opens that.
+        namers = []
+        if not is_needed and (not module or self._import_opens_a_library):
+            namers = self._package.native_mentions.libraries_naming(inside)
         for namer in namers:
             if forecast and forecast.opens(namer):
                 reason = f"{os.path.basename(namer)} is native code, and names it"
                 return Impact("warning", Role.NOT_FOLLOWED, forecast.entry_of(namer), reason=reason)
-        if module := self._package.usage.module_naming(inside) or next(iter(namers), None):
-            return Impact("note", Role.LATER, module)
+        if module or namers:
+            return Impact("note", Role.LATER, module or namers[0])
         return Impact("note", Role.DEPENDENCY if is_needed else Role.LEFTOVER)
+
+    @cached_property
+    def _import_opens_a_library(self) -> bool:
+        """Whether the import may open any of the package's libraries."""
+        forecast = self._trial.forecast
+        return forecast is not None and any(map(forecast.opens, self._package.files.libraries))
 
     def _awaits_a_project(self, outcome: Outcome) -> bool:
         """Whether it does not link FFmpeg or its like, which its package opens with RTLD_GLOBAL."""
