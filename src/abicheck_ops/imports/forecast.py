@@ -25,6 +25,8 @@ def forecast(reading: Reading, world: World) -> Forecast:
 
 def possible_opens(reading: Reading, world: World) -> list[Open]:
     """The attempts that the import may make."""
+    if all(step.when == ALWAYS for step in reading.opens):
+        return reading.opens
     try:
         with deep_stack():
             whens = Run(Answers(reading, world), True, True).whens

@@ -35,6 +35,8 @@ class LoadedFirst:
         self._process = build.imported(root).process
         self._plans: dict[tuple[str, bool], LoadPlan | None] = {}
         self.supply = cache(self._supply)
+        self.search = cache(self._search)
+        self._shipped_definers = cache(self._find_shipped_definers)
         self.is_left_to_python = cache(self._is_left_to_python)
 
     # By name
@@ -42,25 +44,42 @@ class LoadedFirst:
     def _supply(self, name: str) -> Supplied | None:
         if is_driver_library(name):
             return self._from_own_files(name)
-        for _, plan in self._opened:
-            library = plan.names.get(name)
-            if library and library.how != LOADED_GLOBALLY:
-                return Supplied(library.module, library.path, LOADED_FIRST)
+        if library := self._opened_by_name.get(name):
+            return Supplied(library.module, library.path, LOADED_FIRST)
         return self._from_own_files(name) or next(self._from_dependencies(name), None)
 
     def _from_own_files(self, name: str) -> Supplied | None:
         return next(self._with_soname(name, self._package.shipped_libraries), None)
 
     @cached_property
-    def _opened(self) -> list[tuple[Open, LoadPlan]]:
-        """What the import may open on this build, its own libraries and others alike."""
+    def _possible_opens(self) -> list[Open]:
+        """What the import may open on this build, be it the package's library or another's."""
         if not self._package.usage.has_code:
             return []
         anything = Supposition(None, facts=self._package.facts_on(self._build))
         opens = possible_opens(self._package.reading_on(self._build), anything)
-        steps = {(step.path, step.is_global): step for step in opens}.values()
-        plans = [(step, self.plan_for(step)) for step in steps]
-        return [(step, plan) for step, plan in plans if plan]
+        return list({(step.path, step.is_global): step for step in opens}.values())
+
+    @cached_property
+    def _opened(self) -> list[LoadPlan]:
+        return self._plans_for(self._possible_opens)
+
+    @cached_property
+    def _opened_globally(self) -> list[LoadPlan]:
+        return self._plans_for([step for step in self._possible_opens if step.is_global])
+
+    def _plans_for(self, steps: Sequence[Open]) -> list[LoadPlan]:
+        return list(filter(None, map(self.plan_for, steps)))
+
+    @cached_property
+    def _opened_by_name(self) -> dict[str, Loaded]:
+        """The first library that the import brings in under each name."""
+        by_name: dict[str, Loaded] = {}
+        for plan in self._opened:
+            for name, library in plan.names.items():
+                if library.how != LOADED_GLOBALLY:
+                    by_name.setdefault(name, library)
+        return by_name
 
     def plan_for(self, step: Open) -> LoadPlan | None:
         """What opening a file adds to the process. None if it is not a library at hand."""
@@ -76,7 +95,7 @@ class LoadedFirst:
                 self._plans[key] = process.plan(opened, path, self._root, self._from_own_files)
         return self._plans[key]
 
-    def search(self, name: str) -> str:
+    def _search(self, name: str) -> str:
         """The path that a `dlopen` of a bare name finds. Empty if there is none."""
         process, program = self._process, self._process.program
         if name in process.names:
@@ -140,18 +159,27 @@ class LoadedFirst:
         self, library: PackageLibrary, names: Sequence[str], working: Sequence[PackageLibrary]
     ) -> Iterator[tuple[Supplied, list[_core.Module]]]:
         """Each comes with the libraries whose symbols it makes global."""
-        for step, plan in self._opened:
+        for plan in self._opened_globally:
             first = plan.scope[0]
-            if step.is_global and first.module is not library.opened:
+            if first.module is not library.opened:
                 scope = [other.module for other in plan.scope]
                 yield Supplied(first.module, first.path, LOADED_GLOBALLY), scope
         if any(name in self._build.framework.own_symbols for name in names):
             yield from self._framework_for(library, names)
-        elif None not in _core.first_definers([module for module, _ in self._shipped], names):
-            for module, path in self._shipped:
-                is_definer = 0 in _core.first_definers([module], names)
-                if is_definer and self._is_opened_globally(os.path.basename(path), working):
-                    yield Supplied(module, path, LOADED_GLOBALLY), [module]
+            return
+        for module, path in self._shipped_definers(tuple(names)):
+            if self._is_opened_globally(os.path.basename(path), working):
+                yield Supplied(module, path, LOADED_GLOBALLY), [module]
+
+    def _find_shipped_definers(self, names: tuple[str, ...]) -> list[tuple[_core.Module, str]]:
+        """The package's libraries that define any of these symbols, if together they define all."""
+        if None in _core.first_definers([module for module, _ in self._shipped], names):
+            return []
+        definers = []
+        for module, path in self._shipped:
+            if 0 in _core.first_definers([module], names):
+                definers.append((module, path))
+        return definers
 
     def _framework_for(
         self, library: PackageLibrary, names: Sequence[str]
@@ -197,12 +225,16 @@ class LoadedFirst:
         return is_shipped or self._is_seen_opened(library)
 
     def _is_seen_opened(self, library: Loaded) -> bool:
-        for _, plan in self._opened:
-            for other in plan.scope:
-                # A library that needs it does not count as opening it.
-                if other.module is library.module and other.how != LOADED_FIRST:
-                    return True
-        return False
+        return library.module in self._seen_opened
+
+    @cached_property
+    def _seen_opened(self) -> set[_core.Module]:
+        modules = set()
+        for plan in self._opened:
+            for library in plan.scope:
+                if library.how != LOADED_FIRST:  # To need a library does not count as opening it.
+                    modules.add(library.module)
+        return modules
 
     def is_only_named(self, library: Loaded) -> bool:
         """Whether the Python names a library, although its import was not seen to open that."""
