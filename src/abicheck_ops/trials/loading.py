@@ -16,7 +16,6 @@ from abicheck_ops.loader.reuse import plan_all
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.packages.release_copies import without_this_release
-from abicheck_ops.result import Host
 from abicheck_ops.trials.forecasting import forecast_for
 from abicheck_ops.trials.loaded_first import LoadedFirst
 from abicheck_ops.trials.severity import depends_on_machine, weigh_failures
@@ -34,14 +33,16 @@ def run_trials(
     """`root` is where the loader looks for what the packages' libraries need."""
     helpers = {package: LoadedFirst(package, build, root) for package in selection}
     trials = _verdicts(selection, helpers, build, root)
-    facts = in_background(partial(_read_facts, build))
+    # The report needs an installed build's facts, for which the core scans a whole symbol table.
+    wait_for_facts = in_background(lambda: build.host) if build.source == "installed" else None
     # Weighing a failure reads the package's Python, which takes as long as the core's comparison.
     every_load = [(load, trial) for trial in trials for load in trial.loads]
     comparison = in_background(partial(_compare_vtables, every_load, build, build.imported(root)))
     forecast = [_with_forecast(trial, helpers[trial.package], root, has_gpu) for trial in trials]
     weighed = list(map(weigh_failures, forecast))
     mismatches = iter(comparison())
-    facts()
+    if wait_for_facts:
+        wait_for_facts()
     return [_with_mismatches(trial, mismatches) for trial in weighed]
 
 
@@ -142,11 +143,6 @@ def opened_as(library: PackageLibrary, root: Root) -> str:
     is_extension = ".cpython-" in library.name  # Python imports those itself.
     resolves = library.op_of is not None and library.op_of.resolves_symlinks and not is_extension
     return root.real_path(library.file.path) if resolves else library.file.path
-
-
-def _read_facts(build: Build) -> Host | None:
-    """The report needs them, and for an installed build the core scans a whole symbol table."""
-    return build.host if build.source == "installed" else None
 
 
 def _compare_vtables(
