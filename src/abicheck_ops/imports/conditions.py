@@ -49,7 +49,7 @@ class Conditions:
     """
 
     def __init__(self, counted: int = 0) -> None:
-        self._counted = counted
+        self._counted = int(counted)
         self._most_results = _MOST_RESULTS
         # A node is a variable's rank, and the conditions for when that is false and true.
         self.nodes = [(_NO_VARIABLE, NEVER, NEVER), (_NO_VARIABLE, ALWAYS, ALWAYS)]
@@ -151,28 +151,33 @@ class Conditions:
     def _expand(self, test: Condition, then: Condition, otherwise: Condition) -> Condition:
         """Splits all three on the newest of their variables."""
         nodes = self.nodes
-        variable = max(nodes[test][0], nodes[then][0], nodes[otherwise][0])
-        if_false, if_true = [], []
-        for condition in (test, then, otherwise):
-            own, low, high = nodes[condition]
-            if own != variable:
-                low = high = condition
-            if_false.append(low)
-            if_true.append(high)
-        return self._node(variable, self.choose(*if_false), self.choose(*if_true))
+        test_rank, test_low, test_high = nodes[test]
+        then_rank, then_low, then_high = nodes[then]
+        else_rank, else_low, else_high = nodes[otherwise]
+        variable = max(test_rank, then_rank, else_rank)
+        # This is the innermost step of all reading, and a loop over the three is much slower.
+        if test_rank != variable:
+            test_low = test_high = test
+        if then_rank != variable:
+            then_low = then_high = then
+        if else_rank != variable:
+            else_low = else_high = otherwise
+        if_false = self.choose(test_low, then_low, else_low)
+        return self._node(variable, if_false, self.choose(test_high, then_high, else_high))
 
     def _node(self, variable: int, if_false: Condition, if_true: Condition) -> Condition:
         if if_false == if_true:
             return if_true
         node = variable, if_false, if_true
-        if node not in self._numbers:
-            self._numbers[node] = len(self.nodes)
+        number = self._numbers.get(node)
+        if number is None:
+            number = self._numbers[node] = len(self.nodes)
             self.nodes.append(node)
-            own = self._variable_tags[number_of(variable)]
-            self.tags.append(own | self.tags[if_false] | self.tags[if_true])
+            tags = self._variable_tags[number_of(variable)]
+            self.tags.append(tags | self.tags[if_false] | self.tags[if_true])
             below = max(self.depth[if_false], self.depth[if_true])
-            self.depth.append(below + bool(own & self._counted))
-        return self._numbers[node]
+            self.depth.append(below + bool(tags & self._counted))
+        return number
 
 
 def number_of(rank: int) -> int:

@@ -44,7 +44,9 @@ class Forecast:
         self._answers = Answers(reading, world)
         self._logic = self._answers.logic
         self._actual = Run(self._answers, libraries_fail=True, absences_fail=True)
-        self._mended = Run(self._answers, libraries_fail=False, absences_fail=True)
+        self._mended = self._actual
+        if self._actual.met_failing_library:
+            self._mended = Run(self._answers, libraries_fail=False, absences_fail=True)
         self._opens: dict[str, list[tuple[int, str, Open]]] = {}  # by path; with place and entry
         for place, (entry, step) in enumerate(reading.steps):
             if isinstance(step, Open):

@@ -75,10 +75,15 @@ class Answers:
         self.unsettled = [self.logic.new_variable(question.ask) for question in reading.questions]
         self.is_opened_unseen = self.logic.new_variable(Ask.OTHER)
         self.attempt = cache(world.attempt)
-        self.settled = cache(self._settled)
+        self._settled: dict[int, Condition] = {}
 
-    def _settled(self, number: int) -> Condition:
+    def settled(self, number: int) -> Condition:
         """For a question that does not depend on which libraries load."""
+        if number not in self._settled:
+            self._settled[number] = self._settle(number)
+        return self._settled[number]
+
+    def _settle(self, number: int) -> Condition:
         question = self.reading.questions[number]
         is_fact = question.ask in (Ask.FACT, Ask.PYTHON)
         answer = self._is_so(question) if is_fact else self._world.answer(question)
@@ -132,6 +137,7 @@ class Run:
         }
         self.failed: dict[str, Condition] = {}  # by path
         self.loaded: dict[str, Condition] = {}
+        self.met_failing_library = False  # if not, letting the libraries off would change nothing
         self.whens = [self._take(step) for _, step in answers.reading.steps]
 
     def _take(self, step: Step) -> Condition:
@@ -165,6 +171,9 @@ class Run:
             return self._unsettled.get(step.attempt, NEVER)
         if not (self._absences_fail if attempt.is_absent else self._libraries_fail):
             return NEVER
+        if not attempt.fails and not attempt.needs:
+            return NEVER
+        self.met_failing_library |= not attempt.is_absent
         # A library that is in the process already is not loaded again.
         itself = next(iter(attempt.brings), None)
         is_new = logic.negate(self._present.get((itself, False), NEVER))
@@ -206,9 +215,9 @@ class Run:
         registrars = self._answers.registrars(operator) if self._libraries_fail else ()
         if not registrars:
             return NEVER
-        return self._logic.negate(
-            self._logic.any_of(self.loaded.get(it, NEVER) for it in registrars)
-        )
+        self.met_failing_library = True
+        any_loads = self._logic.any_of(self.loaded.get(path, NEVER) for path in registrars)
+        return self._logic.negate(any_loads)
 
     def failures_behind(self, step: Step) -> list[Open]:
         """The attempts that fail, and on which a step depends."""

@@ -31,7 +31,7 @@ class _World:
         self._helper = helper
         self._has_gpu = has_gpu
         self._loads = {load.library.file.inside: load for load in trial.loads}
-        self.failing_registrars = cache(self._failing_registrars)
+        self._registrars: dict[str, Sequence[str]] = {}  # by operator
 
     @cached_property
     def facts(self) -> Facts:
@@ -100,7 +100,12 @@ class _World:
         is_unknown = self._trial.package.files.environment.is_wheel or self._helper.supply(name)
         return None if is_unknown else False
 
-    def _failing_registrars(self, operator: str) -> Sequence[str]:
+    def failing_registrars(self, operator: str) -> Sequence[str]:
+        if operator not in self._registrars:
+            self._registrars[operator] = self._find_failing_registrars(operator)
+        return self._registrars[operator]
+
+    def _find_failing_registrars(self, operator: str) -> Sequence[str]:
         loads = self._trial.loads
         failing = [load for load in loads if load.really_fails and load.library.op_of]
         found = [load for load in failing if _registers(load.library, operator)]

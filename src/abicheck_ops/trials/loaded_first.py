@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 
 from abicheck_ops import _core
 from abicheck_ops.abi.extensions import holds, is_extension_module
@@ -33,15 +33,23 @@ class LoadedFirst:
         self._build = build
         self._root = root
         self._process = build.imported(root).process
+        # These are plain dicts, since a cached method would tie the object into a cycle. The command
+        # runs without the garbage collector, and a survey makes one of these for each build.
         self._plans: dict[tuple[str, bool], LoadPlan | None] = {}
-        self.supply = cache(self._supply)
-        self.search = cache(self._search)
-        self._shipped_definers = cache(self._find_shipped_definers)
-        self.is_left_to_python = cache(self._is_left_to_python)
+        self._searches: dict[str, str] = {}
+        self._supplies: dict[str, Supplied | None] = {}
+        self._definers: dict[tuple[str, ...], list[tuple[_core.Module, str]]] = {}
+        self._left_to_python: dict[Loaded, bool] = {}
 
     # By name
 
-    def _supply(self, name: str) -> Supplied | None:
+    def supply(self, name: str) -> Supplied | None:
+        """Returns a library that may be in the process under a name that no search finds."""
+        if name not in self._supplies:
+            self._supplies[name] = self._find_supply(name)
+        return self._supplies[name]
+
+    def _find_supply(self, name: str) -> Supplied | None:
         if is_driver_library(name):
             return self._from_own_files(name)
         if library := self._opened_by_name.get(name):
@@ -95,13 +103,15 @@ class LoadedFirst:
                 self._plans[key] = process.plan(opened, path, self._root, self._from_own_files)
         return self._plans[key]
 
-    def _search(self, name: str) -> str:
+    def search(self, name: str) -> str:
         """The path that a `dlopen` of a bare name finds. Empty if there is none."""
         process, program = self._process, self._process.program
         if name in process.names:
             return process.names[name].path
-        result = search(name, program, program, self._root, process.architecture)
-        return result.path if isinstance(result.found, _core.Module) else ""
+        if name not in self._searches:
+            result = search(name, program, program, self._root, process.architecture)
+            self._searches[name] = result.path if isinstance(result.found, _core.Module) else ""
+        return self._searches[name]
 
     def _from_dependencies(self, name: str) -> Iterator[Supplied]:
         for found in self._with_soname(name, self._dependencies_libraries):
@@ -171,14 +181,15 @@ class LoadedFirst:
             if self._is_opened_globally(os.path.basename(path), working):
                 yield Supplied(module, path, LOADED_GLOBALLY), [module]
 
-    def _find_shipped_definers(self, names: tuple[str, ...]) -> list[tuple[_core.Module, str]]:
+    def _shipped_definers(self, names: tuple[str, ...]) -> list[tuple[_core.Module, str]]:
         """The package's libraries that define any of these symbols, if together they define all."""
-        if None in _core.first_definers([module for module, _ in self._shipped], names):
-            return []
-        definers = []
-        for module, path in self._shipped:
-            if 0 in _core.first_definers([module], names):
-                definers.append((module, path))
+        if names in self._definers:
+            return self._definers[names]
+        definers = self._definers[names] = []
+        if None not in _core.first_definers([module for module, _ in self._shipped], names):
+            for module, path in self._shipped:
+                if 0 in _core.first_definers([module], names):
+                    definers.append((module, path))
         return definers
 
     def _framework_for(
@@ -214,8 +225,13 @@ class LoadedFirst:
 
     # How hopeful that was
 
-    def _is_left_to_python(self, library: Loaded) -> bool:
-        """Whether nothing but the Python that was read could put it in the process."""
+    def is_left_to_python(self, library: Loaded) -> bool:
+        """Whether nothing but the Python that was read could put a library in the process."""
+        if library not in self._left_to_python:
+            self._left_to_python[library] = self._only_python_can_open(library)
+        return self._left_to_python[library]
+
+    def _only_python_can_open(self, library: Loaded) -> bool:
         name = os.path.basename(library.path)
         for module, _ in self._shipped:
             is_other = module is not library.module and library.name not in module.needed
