@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -21,7 +20,6 @@ from abicheck_ops.packages.op_package import OpPackage, PackageFacts, Recorded
 from abicheck_ops.packages.requirements import required_name
 
 _Kind = _core.RefusalKind
-_LOADS_AN_OP = re.compile(r"load_op_library|ops\.load_library")
 _MOST_FILES_SEARCHED = 100  # To read every package would take longer than the rest of a check.
 
 
@@ -79,7 +77,8 @@ def _lacking_its_ops(distribution: Distribution, source: Libraries) -> Installed
         return None
     environment, site = source.environment, distribution.site
     for inside in distribution.recorded(".py,"):
-        if _LOADS_AN_OP.search(environment.root.read_text(f"{site}/{inside}")):
+        source_text = environment.root.read_text(f"{site}/{inside}")
+        if "load_op_library" in source_text or "ops.load_library" in source_text:
             files = InstalledFiles(environment, distribution, site, inside.partition("/")[0])
             is_lacking = any(step.is_there is False for step in files.usage.reading().opens)
             return files if is_lacking and not files.libraries else None

@@ -26,7 +26,7 @@ class PackageLibrary(NamedTuple):
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.file.path)
+        return self.file.path.rpartition("/")[2]
 
     @property
     def needed(self) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol
 
@@ -99,6 +99,7 @@ class OpPackage:
         self.is_recorded = recorded is not None  # in the catalog, and so on no machine yet
         self.recorded = recorded
         self.type_uses: dict[LibraryFile, dict[str, set[Use]]] = {}  # kept for trials/layouts.py
+        self.searches: dict[Hashable, dict[str, str]] = {}  # kept for trials/loaded_first.py
         self.native_mentions = NativeMentions(files)
         self._facts = facts
         self._claims: dict[Framework, Claim] = {}

@@ -7,7 +7,7 @@ the import really opens it in time is for imports/forecast.py to say.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from abicheck_ops import _core
@@ -19,12 +19,19 @@ from abicheck_ops.imports.forecast import possible_opens
 from abicheck_ops.imports.playing import Supposition
 from abicheck_ops.imports.reading import Open
 from abicheck_ops.loader.outcome import Outcome
-from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, LoadPlan, Supplied
+from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, LoadPlan, Process, Supplied
 from abicheck_ops.loader.search import Loaded, open_accepted, search
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.native_mentions import signs_of_library
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.packages.requirements import required_name
+
+
+def _search_context(process: Process, root: Root) -> Hashable:
+    """All that decides what a search for a bare name finds. Most builds have the same."""
+    program = process.program.module
+    paths = process.program.path, program.rpath, program.runpath, program.no_default_folders
+    return root, process.architecture, paths
 
 
 class LoadedFirst:
@@ -36,7 +43,7 @@ class LoadedFirst:
         # These are plain dicts, since a cached method would tie the object into a cycle. The command
         # runs without the garbage collector, and a survey makes one of these for each build.
         self._plans: dict[tuple[str, bool], LoadPlan | None] = {}
-        self._searches: dict[str, str] = {}
+        self._searches = package.searches.setdefault(_search_context(self._process, root), {})
         self._supplies: dict[str, Supplied | None] = {}
         self._definers: dict[tuple[str, ...], list[tuple[_core.Module, str]]] = {}
         self._left_to_python: dict[Loaded, bool] = {}
