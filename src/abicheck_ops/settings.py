@@ -14,11 +14,6 @@ from abicheck_ops.gpu.hardware import Hardware, parse_hardware
 from abicheck_ops.phrases import series, suggest
 from abicheck_ops.result import FAIL_ON, FailOn
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 _KEYS = ("against", "driver", "fail-on", "gpu", "ignore")
 
 
@@ -43,6 +38,11 @@ def read_settings(root: Root) -> Settings:
         if folder == "/":
             return Settings()
         folder = os.path.dirname(folder)
+    # The reader of TOML takes 4 ms to import, and many runs have no file for it.
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
     try:
         with root.open(path) as file:
             tools = tomllib.loads(file.read().decode("utf-8-sig")).get("tool", {})
