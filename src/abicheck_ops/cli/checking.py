@@ -11,7 +11,6 @@ from abicheck_ops.files.root import Root
 from abicheck_ops.findings.checkup import HowToCheck
 from abicheck_ops.findings.families import parse_ignore
 from abicheck_ops.inputs import HowToRead
-from abicheck_ops.report.ci import render_junit, render_markdown
 from abicheck_ops.report.compose import Detail
 from abicheck_ops.report.escape import plain, render_json
 from abicheck_ops.report.style import Style, wants_colour
@@ -67,11 +66,11 @@ def check(arguments: argparse.Namespace) -> int:
 def _render(report: WordedReport, form: str, style: Style, fail_on: FailOn) -> str:
     if form == "json":
         return render_json(report.public)
-    if form == "markdown":
-        return render_markdown(report, style)
-    if form == "junit":
-        return render_junit(report, fail_on)
-    return render_text(report, style)
+    if form not in ("markdown", "junit"):
+        return render_text(report, style)
+    from abicheck_ops.report.ci import render_junit, render_markdown  # With xml, 3 ms.
+
+    return render_junit(report, fail_on) if form == "junit" else render_markdown(report, style)
 
 
 def plan(arguments: argparse.Namespace) -> int:
