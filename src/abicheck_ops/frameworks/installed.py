@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -116,6 +115,8 @@ def _matches_record(distribution: Distribution, inside: str) -> bool:
     recorded = distribution.libraries[inside]
     if int(recorded.size) > _LARGEST_HASHED or not recorded.digest.startswith("sha256="):
         return True
+    import hashlib  # It loads OpenSSL, and few environments have two owners to tell apart.
+
     try:
         with distribution.root.open(os.path.join(distribution.site, inside)) as file:
             digest = hashlib.sha256(file.read()).digest()
