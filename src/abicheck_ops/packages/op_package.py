@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol
 
+from abicheck_ops import _core
 from abicheck_ops.abi.layouts import Use
 from abicheck_ops.abi.numpy import first_numpy_major, numpy_requirements
 from abicheck_ops.abi.toolchain import Toolchain, read_toolchain
@@ -137,6 +138,16 @@ class OpPackage:
             return {}
         site = self.distribution.site
         return {os.path.basename(path): f"{site}/{path}" for path in self.distribution.libraries}
+
+    @cached_property
+    def opened_libraries(self) -> list[tuple[_core.Module, str]]:
+        """Each of its libraries that can be read, with its path."""
+        paths = list(self.files.libraries.values())
+        readable: list[tuple[_core.Module, str]] = []
+        for opened, path in zip(self.root.open_libraries(paths), paths):
+            if isinstance(opened, _core.Module):
+                readable.append((opened, path))
+        return readable
 
     def ships_framework_for(self, library: PackageLibrary) -> bool:
         """Whether it has a private copy of every framework library that this one needs."""

@@ -40,7 +40,7 @@ class Declared(NamedTuple):
 
 
 def required_name(line: str) -> str:
-    """Returns the normalised name alone. A package may have hundreds of lines that do not matter."""
+    """Returns only the normalised name. A package may have hundreds of irrelevant lines."""
     return normalise(re.split(r"[^\w.-]", line.lstrip(), maxsplit=1)[0])
 
 

@@ -18,15 +18,24 @@ from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.trials.loaded_first import LoadedFirst
 from abicheck_ops.trials.trial import Load, Trial
 
+_NOT_FOUND = "cannot open shared object file: No such file or directory"
+
 
 def forecast_for(trial: Trial, helper: LoadedFirst, has_gpu: bool) -> Forecast:
-    return forecast(trial.package.reading_on(trial.build), _World(trial, helper, has_gpu))
+    reading = trial.package.reading_on(trial.build)
+    return forecast(reading, _World(trial, helper, has_gpu, bool(reading.subjects(Ask.MESSAGE))))
 
 
 class _World:
-    """The World that imports/playing.py describes."""
+    """The World that imports/playing.py describes.
 
-    def __init__(self, trial: Trial, helper: LoadedFirst, has_gpu: bool) -> None:
+    `reads_messages` says whether the package's Python looks into the text of a loader's error.
+    """
+
+    def __init__(
+        self, trial: Trial, helper: LoadedFirst, has_gpu: bool, reads_messages: bool
+    ) -> None:
+        self._reads_messages = reads_messages
         self._trial = trial
         self._helper = helper
         self._has_gpu = has_gpu
@@ -38,18 +47,23 @@ class _World:
         return self._trial.package.facts_on(self._trial.build)
 
     def answer(self, question: Question) -> bool | None:
-        trial = self._trial
         if question.ask == Ask.GPU:
             return self._has_gpu or None
         if question.ask == Ask.ATTRIBUTE:
             return self._has_attribute(question.subject)
         if question.ask == Ask.FRAMEWORK:
-            environment = trial.package.files.environment
-            if question.subject == trial.framework.module:
-                return True
-            folders = (f"{folder}/{question.subject}" for folder in environment.folders)
-            return None if environment.is_wheel else any(map(environment.root.is_folder, folders))
+            return self._has_framework(question.subject)
         return None
+
+    def _has_framework(self, module: str) -> bool | None:
+        """None for a wheel, which may be installed beside anything."""
+        environment = self._trial.package.files.environment
+        if module == self._trial.framework.module:
+            return True
+        if environment.is_wheel:
+            return None
+        root = environment.root
+        return any(root.is_folder(f"{folder}/{module}") for folder in environment.folders)
 
     def _has_attribute(self, dotted: str) -> bool | None:
         """None if that is not known, as for any build whose Python is not at hand."""
@@ -67,25 +81,32 @@ class _World:
         return False
 
     def attempt(self, step: Open) -> Attempt:
-        if load := self._loads.get(step.path) if not step.is_searched else None:
-            return self._attempt_load(load, step)
-        absent = [f"{step.path}: cannot open shared object file: No such file or directory"]
-        is_there = self._is_on_search_path(step.path) if step.is_searched else step.is_there
+        if step.is_searched:
+            is_there = self._is_on_search_path(step.path)
+        elif step.path in self._loads:
+            return self._attempt_load(self._loads[step.path], step)
+        else:
+            is_there = step.is_there
         if not is_there:
-            return Attempt(None if is_there is None else True, True, absent)
-        # Another distribution answers for its own libraries.
+            fails = None if is_there is None else True
+            return Attempt(fails, is_absent=True, messages=[f"{step.path}: {_NOT_FOUND}"])
+        # Another distribution answers for its libraries.
         plan = self._helper.plan_for(step)
         return Attempt(brings=[library.module for library in plan.scope] if plan else ())
 
     def _attempt_load(self, load: Load, step: Open) -> Attempt:
         outcome = load.outcome
         brings = [library.module for library in outcome.plan.scope]
-        if load.really_fails and not (step.is_lazy and outcome.loads_lazily):
-            return Attempt(True, messages=_messages(outcome), brings=brings)
-        helpers = [it for it in outcome.plan.added[1:] if it.how in (LOADED_FIRST, LOADED_GLOBALLY)]
-        needed = [library for library in helpers if self._helper.is_left_to_python(library)]
-        if step.is_lazy:
-            needed = [library for library in needed if library.how == LOADED_FIRST]
+        is_put_off = step.is_lazy and outcome.loads_lazily
+        if load.really_fails and not is_put_off:
+            messages = _messages(outcome) if self._reads_messages else []
+            return Attempt(True, messages=messages, brings=brings)
+        # With RTLD_LAZY, symbols that another library must make global are not looked up yet.
+        kinds_of_help = (LOADED_FIRST,) if step.is_lazy else (LOADED_FIRST, LOADED_GLOBALLY)
+        needed = []
+        for library in outcome.plan.added[1:]:
+            if library.how in kinds_of_help and self._helper.is_left_to_python(library):
+                needed.append(library)
         return Attempt(
             messages=[f"{library.name}: cannot open shared object file" for library in needed],
             brings=brings,
@@ -107,29 +128,38 @@ class _World:
 
     def _find_failing_registrars(self, operator: str) -> Sequence[str]:
         loads = self._trial.loads
-        failing = [load for load in loads if load.really_fails and load.library.op_of]
-        found = [load for load in failing if _registers(load.library, operator)]
-        if not found and operator.startswith(f"{self._trial.package.top}::"):
-            found = [load for load in loads if load.library.file.is_deleted]
-        working = (load.library for load in loads if found and not load.really_fails)
-        if any(_registers(library, operator) for library in working):
+        registrars = []
+        for load in loads:
+            if load.really_fails and load.library.op_of and _registers(load.library, operator):
+                registrars.append(load.library.file.inside)
+        if not registrars and operator.startswith(f"{self._trial.package.top}::"):
+            registrars = [
+                load.library.file.inside for load in loads if load.library.file.is_deleted
+            ]
+        if not registrars:
             return ()
-        return [load.library.file.inside for load in found]
+        for load in loads:
+            if not load.really_fails and _registers(load.library, operator):
+                return ()
+        return registrars
 
 
 def _messages(outcome: Outcome) -> list[str]:
     """What the loader may say. It stops at the first fault, and maps before it binds."""
-    path = outcome.plan.scope[0].path if outcome.plan.scope else ""
-    not_found = "cannot open shared object file: No such file or directory"
-    absent = [need.name for need in outcome.plan.not_found if not is_driver_library(need.name)]
-    if absent or outcome.refused:
-        refusals = [f"{it.path}: {it.refusal.reason}" for it in outcome.refused]
-        return [*(f"{name}: {not_found}" for name in absent), *refusals]
-    if outcome.unmet_versions:
-        return [
-            f"{it.provider.path}: version `{it.version}' not found" for it in outcome.unmet_versions
-        ]
-    return [f"{os.path.normpath(path)}: undefined symbol: {it.name}" for it in outcome.unresolved]
+    messages = []
+    for need in outcome.plan.not_found:
+        if not is_driver_library(need.name):
+            messages.append(f"{need.name}: {_NOT_FOUND}")
+    for refused in outcome.refused:
+        messages.append(f"{refused.path}: {refused.refusal.reason}")
+    if messages:
+        return messages
+    for unmet in outcome.unmet_versions:
+        messages.append(f"{unmet.provider.path}: version `{unmet.version}' not found")
+    if messages:
+        return messages
+    path = os.path.normpath(outcome.plan.scope[0].path if outcome.plan.scope else "")
+    return [f"{path}: undefined symbol: {symbol.name}" for symbol in outcome.unresolved]
 
 
 def _registers(library: PackageLibrary, operator: str) -> bool:

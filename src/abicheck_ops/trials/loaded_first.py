@@ -40,8 +40,8 @@ class LoadedFirst:
         self._build = build
         self._root = root
         self._process = build.imported(root).process
-        # These are plain dicts, since a cached method would tie the object into a cycle. The command
-        # runs without the garbage collector, and a survey makes one of these for each build.
+        # A cached method would tie this object into a cycle, which is never freed: the command runs
+        # without the garbage collector. A survey makes one for each build, so these are dicts.
         self._plans: dict[tuple[str, bool], LoadPlan | None] = {}
         self._searches = package.searches.setdefault(_search_context(self._process, root), {})
         self._supplies: dict[str, Supplied | None] = {}
@@ -58,12 +58,12 @@ class LoadedFirst:
 
     def _find_supply(self, name: str) -> Supplied | None:
         if is_driver_library(name):
-            return self._from_own_files(name)
+            return self._from_package(name)
         if library := self._opened_by_name.get(name):
             return Supplied(library.module, library.path, LOADED_FIRST)
-        return self._from_own_files(name) or next(self._from_dependencies(name), None)
+        return self._from_package(name) or next(self._from_dependencies(name), None)
 
-    def _from_own_files(self, name: str) -> Supplied | None:
+    def _from_package(self, name: str) -> Supplied | None:
         return next(self._with_soname(name, self._package.shipped_libraries), None)
 
     @cached_property
@@ -107,7 +107,7 @@ class LoadedFirst:
             opened = package.root.open_library(path) if path else None
             self._plans[key] = None
             if isinstance(opened, _core.Module):
-                self._plans[key] = process.plan(opened, path, self._root, self._from_own_files)
+                self._plans[key] = process.plan(opened, path, self._root, self._from_package)
         return self._plans[key]
 
     def search(self, name: str) -> str:
@@ -131,11 +131,11 @@ class LoadedFirst:
         distribution, environment = self._package.distribution, self._package.files.environment
         lines = distribution.requirements if distribution else []
         names = set(map(required_name, lines)) - {self._build.name}
-        return {
-            os.path.basename(inside): os.path.normpath(f"{dependency.site}/{inside}")
-            for dependency in filter(None, map(environment.distribution, sorted(names)))
-            for inside in dependency.libraries
-        }
+        paths = {}
+        for dependency in filter(None, map(environment.distribution, sorted(names))):
+            for inside in dependency.libraries:
+                paths[os.path.basename(inside)] = os.path.normpath(f"{dependency.site}/{inside}")
+        return paths
 
     def _with_soname(self, name: str, files: Mapping[str, str]) -> Iterator[Supplied]:
         # Wheels hold no symlinks, so libfoo.so.1 may be there as libfoo.so.1.2 or libfoo.so.
@@ -193,8 +193,9 @@ class LoadedFirst:
         if names in self._definers:
             return self._definers[names]
         definers = self._definers[names] = []
-        if None not in _core.first_definers([module for module, _ in self._shipped], names):
-            for module, path in self._shipped:
+        shipped = self._package.opened_libraries
+        if None not in _core.first_definers([module for module, _ in shipped], names):
+            for module, path in shipped:
                 if 0 in _core.first_definers([module], names):
                     definers.append((module, path))
         return definers
@@ -217,12 +218,6 @@ class LoadedFirst:
             for other in loaded:
                 yield Supplied(other.module, other.path, LOADED_GLOBALLY), [other.module]
 
-    @cached_property
-    def _shipped(self) -> list[tuple[_core.Module, str]]:
-        paths = list(self._package.files.libraries.values())
-        opened = zip(self._package.root.open_libraries(paths), paths)
-        return [(module, path) for module, path in opened if isinstance(module, _core.Module)]
-
     def _is_opened_globally(self, name: str, working: Sequence[PackageLibrary]) -> bool:
         usage = self._package.usage
         if usage.module_spelling(name) and usage.opens_globally:
@@ -239,12 +234,13 @@ class LoadedFirst:
         return self._left_to_python[library]
 
     def _only_python_can_open(self, library: Loaded) -> bool:
-        name = os.path.basename(library.path)
-        for module, _ in self._shipped:
-            is_other = module is not library.module and library.name not in module.needed
-            if is_other and holds(module, signs_of_library(name))[0]:
+        stem = signs_of_library(os.path.basename(library.path))[0]
+        is_shipped = False
+        for module, _ in self._package.opened_libraries:
+            if module is library.module:
+                is_shipped = True
+            elif library.name not in module.needed and holds(module, [stem])[0]:
                 return False
-        is_shipped = any(module is library.module for module, _ in self._shipped)
         return is_shipped or self._is_seen_opened(library)
 
     def _is_seen_opened(self, library: Loaded) -> bool:

@@ -63,16 +63,10 @@ def _verdicts(
     """Each library is given whatever its package may have opened before it."""
     imported = build.imported(root)
     process = imported.process
-    plans = [
-        plan
-        for package, members in selection.items()
-        for plan in plan_all(
-            process,
-            [(library.opened, opened_as(library, package.root)) for library in members],
-            root,
-            helpers[package].supply,
-        )
-    ]
+    plans = []
+    for package, members in selection.items():
+        libraries = [(library.opened, opened_as(library, package.root)) for library in members]
+        plans += plan_all(process, libraries, root, helpers[package].supply)
     outcomes = iter(judge(process, plans, root))
     trials = []
     for package, members in selection.items():
@@ -88,15 +82,16 @@ def _with_global_libraries(
     """Tries a library again if it lacks only what its package puts in the global scope."""
     working = [load.library for load in loads if not load.really_fails]
     for load in loads:
-        if load.really_fails and (
-            first := helper.globally_for(load.library, load.outcome, working)
-        ):
-            path = load.outcome.plan.scope[0].path
-            planner = process.begin(load.library.opened, path, root, helper.supply, first)
-            retried = Load(load.library, judge(process, [planner.finish()], root)[0])
-            yield load if retried.really_fails else retried
-        else:
+        global_first = []
+        if load.really_fails:
+            global_first = helper.globally_for(load.library, load.outcome, working)
+        if not global_first:
             yield load
+            continue
+        path = load.outcome.plan.scope[0].path
+        planner = process.begin(load.library.opened, path, root, helper.supply, global_first)
+        retried = Load(load.library, judge(process, [planner.finish()], root)[0])
+        yield load if retried.really_fails else retried
 
 
 def _with_forecast(trial: Trial, helper: LoadedFirst, root: Root, has_gpu: bool) -> Trial:
@@ -117,25 +112,34 @@ def _with_forecast(trial: Trial, helper: LoadedFirst, root: Root, has_gpu: bool)
 def _is_in_doubt(trial: Trial) -> bool:
     """Whether the package's import is worth reading, which takes longer than all the rest."""
     package, version = trial.package, trial.build.version
-    for load in trial.loads:
-        is_helped = any(it.how in (LOADED_FIRST, LOADED_GLOBALLY) for it in load.outcome.plan.added)
-        if (load.really_fails or is_helped) and not (
-            load.library.part_of or load.library.file.named
-        ):
-            return True
-    if not package.libraries:
+    if not package.libraries or any(map(_depends_on_the_import, trial.loads)):
         return True
     if not trial.has_ops or all(load.library.file.named for load in trial.loads):
         return False
-    own_cuda = package.files.cuda_version
-    host_cuda = package.facts_on(trial.build).get(f"{trial.framework.module} cuda")
     return (
         trial.is_for_another_release
         or not trial.claim.allows(version)
-        or bool(own_cuda and host_cuda and own_cuda != host_cuda)
+        or _is_for_another_cuda(trial)
         or bool(without_this_release(package.files.libraries, version))
         or package.usage.may_open_what_it_lacks
     )
+
+
+def _depends_on_the_import(load: Load) -> bool:
+    """Whether a library fails or needs another opened first, so that the Python must be read."""
+    if load.library.part_of or load.library.file.named:
+        return False
+    added = load.outcome.plan.added
+    is_helped = any(library.how in (LOADED_FIRST, LOADED_GLOBALLY) for library in added)
+    return load.really_fails or is_helped
+
+
+def _is_for_another_cuda(trial: Trial) -> bool:
+    package_cuda = trial.package.files.cuda_version
+    if not package_cuda:
+        return False
+    host_cuda = trial.package.facts_on(trial.build).get(f"{trial.framework.module} cuda")
+    return bool(host_cuda) and package_cuda != host_cuda
 
 
 def opened_as(library: PackageLibrary, root: Root) -> str:
@@ -149,13 +153,13 @@ def _compare_vtables(
     loads: list[tuple[Load, Trial]], build: Build, imported: Imported
 ) -> list[_Comparison]:
     """Only op libraries that load are compared, and those that will where the job runs."""
-    loading = {
-        place: (load.library.opened, load.outcome.scope)
-        for place, (load, trial) in enumerate(loads)
-        if load.library.op_of
-        and isinstance(load.library.opened, _core.ImportingModule)
-        and (not load.really_fails or depends_on_machine(load, trial))
-    }
+    loading = {}
+    for place, (load, trial) in enumerate(loads):
+        opened = load.library.opened
+        if not load.library.op_of or not isinstance(opened, _core.ImportingModule):
+            continue
+        if not load.really_fails or depends_on_machine(load, trial):
+            loading[place] = opened, load.outcome.scope
     found = _core.vtable_mismatches(
         list(loading.values()), build.own_modules(imported), build.framework.namespaces
     )

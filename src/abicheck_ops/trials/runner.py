@@ -99,7 +99,7 @@ class TrialRunner:
     # Where a package is loaded
 
     def root_for(self, libraries: Libraries, build: Build) -> Root:
-        """Returns their own Root or, for a wheel or another image, the one that they will be put in."""
+        """Returns their Root or, for a wheel or another image, the one that they will be put in."""
         root, wheel = libraries.environment.root, libraries.wheel
         home = build.environment.root if build.environment else root
         moves = home.is_mounted and home is not root
