@@ -45,30 +45,44 @@ def discover(
         groups.setdefault((key, library.file.shadowed_by), []).append(library)
 
     found = Discovery([], [], unreadable)
+    usage = recorded.usage if recorded else None
     for members in groups.values():
-        classified, first = classify(members, frameworks), members[0].file
-        distribution, usage = _distribution_of(first, source), recorded.usage if recorded else None
+        first = members[0].file
+        distribution = _distribution_of(first, source)
         files = InstalledFiles(source.environment, distribution, *_location(first), usage)
-        has_ops = any(library.op_of for library in classified)
-        if any(library.file.is_deleted for library in classified) and not has_ops:
-            has_ops = _requires(files, frameworks)
-            classified = [lib for lib in classified if has_ops or not lib.file.is_deleted]
-        kept = [library for library in classified if every_library or _matters(library)]
-        companions = [
-            library
-            for library in (classified if has_ops and not every_library else ())
-            if not _matters(library) and not library.is_vendored
-        ]
-        package = OpPackage(files, kept, companions, source, facts, recorded)
-        if first.shadowed_by is None:
-            found.packages.extend([package] if kept else [])
-        elif any(library.op_of for library in kept):
+        judged, companions = _sort_out(members, files, frameworks, every_library)
+        package = OpPackage(files, judged, companions, source, facts, recorded)
+        if first.shadowed_by is None and judged:
+            found.packages.append(package)
+        elif any(library.op_of for library in judged):
             found.shadowed.append(package)
     owners = {package.distribution for package in found.packages}
     for distribution in source.without_libraries:
         if distribution not in owners and (lacking := _lacking_its_ops(distribution, source)):
             found.packages.append(OpPackage(lacking, [], [], source, facts))
     return found
+
+
+def _sort_out(
+    members: Sequence[PackageLibrary],
+    files: InstalledFiles,
+    frameworks: tuple[Framework, ...],
+    every_library: bool,
+) -> tuple[list[PackageLibrary], list[PackageLibrary]]:
+    """Returns a package's libraries that get a verdict, and their companions."""
+    libraries = classify(members, frameworks)
+    has_ops = any(library.op_of for library in libraries)
+    if not has_ops and any(library.file.is_deleted for library in libraries):
+        has_ops = _requires(files, frameworks)
+    judged, companions = [], []
+    for library in libraries:
+        if library.file.is_deleted and not has_ops:
+            continue
+        if every_library or _matters(library):
+            judged.append(library)
+        elif has_ops and not library.is_vendored:
+            companions.append(library)
+    return judged, companions
 
 
 def _lacking_its_ops(distribution: Distribution, source: Libraries) -> InstalledFiles | None:
@@ -89,32 +103,32 @@ def _requires(files: InstalledFiles, frameworks: Sequence[Framework]) -> bool:
     """Whether a package with no op library left may have had one, as it requires a framework."""
     if files.distribution is None:
         return False
-    names = [required_name(line) for line in files.distribution.requirements]
-    return any(
-        framework.distributions.fullmatch(name) for framework in frameworks for name in names
-    )
+    for name in map(required_name, files.distribution.requirements):
+        if any(framework.distributions.fullmatch(name) for framework in frameworks):
+            return True
+    return False
 
 
 def holds_no_elf(wheel: Libraries) -> bool:
     """A damaged library counts as ELF, and so does any library in a wheel tagged for Linux."""
     is_for_linux = wheel.wheel is not None and wheel.wheel.tags.architecture is not None
-    return all(
-        not is_for_linux
-        and isinstance(opened, _core.Refusal)
-        and (opened.kind, opened.machine) == (_Kind.OTHER_SYSTEM, 0)
-        for opened in wheel.environment.root.open_libraries([file.path for file in wheel.files])
-    )
+    for opened in wheel.environment.root.open_libraries([file.path for file in wheel.files]):
+        if is_for_linux or not isinstance(opened, _core.Refusal):
+            return False
+        if opened.kind != _Kind.OTHER_SYSTEM or opened.machine != 0:
+            return False
+    return True
 
 
 def _open(
     source: Libraries, builds: Sequence[Build], every_library: bool
 ) -> tuple[list[PackageLibrary], list[InputError]]:
-    build_folders = {
-        os.path.join(os.path.dirname(build.folder), name): build
-        for build in builds
-        for folder in build.framework.folders
-        for name in (folder, f"{folder}.libs")
-    }
+    build_folders = {}
+    for build in builds:
+        site = os.path.dirname(build.folder)
+        for folder in build.framework.folders:
+            build_folders[os.path.join(site, folder)] = build
+            build_folders[os.path.join(site, f"{folder}.libs")] = build
     part_of = {file: _framework_owning(file, build_folders, source) for file in source.files}
     files = [file for file in source.files if every_library or file.named or not part_of[file]]
     libraries, unreadable = [], []
@@ -131,13 +145,16 @@ def _framework_owning(
 ) -> Framework | None:
     """A library in a framework's folder is its own, unless another distribution put it there."""
     for folder, build in build_folders.items():
-        if relative_to(file.path, folder):
-            owners = source.environment.site(file.entry.folder).owners(file.inside)
-            is_its_name = build.framework.distributions.fullmatch
-            is_own = not owners or any(
-                is_its_name(owner.listed.name) or owner.release in build.owners for owner in owners
-            )
-            return build.framework if is_own else None
+        if not relative_to(file.path, folder):
+            continue
+        owners = source.environment.site(file.entry.folder).owners(file.inside)
+        if not owners:
+            return build.framework
+        for owner in owners:
+            has_framework_name = build.framework.distributions.fullmatch(owner.listed.name)
+            if has_framework_name or owner.release in build.owners:
+                return build.framework
+        return None
     return None
 
 
@@ -195,58 +212,55 @@ def classify(
     libraries: Sequence[PackageLibrary], frameworks: tuple[Framework, ...]
 ) -> list[PackageLibrary]:
     """Marks the op libraries among those of one package."""
-    linked = [
-        {_framework_with(name, frameworks) for name in lib.needed} - {None} for lib in libraries
-    ]
+    imports: set[str] = set()
+    for library in libraries:
+        imports.update(library.imports)
     # A package may have a namespace of a framework's name, as jaxlib has `tsl`.
-    foreign = set(
-        not_defined_in(libraries, list({name for lib in libraries for name in lib.imports}))
-    )
-    marked = [
-        _mark_direct_op(library, links, foreign, frameworks)
-        for library, links in zip(libraries, linked)
-    ]
-    ops = [library for library in marked if library.op_of]
-    if not ops:
+    foreign = set(not_defined_in(libraries, list(imports)))
+    marked = [_mark_direct_op(library, foreign, frameworks) for library in libraries]
+    if not any(library.op_of for library in marked):
         return marked
+
     users: dict[str, list[int]] = {}  # for each needed name, the places of those that need it
     for place, library in enumerate(marked):
         for name in library.needed:
             users.setdefault(os.path.basename(name), []).append(place)
+    _mark_users_of_ops(marked, users)
 
-    # A library that needs an op library is one too. `ops` grows as those are found.
-    for op in ops:
-        for place in (place for name in _names(op) for place in users.get(name, ())):
-            user = marked[place]
-            gains_link = op.links_framework and not user.links_framework
-            if not user.part_of and (gains_link or not user.op_of):
-                marked[place] = user._replace(
+    # A vendored library is judged through the library that needs it.
+    for place, library in enumerate(marked):
+        is_vendored_op = library.op_of and library.is_vendored and not library.file.named
+        if is_vendored_op and not _names(library).isdisjoint(users):
+            marked[place] = library._replace(op_of=None, links_framework=False)
+    return marked
+
+
+def _mark_users_of_ops(libraries: list[PackageLibrary], users: dict[str, list[int]]) -> None:
+    """Marks, in place, each library that needs an op library, since that makes it one too."""
+    ops = [library for library in libraries if library.op_of]
+    for op in ops:  # It grows as it is walked.
+        for name in _names(op):
+            for place in users.get(name, ()):
+                user = libraries[place]
+                gains_link = op.links_framework and not user.links_framework
+                if user.part_of or (user.op_of and not gains_link):
+                    continue
+                libraries[place] = user._replace(
                     op_of=user.op_of or op.op_of,
                     links_framework=user.links_framework or op.links_framework,
                 )
-                ops.append(marked[place])
-
-    def is_judged_through_its_user(library: PackageLibrary) -> bool:
-        is_needed = not _names(library).isdisjoint(users)
-        return library.is_vendored and is_needed and not library.file.named
-
-    return [
-        library._replace(op_of=None, links_framework=False)
-        if library.op_of and is_judged_through_its_user(library)
-        else library
-        for library in marked
-    ]
+                ops.append(libraries[place])
 
 
 def _mark_direct_op(
     library: PackageLibrary,
-    linked: set[Framework | None],
     foreign: set[str],
     frameworks: tuple[Framework, ...],
 ) -> PackageLibrary:
     """`foreign` are the symbols that the package imports and does not itself define."""
     if library.part_of:
         return library
+    linked = {_framework_with(name, frameworks) for name in library.needed} - {None}
     folder = library.file.path.rpartition("/")[0].rpartition("/")[2]
     for framework in frameworks:
         if not (linked or library.imports or folder == framework.plugin_folder):

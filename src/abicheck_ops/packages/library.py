@@ -49,17 +49,18 @@ def not_defined_in(libraries: Sequence[PackageLibrary], symbols: Sequence[str]) 
 
 
 def package_kernels(files: InstalledFiles, libraries: Sequence[PackageLibrary]) -> Kernels:
-    """That of its op libraries, of any that is named as PATH, and of its own that those need."""
-    judged = {
-        library.file.inside: library.opened
-        for library in libraries
-        if (library.op_of or library.file.named) and not library.part_of
-        if not is_nvidia_library(library.name) and not files.is_superseded(library.file.inside)
-    }
-    modules = {inside: it for inside, it in judged.items() if isinstance(it, _core.Module)}
-    helpers = dict(_helpers(files, modules))
-    codes = {inside: read_device_code(it) for inside, it in {**helpers, **modules}.items()}
-    found = {inside: code for inside, code in codes.items() if code}
+    """The device code of its op libraries, of any named as PATH, and of those that they need."""
+    modules = {}
+    for library in libraries:
+        if _has_kernels_that_count(library, files) and isinstance(library.opened, _core.Module):
+            modules[library.file.inside] = library.opened
+    searched = {**dict(_helpers(files, modules)), **modules}
+    found = {}
+    cuda_majors: list[int] = []
+    for inside, module in searched.items():
+        if code := read_device_code(module):
+            found[inside] = code
+            cuda_majors += map(int, filter(None, map(cuda_version_of, module.needed)))
 
     def optional() -> list[str]:
         """Those that the import could do without, if none of them were of any use."""
@@ -68,14 +69,19 @@ def package_kernels(files: InstalledFiles, libraries: Sequence[PackageLibrary]) 
         needed = (Sureness.FATAL, Sureness.MAY_BE_FATAL)
         return [inside for inside, fate in zip(ops, fates) if fate.sureness not in needed]
 
-    needed = (name for inside in found for name in (modules.get(inside) or helpers[inside]).needed)
-    linked = [int(major) for major in map(cuda_version_of, needed) if major]
-    return Kernels(found, min(linked, default=None), optional)
+    return Kernels(found, min(cuda_majors, default=None), optional)
+
+
+def _has_kernels_that_count(library: PackageLibrary, files: InstalledFiles) -> bool:
+    if library.part_of or not (library.op_of or library.file.named):
+        return False
+    return not is_nvidia_library(library.name) and not files.is_superseded(library.file.inside)
 
 
 def _helpers(
     files: InstalledFiles, modules: dict[str, _core.ImportingModule]
 ) -> Iterator[tuple[str, _core.Module]]:
+    """Yields the package's other libraries that these need, directly or not."""
     shipped = {os.path.basename(inside): inside for inside in files.libraries}
     waiting: list[_core.Module] = list(modules.values())
     for module in waiting:

@@ -64,10 +64,13 @@ def _blames_machine(outcome: Outcome, trial: Trial) -> bool:
 
 def _lacks_the_framework(outcome: Outcome, framework: Framework) -> bool:
     """Whether it lacks a framework library, or a symbol of the framework or the GPU runtime."""
-    return any(framework.is_own_library(need.name) for need in outcome.plan.not_found) or any(
-        framework.should_export(symbol.name) or accelerators.is_runtime_symbol(symbol.name)
-        for symbol in outcome.unresolved
-    )
+    for need in outcome.plan.not_found:
+        if framework.is_own_library(need.name):
+            return True
+    for symbol in outcome.unresolved:
+        if framework.should_export(symbol.name) or accelerators.is_runtime_symbol(symbol.name):
+            return True
+    return False
 
 
 def must_load(library: PackageLibrary, package: OpPackage) -> bool:
@@ -82,12 +85,14 @@ class _Scales:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self._package = trial.package
-        working = [
-            load.library
-            for load in trial.loads
-            if not load.really_fails or depends_on_machine(load, trial)
-        ]
-        self._working = {load.library.file.inside for load in trial.loads if not load.really_fails}
+        self._working: set[str] = set()
+        working = []  # with those that will load on a machine that has what they need
+        for load in trial.loads:
+            if not load.really_fails:
+                self._working.add(load.library.file.inside)
+                working.append(load.library)
+            elif depends_on_machine(load, trial):
+                working.append(load.library)
         self._has_working_op = any(library.links_framework for library in working)
         self._needed_by_working = {name for library in working for name in library.needed}
         unnamed = [load.library.file.inside for load in trial.loads if not load.library.file.named]
@@ -141,9 +146,8 @@ class _Scales:
         if is_unsure and (is_spare or load.lacks_only_a_helper):
             return use  # Its build is as it should be. Only what the import opens is in doubt.
         if library.file.is_deleted:
-            return (
-                use if use.role in (Role.LEFTOVER, Role.UNKNOWN) else use._replace(severity="error")
-            )
+            is_unused = use.role in (Role.LEFTOVER, Role.UNKNOWN)
+            return use if is_unused else use._replace(severity="error")
         if library.op_of is None:
             return _ERROR if self._is_unreadable_op(library, use) else use
         return self._weigh_op(load, use)
@@ -285,28 +289,33 @@ def _asks_for_what_it_needs(fate: Fate, load: Load) -> bool:
     """Whether the import loads it only after it has found a GPU, or the library that it lacks."""
     absent = [need.name for need in load.outcome.plan.not_found]
     asked = tuple(f"lib{name}.so" for name in fate.system_libraries)
-    return fate.is_about_hardware or (bool(absent) and any(it.startswith(asked) for it in absent))
+    return fate.is_about_hardware or any(name.startswith(asked) for name in absent)
 
 
 def _share_with_dependencies(loads: list[Load]) -> list[Load]:
     """A library that no Python names is no leftover if another that fails needs it."""
     places = {load.library.name: place for place, load in enumerate(loads)}
     users = [load for load in loads if load.impact and load.impact.role is not Role.LEFTOVER]
-    for user in users:
+    for user in users:  # It grows as it is walked.
         for name in user.library.needed:
             place = places.get(os.path.basename(name))
-            if place is not None and (own := loads[place].impact) and own.role is Role.LEFTOVER:
-                loads[place] = loads[place]._replace(impact=_graver(own, user.impact))
-                users += [loads[place]] if loads[place].impact is not own else []
+            if place is None:
+                continue
+            impact = loads[place].impact
+            if impact is None or impact.role is not Role.LEFTOVER:
+                continue
+            shared = _graver(impact, user.impact)
+            if shared is not impact:
+                loads[place] = loads[place]._replace(impact=shared)
+                users.append(loads[place])
     return loads
 
 
-def _graver(own: Impact, inherited: Impact | None) -> Impact:
+def _graver(impact: Impact, inherited: Impact | None) -> Impact:
+    """Returns a dependency's impact, given that of a library which needs it."""
     if inherited is None or inherited.role is Role.GPU_DRIVER:
-        return own
+        return impact
     is_excused = inherited.role in (Role.ALTERNATIVE, Role.OTHER_RELEASE)
-    return (
-        inherited._replace(severity="error")
-        if own.severity == "error" and not is_excused
-        else inherited
-    )
+    if impact.severity == "error" and not is_excused:
+        return inherited._replace(severity="error")
+    return inherited
