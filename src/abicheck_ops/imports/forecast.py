@@ -25,6 +25,8 @@ def forecast(reading: Reading, world: World) -> Forecast:
 
 def possible_opens(reading: Reading, world: World) -> list[Open]:
     """The attempts that the import may make."""
+    if all(step.when == ALWAYS for step in reading.opens):
+        return reading.opens
     try:
         with deep_stack():
             whens = Run(Answers(reading, world), True, True).whens
@@ -42,7 +44,9 @@ class Forecast:
         self._answers = Answers(reading, world)
         self._logic = self._answers.logic
         self._actual = Run(self._answers, libraries_fail=True, absences_fail=True)
-        self._mended = Run(self._answers, libraries_fail=False, absences_fail=True)
+        self._mended = self._actual
+        if self._actual.met_failing_library:
+            self._mended = Run(self._answers, libraries_fail=False, absences_fail=True)
         self._opens: dict[str, list[tuple[int, str, Open]]] = {}  # by path; with place and entry
         for place, (entry, step) in enumerate(reading.steps):
             if isinstance(step, Open):

@@ -7,8 +7,8 @@ the import really opens it in time is for imports/forecast.py to say.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from abicheck_ops import _core
 from abicheck_ops.abi.extensions import holds, is_extension_module
@@ -19,11 +19,19 @@ from abicheck_ops.imports.forecast import possible_opens
 from abicheck_ops.imports.playing import Supposition
 from abicheck_ops.imports.reading import Open
 from abicheck_ops.loader.outcome import Outcome
-from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, LoadPlan, Supplied
+from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, LoadPlan, Process, Supplied
 from abicheck_ops.loader.search import Loaded, open_accepted, search
 from abicheck_ops.packages.library import PackageLibrary
-from abicheck_ops.packages.op_package import OpPackage, signs_of_library
+from abicheck_ops.packages.native_mentions import signs_of_library
+from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.packages.requirements import required_name
+
+
+def _search_context(process: Process, root: Root) -> Hashable:
+    """All that decides what a search for a bare name finds. Most builds have the same."""
+    program = process.program.module
+    paths = process.program.path, program.rpath, program.runpath, program.no_default_folders
+    return root, process.architecture, paths
 
 
 class LoadedFirst:
@@ -32,34 +40,61 @@ class LoadedFirst:
         self._build = build
         self._root = root
         self._process = build.imported(root).process
+        # A cached method would tie this object into a cycle, which is never freed: the command runs
+        # without the garbage collector. A survey makes one for each build, so these are dicts.
         self._plans: dict[tuple[str, bool], LoadPlan | None] = {}
-        self.supply = cache(self._supply)
-        self.is_left_to_python = cache(self._is_left_to_python)
+        self._searches = package.searches.setdefault(_search_context(self._process, root), {})
+        self._supplies: dict[str, Supplied | None] = {}
+        self._definers: dict[tuple[str, ...], list[tuple[_core.Module, str]]] = {}
+        self._left_to_python: dict[Loaded, bool] = {}
 
     # By name
 
-    def _supply(self, name: str) -> Supplied | None:
-        if is_driver_library(name):
-            return self._from_own_files(name)
-        for _, plan in self._opened:
-            library = plan.names.get(name)
-            if library and library.how != LOADED_GLOBALLY:
-                return Supplied(library.module, library.path, LOADED_FIRST)
-        return self._from_own_files(name) or next(self._from_dependencies(name), None)
+    def supply(self, name: str) -> Supplied | None:
+        """Returns a library that may be in the process under a name that no search finds."""
+        if name not in self._supplies:
+            self._supplies[name] = self._find_supply(name)
+        return self._supplies[name]
 
-    def _from_own_files(self, name: str) -> Supplied | None:
+    def _find_supply(self, name: str) -> Supplied | None:
+        if is_driver_library(name):
+            return self._from_package(name)
+        if library := self._opened_by_name.get(name):
+            return Supplied(library.module, library.path, LOADED_FIRST)
+        return self._from_package(name) or next(self._from_dependencies(name), None)
+
+    def _from_package(self, name: str) -> Supplied | None:
         return next(self._with_soname(name, self._package.shipped_libraries), None)
 
     @cached_property
-    def _opened(self) -> list[tuple[Open, LoadPlan]]:
-        """What the import may open on this build, its own libraries and others alike."""
+    def _possible_opens(self) -> list[Open]:
+        """What the import may open on this build, be it the package's library or another's."""
         if not self._package.usage.has_code:
             return []
         anything = Supposition(None, facts=self._package.facts_on(self._build))
         opens = possible_opens(self._package.reading_on(self._build), anything)
-        steps = {(step.path, step.is_global): step for step in opens}.values()
-        plans = [(step, self.plan_for(step)) for step in steps]
-        return [(step, plan) for step, plan in plans if plan]
+        return list({(step.path, step.is_global): step for step in opens}.values())
+
+    @cached_property
+    def _opened(self) -> list[LoadPlan]:
+        return self._plans_for(self._possible_opens)
+
+    @cached_property
+    def _opened_globally(self) -> list[LoadPlan]:
+        return self._plans_for([step for step in self._possible_opens if step.is_global])
+
+    def _plans_for(self, steps: Sequence[Open]) -> list[LoadPlan]:
+        return list(filter(None, map(self.plan_for, steps)))
+
+    @cached_property
+    def _opened_by_name(self) -> dict[str, Loaded]:
+        """The first library that the import brings in under each name."""
+        by_name: dict[str, Loaded] = {}
+        for plan in self._opened:
+            for name, library in plan.names.items():
+                if library.how != LOADED_GLOBALLY:
+                    by_name.setdefault(name, library)
+        return by_name
 
     def plan_for(self, step: Open) -> LoadPlan | None:
         """What opening a file adds to the process. None if it is not a library at hand."""
@@ -72,7 +107,7 @@ class LoadedFirst:
             opened = package.root.open_library(path) if path else None
             self._plans[key] = None
             if isinstance(opened, _core.Module):
-                self._plans[key] = process.plan(opened, path, self._root, self._from_own_files)
+                self._plans[key] = process.plan(opened, path, self._root, self._from_package)
         return self._plans[key]
 
     def search(self, name: str) -> str:
@@ -80,8 +115,10 @@ class LoadedFirst:
         process, program = self._process, self._process.program
         if name in process.names:
             return process.names[name].path
-        result = search(name, program, program, self._root, process.architecture)
-        return result.path if isinstance(result.found, _core.Module) else ""
+        if name not in self._searches:
+            result = search(name, program, program, self._root, process.architecture)
+            self._searches[name] = result.path if isinstance(result.found, _core.Module) else ""
+        return self._searches[name]
 
     def _from_dependencies(self, name: str) -> Iterator[Supplied]:
         for found in self._with_soname(name, self._dependencies_libraries):
@@ -94,11 +131,11 @@ class LoadedFirst:
         distribution, environment = self._package.distribution, self._package.files.environment
         lines = distribution.requirements if distribution else []
         names = set(map(required_name, lines)) - {self._build.name}
-        return {
-            os.path.basename(inside): os.path.normpath(f"{dependency.site}/{inside}")
-            for dependency in filter(None, map(environment.distribution, sorted(names)))
-            for inside in dependency.libraries
-        }
+        paths = {}
+        for dependency in filter(None, map(environment.distribution, sorted(names))):
+            for inside in dependency.libraries:
+                paths[os.path.basename(inside)] = os.path.normpath(f"{dependency.site}/{inside}")
+        return paths
 
     def _with_soname(self, name: str, files: Mapping[str, str]) -> Iterator[Supplied]:
         # Wheels hold no symlinks, so libfoo.so.1 may be there as libfoo.so.1.2 or libfoo.so.
@@ -139,18 +176,29 @@ class LoadedFirst:
         self, library: PackageLibrary, names: Sequence[str], working: Sequence[PackageLibrary]
     ) -> Iterator[tuple[Supplied, list[_core.Module]]]:
         """Each comes with the libraries whose symbols it makes global."""
-        for step, plan in self._opened:
+        for plan in self._opened_globally:
             first = plan.scope[0]
-            if step.is_global and first.module is not library.opened:
+            if first.module is not library.opened:
                 scope = [other.module for other in plan.scope]
                 yield Supplied(first.module, first.path, LOADED_GLOBALLY), scope
         if any(name in self._build.framework.own_symbols for name in names):
             yield from self._framework_for(library, names)
-        elif None not in _core.first_definers([module for module, _ in self._shipped], names):
-            for module, path in self._shipped:
-                is_definer = 0 in _core.first_definers([module], names)
-                if is_definer and self._is_opened_globally(os.path.basename(path), working):
-                    yield Supplied(module, path, LOADED_GLOBALLY), [module]
+            return
+        for module, path in self._shipped_definers(tuple(names)):
+            if self._is_opened_globally(os.path.basename(path), working):
+                yield Supplied(module, path, LOADED_GLOBALLY), [module]
+
+    def _shipped_definers(self, names: tuple[str, ...]) -> list[tuple[_core.Module, str]]:
+        """The package's libraries that define any of these symbols, if together they define all."""
+        if names in self._definers:
+            return self._definers[names]
+        definers = self._definers[names] = []
+        shipped = self._package.opened_libraries
+        if None not in _core.first_definers([module for module, _ in shipped], names):
+            for module, path in shipped:
+                if 0 in _core.first_definers([module], names):
+                    definers.append((module, path))
+        return definers
 
     def _framework_for(
         self, library: PackageLibrary, names: Sequence[str]
@@ -165,15 +213,10 @@ class LoadedFirst:
         loaded = self._build.imported(self._root).libraries
         if None in _core.first_definers([other.module for other in loaded], names):
             return
-        if self._package.libraries_naming(inside) and not self._package.usage.module_naming(inside):
+        is_named_by_native_code = bool(self._package.native_mentions.libraries_naming(inside))
+        if is_named_by_native_code and not self._package.usage.module_naming(inside):
             for other in loaded:
                 yield Supplied(other.module, other.path, LOADED_GLOBALLY), [other.module]
-
-    @cached_property
-    def _shipped(self) -> list[tuple[_core.Module, str]]:
-        paths = list(self._package.files.libraries.values())
-        opened = zip(self._package.root.open_libraries(paths), paths)
-        return [(module, path) for module, path in opened if isinstance(module, _core.Module)]
 
     def _is_opened_globally(self, name: str, working: Sequence[PackageLibrary]) -> bool:
         usage = self._package.usage
@@ -184,23 +227,33 @@ class LoadedFirst:
 
     # How hopeful that was
 
-    def _is_left_to_python(self, library: Loaded) -> bool:
-        """Whether nothing but the Python that was read could put it in the process."""
-        name = os.path.basename(library.path)
-        for module, _ in self._shipped:
-            is_other = module is not library.module and library.name not in module.needed
-            if is_other and holds(module, signs_of_library(name))[0]:
+    def is_left_to_python(self, library: Loaded) -> bool:
+        """Whether nothing but the Python that was read could put a library in the process."""
+        if library not in self._left_to_python:
+            self._left_to_python[library] = self._only_python_can_open(library)
+        return self._left_to_python[library]
+
+    def _only_python_can_open(self, library: Loaded) -> bool:
+        stem = signs_of_library(os.path.basename(library.path))[0]
+        is_shipped = False
+        for module, _ in self._package.opened_libraries:
+            if module is library.module:
+                is_shipped = True
+            elif library.name not in module.needed and holds(module, [stem])[0]:
                 return False
-        is_shipped = any(module is library.module for module, _ in self._shipped)
         return is_shipped or self._is_seen_opened(library)
 
     def _is_seen_opened(self, library: Loaded) -> bool:
-        for _, plan in self._opened:
-            for other in plan.scope:
-                # A library that needs it does not count as opening it.
-                if other.module is library.module and other.how != LOADED_FIRST:
-                    return True
-        return False
+        return library.module in self._seen_opened
+
+    @cached_property
+    def _seen_opened(self) -> set[_core.Module]:
+        modules = set()
+        for plan in self._opened:
+            for library in plan.scope:
+                if library.how != LOADED_FIRST:  # To need a library does not count as opening it.
+                    modules.add(library.module)
+        return modules
 
     def is_only_named(self, library: Loaded) -> bool:
         """Whether the Python names a library, although its import was not seen to open that."""

@@ -16,7 +16,6 @@ from abicheck_ops.loader.reuse import plan_all
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.packages.release_copies import without_this_release
-from abicheck_ops.result import Host
 from abicheck_ops.trials.forecasting import forecast_for
 from abicheck_ops.trials.loaded_first import LoadedFirst
 from abicheck_ops.trials.severity import depends_on_machine, weigh_failures
@@ -34,14 +33,16 @@ def run_trials(
     """`root` is where the loader looks for what the packages' libraries need."""
     helpers = {package: LoadedFirst(package, build, root) for package in selection}
     trials = _verdicts(selection, helpers, build, root)
-    facts = in_background(partial(_read_facts, build))
+    # The report needs an installed build's facts, for which the core scans a whole symbol table.
+    wait_for_facts = in_background(lambda: build.host) if build.source == "installed" else None
     # Weighing a failure reads the package's Python, which takes as long as the core's comparison.
     every_load = [(load, trial) for trial in trials for load in trial.loads]
     comparison = in_background(partial(_compare_vtables, every_load, build, build.imported(root)))
     forecast = [_with_forecast(trial, helpers[trial.package], root, has_gpu) for trial in trials]
     weighed = list(map(weigh_failures, forecast))
     mismatches = iter(comparison())
-    facts()
+    if wait_for_facts:
+        wait_for_facts()
     return [_with_mismatches(trial, mismatches) for trial in weighed]
 
 
@@ -62,16 +63,10 @@ def _verdicts(
     """Each library is given whatever its package may have opened before it."""
     imported = build.imported(root)
     process = imported.process
-    plans = [
-        plan
-        for package, members in selection.items()
-        for plan in plan_all(
-            process,
-            [(library.opened, opened_as(library, package.root)) for library in members],
-            root,
-            helpers[package].supply,
-        )
-    ]
+    plans = []
+    for package, members in selection.items():
+        libraries = [(library.opened, opened_as(library, package.root)) for library in members]
+        plans += plan_all(process, libraries, root, helpers[package].supply)
     outcomes = iter(judge(process, plans, root))
     trials = []
     for package, members in selection.items():
@@ -87,15 +82,16 @@ def _with_global_libraries(
     """Tries a library again if it lacks only what its package puts in the global scope."""
     working = [load.library for load in loads if not load.really_fails]
     for load in loads:
-        if load.really_fails and (
-            first := helper.globally_for(load.library, load.outcome, working)
-        ):
-            path = load.outcome.plan.scope[0].path
-            planner = process.begin(load.library.opened, path, root, helper.supply, first)
-            retried = Load(load.library, judge(process, [planner.finish()], root)[0])
-            yield load if retried.really_fails else retried
-        else:
+        global_first = []
+        if load.really_fails:
+            global_first = helper.globally_for(load.library, load.outcome, working)
+        if not global_first:
             yield load
+            continue
+        path = load.outcome.plan.scope[0].path
+        planner = process.begin(load.library.opened, path, root, helper.supply, global_first)
+        retried = Load(load.library, judge(process, [planner.finish()], root)[0])
+        yield load if retried.really_fails else retried
 
 
 def _with_forecast(trial: Trial, helper: LoadedFirst, root: Root, has_gpu: bool) -> Trial:
@@ -116,25 +112,34 @@ def _with_forecast(trial: Trial, helper: LoadedFirst, root: Root, has_gpu: bool)
 def _is_in_doubt(trial: Trial) -> bool:
     """Whether the package's import is worth reading, which takes longer than all the rest."""
     package, version = trial.package, trial.build.version
-    for load in trial.loads:
-        is_helped = any(it.how in (LOADED_FIRST, LOADED_GLOBALLY) for it in load.outcome.plan.added)
-        if (load.really_fails or is_helped) and not (
-            load.library.part_of or load.library.file.named
-        ):
-            return True
-    if not package.libraries:
+    if not package.libraries or any(map(_depends_on_the_import, trial.loads)):
         return True
     if not trial.has_ops or all(load.library.file.named for load in trial.loads):
         return False
-    own_cuda = package.files.cuda_version
-    host_cuda = package.facts_on(trial.build).get(f"{trial.framework.module} cuda")
     return (
         trial.is_for_another_release
         or not trial.claim.allows(version)
-        or bool(own_cuda and host_cuda and own_cuda != host_cuda)
+        or _is_for_another_cuda(trial)
         or bool(without_this_release(package.files.libraries, version))
         or package.usage.may_open_what_it_lacks
     )
+
+
+def _depends_on_the_import(load: Load) -> bool:
+    """Whether a library fails or needs another opened first, so that the Python must be read."""
+    if load.library.part_of or load.library.file.named:
+        return False
+    added = load.outcome.plan.added
+    is_helped = any(library.how in (LOADED_FIRST, LOADED_GLOBALLY) for library in added)
+    return load.really_fails or is_helped
+
+
+def _is_for_another_cuda(trial: Trial) -> bool:
+    package_cuda = trial.package.files.cuda_version
+    if not package_cuda:
+        return False
+    host_cuda = trial.package.facts_on(trial.build).get(f"{trial.framework.module} cuda")
+    return bool(host_cuda) and package_cuda != host_cuda
 
 
 def opened_as(library: PackageLibrary, root: Root) -> str:
@@ -144,22 +149,17 @@ def opened_as(library: PackageLibrary, root: Root) -> str:
     return root.real_path(library.file.path) if resolves else library.file.path
 
 
-def _read_facts(build: Build) -> Host | None:
-    """The report needs them, and for an installed build the core scans a whole symbol table."""
-    return build.host if build.source == "installed" else None
-
-
 def _compare_vtables(
     loads: list[tuple[Load, Trial]], build: Build, imported: Imported
 ) -> list[_Comparison]:
     """Only op libraries that load are compared, and those that will where the job runs."""
-    loading = {
-        place: (load.library.opened, load.outcome.scope)
-        for place, (load, trial) in enumerate(loads)
-        if load.library.op_of
-        and isinstance(load.library.opened, _core.ImportingModule)
-        and (not load.really_fails or depends_on_machine(load, trial))
-    }
+    loading = {}
+    for place, (load, trial) in enumerate(loads):
+        opened = load.library.opened
+        if not load.library.op_of or not isinstance(opened, _core.ImportingModule):
+            continue
+        if not load.really_fails or depends_on_machine(load, trial):
+            loading[place] = opened, load.outcome.scope
     found = _core.vtable_mismatches(
         list(loading.values()), build.own_modules(imported), build.framework.namespaces
     )
