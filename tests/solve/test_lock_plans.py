@@ -52,6 +52,11 @@ def plan(lab, pins, *options, status=0):
             "tensorflow<2.19 tensorflow-addons",
             "numpy<2 tensorflow-addons==0.23.0 tensorflow==2.15.1",
         ),
+        # Each tf-keras requires the TensorFlow of its own minor release.
+        (
+            "tensorflow==2.18.0 tensorflow-text==2.17.0 scann==1.3.3 tf-keras==2.18.0",
+            "numpy<2 scann==1.3.3 tensorflow-text==2.17.0 tensorflow==2.17.1 tf-keras~=2.17.0",
+        ),
         ("torch==2.2.2 numpy>=2", "torch==2.16.0"),
         ("tensorflow-cpu==2.15.0 tensorflow==2.19.0", "tensorflow==2.19.0"),
     ],
@@ -70,6 +75,17 @@ def test_packages_for_three_releases_meet_on_one(lab):
     pins = "tensorflow==2.22.1 tensorflow-text==2.22.0 scann==1.4.2 deepmd-kit==3.2.0"
     expected = "deepmd-kit==3.1.2 scann==1.4.2 tensorflow-text==2.20.1 tensorflow==2.20.0"
     assert plan(lab, pins) == (expected, [])
+
+
+def test_a_warning_that_is_unsure_is_accepted_only_to_mend_an_error(lab):
+    """Whether deepmd-kit 2.2.4 opens its plugin for LAMMPS is not known."""
+    others = "struct2tensor==0.45.0 tensorflow-compression==2.13.0"
+    planned = f"deepmd-kit==2.2.4 numpy<2 {others} tensorflow==2.13.1"
+    options = ("--python-version=3.10", "--keep=struct2tensor", "--keep=tensorflow-compression")
+    assert plan(lab, f"tensorflow==2.14.0 deepmd-kit==2.2.4 {others}", *options) == (planned, [])
+    assert "A check will still warn" in abicheck("plan", "requirements.txt", *options).stdout
+    lab.write("requirements.txt", planned.replace(" ", "\n"))
+    assert "the import may work" in abicheck("requirements.txt", options[0]).stdout
 
 
 def test_keep(lab):

@@ -101,6 +101,45 @@ def test_uv_changes_each_requirement_where_it_stands(world, lab):
     assert ("ranged-ops" in main, dev.count("ranged-ops"), "linux" in dev) == (False, 1, True)
 
 
+def test_uv_changes_a_requirement_of_a_workspace_member(world, lab):
+    workspace = '[tool.uv.workspace]\nmembers = ["parts/*"]\n'
+    app = pyproject(lab, [BAD[0], "part"], f"{workspace}[tool.uv.sources]\npart.workspace = true")
+    head = '[project]\nname = "part"\nversion = "1"\n'
+    member = f"{head}dependencies = {BAD[1:]}\n[tool.uv]\npackage = false"
+    lab.write(app / "parts/part/pyproject.toml", member)
+    world.shell("uv sync", app)
+    assert "--package part loose-ops==3.0" in carry_out(world, "app/.venv")[0]
+    assert not import_errors(app / ".venv/bin/python", ["loose-ops"])
+    world.shell(f"uv run {IMPORT}", app)
+
+
+def test_uv_obeys_the_projects_constraints(world, lab):
+    limits = '[tool.uv]\nconstraint-dependencies = ["loose-ops>=4"%s]'
+    app = pyproject(lab, BAD, limits % ', "tensorflow<2.12"')
+    world.shell("uv sync", app)
+    reasons = [blocker.message for blocker in world.plan("app/.venv").public.blockers]
+    assert any("constraint-dependencies requires" in reason for reason in reasons)
+    pyproject(lab, BAD, limits % "")
+    assert carry_out(world, "app/.venv")[0].endswith("add tensorflow==2.12.0")
+    world.shell(f"uv run {IMPORT}", app)
+
+
+def test_uv_leaves_out_a_dev_group_that_is_not_installed(world, lab):
+    app = pyproject(lab, BAD, '[dependency-groups]\ndev = ["ranged-ops==0.11"]')
+    world.shell("uv sync --no-dev", app)
+    carry_out(world, "app/.venv")
+    failing = import_errors(app / ".venv/bin/python", ["loose-ops", "ranged-ops"])
+    assert list(failing) == ["ranged-ops"]
+
+
+def test_uv_adds_no_requirement_that_another_implies(world, lab):
+    app = pyproject(lab, ["tensorflow==2.11.1", "server-ops==5.0"])
+    world.shell("uv sync", app)
+    (command,) = world.plan("app/.venv", to=["tensorflow"]).public.commands
+    assert command.endswith("add tensorflow==2.12.0 server-ops==6.0")
+    world.shell(f"{command} && uv run python -c 'import server_ops, exact_ops'", app)
+
+
 def test_the_projects_own_metadata_holds_nothing_back(world, lab):
     app = pyproject(lab, ["tensorflow==2.10.0", "loose-ops==4.0"])
     world.shell("uv sync", app)
@@ -170,6 +209,19 @@ def test_poetry_changes_a_bad_lock_for_an_environment_outside_the_project(
     world.shell(f"poetry sync && poetry run {IMPORT}", **options)
     world.shell("poetry run python -c 'import ranged_ops'", **options)
     assert not world.check("poetry.lock").findings
+
+
+@pytest.mark.download
+def test_poetry_keeps_an_optional_group_its_marker_and_its_source(world, poetry):
+    entry = """{version = "4.0", source = "tiny", markers = "sys_platform == 'linux'"}"""
+    group = "[tool.poetry.group.more]\noptional = true\n[tool.poetry.group.more.dependencies]\n"
+    app, options = poetry(BAD[:1], f"{group}loose-ops = {entry}")
+    world.shell("poetry install --with more", **options)
+    assert import_errors(app / ".venv/bin/python", ["loose-ops"])
+    carry_out(world, app / ".venv", **options)
+    assert not import_errors(app / ".venv/bin/python", ["loose-ops"])
+    line = (app / "pyproject.toml").read_text().partition("loose-ops")[2]
+    assert all(word in line for word in ("3.0", "tiny", "linux"))
 
 
 # A root whose venv was made by a uv that it does not have

@@ -270,13 +270,8 @@ class NoCopyForRelease(_ForAnotherBuild):
         loads = [load for load in trial.loads if load.library.file.inside in copies]
         if not loads or any(load.library.file.named for load in loads):
             return
-        forecast, usage = trial.forecast, trial.package.usage
-        if forecast and forecast.picks_among(copies) and not trial.is_refused:
-            settles_for_another = any(map(forecast.opens, copies))
-            if not (settles_for_another or forecast.may_refuse):
-                return  # Its import works with none.
-        if named := [path for path in copies if trial.is_refused or usage.module_naming(path)]:
-            yield cls(trial, loads, [copies[path] for path in named])
+        if picked_from := trial.copies_for_other_releases:
+            yield cls(trial, loads, picked_from.values())
 
     def wording(self) -> Wording:
         trial, releases = self.trial, series(self._releases, 8)

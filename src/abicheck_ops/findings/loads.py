@@ -35,6 +35,7 @@ MATCH_THE_HOST = (
 USUAL_FLAGS = "the flags that `abicheck flags` prints"
 
 _HARMLESS = (Role.ALTERNATIVE, Role.OTHER_RELEASE, Role.DEPENDENCY, Role.LEFTOVER)
+_UNSURE = (Role.CONDITIONAL, Role.NOT_FOLLOWED)
 _CONSEQUENCES = {
     Role.IMPORT: "`import {module}` will fail.",
     Role.OPERATOR: "`import {module}` will fail, saying that operator {operator} does not exist.",
@@ -126,6 +127,7 @@ class CannotLoad(OfLoads):
         super().__init__(trial, loads, loads[0].severity)
         self.impact = self.loads[0].impact if self.loads[0].fails else None
         self.blames_machine = self.impact is not None and self.impact.blames_machine
+        self.is_unsure = self.impact is not None and self.impact.role in _UNSURE
         # An installed plugin that cannot load takes the whole framework with it.
         paths = {library.file.path for library in self.libraries}
         self.breaks_framework = self.is_fatal and bool(paths & set(trial.imported.broken_plugins))

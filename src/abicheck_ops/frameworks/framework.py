@@ -123,6 +123,10 @@ class Framework(ABC):
         """What a published release needs, apart from NumPy, and its metadata may not say."""
         return []
 
+    def companions(self, version: str) -> list[str]:
+        """The distributions of pure Python that each require one release, as they go with this."""
+        return []
+
     @abstractmethod
     def include_folders(self, root: Root, folder: str) -> list[str]: ...
 

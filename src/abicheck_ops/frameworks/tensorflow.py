@@ -8,6 +8,7 @@ from abicheck_ops import _core
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.framework import Framework, Importer
+from abicheck_ops.versions import minor_numbers
 
 _ENTRY = "python/_pywrap_tensorflow_internal.so"
 _PLUGIN_VARIABLE = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"
@@ -96,6 +97,10 @@ class TensorFlow(Framework):
     def unstated_requirements(self, version: str) -> list[str]:
         # protobuf 4 refuses the code that older compilers made. 2.9.1 was the first to say so.
         return ["protobuf<3.20"] if re.match(r"2\.\d\.", version) else []
+
+    def companions(self, version: str) -> list[str]:
+        major, minor = minor_numbers(version)
+        return [f"tf-keras~={major}.{minor}.0"] if (major, minor) >= (2, 14) else []
 
     def include_folders(self, root: Root, folder: str) -> list[str]:
         return [f"{folder}/include"]

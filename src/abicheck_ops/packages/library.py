@@ -34,8 +34,12 @@ class PackageLibrary(NamedTuple):
 
     @property
     def is_vendored(self) -> bool:
-        """Whether auditwheel copied it into the wheel."""
-        return self.file.inside.rpartition("/")[0].endswith(".libs")
+        return is_vendored(self.file.inside)
+
+
+def is_vendored(path: str) -> bool:
+    """Whether a library is one that auditwheel copied into its wheel."""
+    return path.rpartition("/")[0].endswith(".libs")
 
 
 def not_defined_in(libraries: Sequence[PackageLibrary], symbols: Sequence[str]) -> list[str]:

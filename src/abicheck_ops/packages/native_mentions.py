@@ -9,6 +9,7 @@ from typing import NamedTuple
 from abicheck_ops import _core
 from abicheck_ops.abi.extensions import holds, is_extension_module
 from abicheck_ops.imports.installed_files import InstalledFiles
+from abicheck_ops.packages.library import is_vendored
 
 _SHORTEST_MODULE_NAME = 6  # A shorter one may end some other string by chance.
 _MOST_SOUGHT_ALONE = 16  # After so many names, all the rest are sought together.
@@ -71,7 +72,6 @@ class NativeMentions:
         opened = self._files.environment.root.open_libraries(list(paths.values()))
         searched = []
         for inside, module in zip(paths, opened):
-            is_vendored = inside.endswith(".libs", 0, inside.rfind("/"))
-            if isinstance(module, _core.ImportingModule) and not is_vendored:
+            if isinstance(module, _core.ImportingModule) and not is_vendored(inside):
                 searched.append(_Searched(inside, module, is_extension_module(inside, module)))
         return searched

@@ -41,6 +41,7 @@ class Lock(NamedTuple):
     pythons: Sequence[SpecifierSet] = ()
     environments: Sequence[Marker] = ()
     architecture: str | None = None
+    members: Sequence[tuple[str, str]] = ()  # of a workspace: each one's name and relative folder
     is_locked: bool = True  # False if an installer still resolves it
     how_to_change: str = "Edit the project's requirements to match, then lock it again."
 

@@ -115,7 +115,12 @@ def word_plan(plan: Plan, catalog: Catalog) -> WordedPlan:
     alternative = None
     if other := plan.alternative:
         alternative = _describe_alternative(plan, other), shown_commands(other.commands, root)
-    instructions = list(_unjudged(plan))
+    instructions = [*_unknown_releases(plan), *_unjudged(plan)]
+    if plan.is_in_doubt:
+        instructions.append(
+            "This mends every error. A check will still warn of a library that the import may "
+            "never open, since no set of versions is free of that."
+        )
     if changes or plan.commands:
         instructions += plan.instructions
     answered = [finding for finding in problem.findings if finding.need or finding.repair(catalog)]
@@ -138,6 +143,9 @@ def _headline(plan: Plan, changes: int) -> str:
                 unknown.append(blocker.release.name)
         if unknown:
             return f"no plan: abicheck does not know the other releases of {series(unknown)}"
+        findings = plan.problem.findings
+        if findings and all(finding.is_unsure and not finding.is_fatal for finding in findings):
+            return "no plan: no set of versions is free of that warning, and the import may work"
         return "no plan: no set of versions makes everything work"
     if changes:
         return f"plan: {count(changes, 'change')}"
@@ -149,7 +157,10 @@ def _headline(plan: Plan, changes: int) -> str:
         return "nothing to do: there is no framework or op package"
     if not packages:
         return f"nothing to do: no op package was checked beside {series(builds)}"
-    return f"nothing to do: {series([*builds, count(len(packages), 'op package')])} work together"
+    everything = series([*builds, count(len(packages), "op package")])
+    if plan.problem.has_ignored_findings:
+        return f"nothing to do: {everything} have no fault but what is ignored"
+    return f"nothing to do: {everything} work together"
 
 
 def _choices(plan: Plan) -> Iterator[Choice]:
@@ -225,6 +236,21 @@ def _where(place: Place, how: str) -> str:
     if place is NOWHERE:
         return how
     return f"{place}, {how}" if how else str(place)
+
+
+def _unknown_releases(plan: Plan) -> Iterator[str]:
+    """Where the framework moves to suit a package, another release of that may do instead."""
+    for solution in plan.solutions:
+        names = []
+        for choice in solution.choices:
+            member = choice.member
+            if member.has_unknown_releases and not member.works and not member.rebuild:
+                names.append(member.name)
+        if names and solution.moves_framework:
+            yield (
+                f"abicheck does not know the other releases of {series(names)}. "
+                f"One of those may work with {solution.group.release}."
+            )
 
 
 def _unjudged(plan: Plan) -> Iterator[str]:

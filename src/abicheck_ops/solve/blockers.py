@@ -116,9 +116,7 @@ class Blockers:
         builds.sort(key=lambda build: build.release.version)
         if options.releases:
             return Blocker(release, Obstacle.ITS_RELEASES, builds)
-        is_uncatalogued = member.release and not self._rules.catalog.published(member.name)
-        is_installed = member.distribution and self._rules.problem.is_installed
-        if is_uncatalogued and is_installed and member.name not in self._rules.goal.keep:
+        if member.has_unknown_releases and member.name not in self._rules.goal.keep:
             return Blocker(release, Obstacle.UNKNOWN_RELEASES, builds)
         requirement = _requirement_against(options.requires, denied[0]) if denied else ""
         return Blocker(release, Obstacle.ITS_VERSION, builds, requirement)

@@ -12,15 +12,16 @@ from collections.abc import Collection, Iterator, Sequence
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.packages.requirements import Bounds, applicable, joined
+from abicheck_ops.solve.managers import Manager
 from abicheck_ops.solve.plan import Blocker, Obstacle
 from abicheck_ops.solve.problem import Problem
 from abicheck_ops.versions import Release, allows, exactly, overlap, spelled
 
 
 class Dependants:
-    """The distributions in `kept` demand their present versions, and those in `free` nothing."""
+    """The distributions in `kept` demand their present versions, and a project's own nothing."""
 
-    def __init__(self, problem: Problem, kept: Collection[str], free: Collection[str]) -> None:
+    def __init__(self, problem: Problem, kept: Collection[str], manager: Manager) -> None:
         self._versions = problem.versions
         self._planned: set[str] = set()
         for group in problem.groups:
@@ -29,7 +30,7 @@ class Dependants:
         releases: dict[str, Release] = {}
         self._needs: dict[str, Bounds] = {}
         for name, distribution in problem.distributions.items():
-            if name not in free:
+            if name not in manager.projects:
                 releases[name] = distribution.release
                 self._needs[name] = applicable(distribution.requirements, problem.target)
         self._followers = self._find_followers(kept)
@@ -42,6 +43,7 @@ class Dependants:
         for pin in problem.stack.pins:  # An exact pin may change, but a range may not.
             if pin.release is None and pin.name not in self._planned:
                 self._add_demands(Release(problem.stack.label, ""), {pin.name: pin.versions})
+        self._add_demands(Release("constraint-dependencies", ""), manager.constraints)
 
     def _find_followers(self, kept: Collection[str]) -> set[str]:
         reached = set(self._planned)

@@ -13,6 +13,7 @@ from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.installers import Installer, installer_for
 from abicheck_ops.environments.stack import PinsFile
 from abicheck_ops.packages.requirements import (
+    NO_BOUNDS,
     Bounds,
     applicable,
     joined,
@@ -39,6 +40,7 @@ class Manager:
         # Only a project has these.
         self.locked: Mapping[str, Release] = {}  # what its tool's next run would install
         self.overridden: Collection[str] = ()  # names on which it ignores every requirement
+        self.constraints: Bounds = NO_BOUNDS  # limits on versions, which no plan rewrites
         self.projects: Collection[str] = ()  # its own distributions, whose requirements it rewrites
 
     def can_lock(self, published: Published) -> bool:
@@ -332,8 +334,10 @@ class FileEditor(Manager):
         others = []
         for solution in solutions:
             others += [name for name in solution.displaced if name not in bounds]
-        also = f" The pins of {series(others, 6)} must move with them." if others else ""
-        return [*sentences, f"Edit the lines to match.{also}"]
+        edit = "Edit the lines to match."
+        if others:
+            edit += f" The pins of {series(others, len(others))} must move with them."
+        return [*sentences, edit]
 
 
 def _pulled_in(solution: Solution) -> str | None:

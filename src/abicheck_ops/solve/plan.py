@@ -118,6 +118,7 @@ class Plan:
     instructions: Sequence[str] = ()  # sentences, the last of which leads to the commands
     knows_sources: bool = False  # whether the commands get what is not on PyPI too
     exists: bool = True
+    is_in_doubt: bool = False  # whether its check warns of a library that the import may open
     blockers: Sequence[Blocker] = ()
     # The plan that keeps the framework or, if this one does, that keeps the op packages. If there
     # is no plan, it is the one that gives up the fewest packages.

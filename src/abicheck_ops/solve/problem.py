@@ -62,6 +62,7 @@ class Member:
     rebuild: str | None = None  # the command, if an installer can build it again
     distribution: Distribution | None = None  # if its files are at hand
     is_judged: bool = True  # False for a pin that the catalog lacks
+    has_unknown_releases: bool = False  # whether it is installed, and the catalog lacks its name
     declared: str | None = None  # its requirement on the framework, if the catalog cannot meet it
 
 
@@ -97,7 +98,12 @@ class Problem:
     environment: Environment | None = None  # that a plan changes, if its files are at hand
     is_installed: bool = False  # whether the current builds are in place, and must be removed
     versions: Mapping[str, Release] = field(default_factory=dict)  # all that is known to be there
-    findings: Sequence[Finding] = ()
+    findings: Sequence[Finding] = ()  # those that count
+    has_ignored_findings: bool = False
+
+    @property
+    def has_error(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
 
     @cached_property
     def distributions(self) -> dict[str, Distribution]:
@@ -140,6 +146,7 @@ class _ProblemMaker:
                 groups.append(group)
         problem = Problem(self._stack, groups, self._target(groups), hardware=self._hardware)
         problem.findings = self._findings
+        problem.has_ignored_findings = any(finding.is_ignored for finding in self._checkup.findings)
         problem.is_installed = self._stack.is_installed and self._host is None
         versions = dict(self._checkup.lookup.exact)
         for group in groups:
@@ -314,6 +321,8 @@ class _ProblemMaker:
             home = group.current if member.works and trial else None
             member.fit = cache(partial(self._fit_by_survey, package, trial, home))
         member.declared = self._uncatalogued_claim(package, group)
+        is_installed = distribution is not None and package.source.wheel is None
+        member.has_unknown_releases = is_installed and not self._catalog.published(member.name)
         return member
 
     def _rebuild_command(self, distribution: Distribution, build: Build) -> str | None:
@@ -330,12 +339,15 @@ class _ProblemMaker:
     ) -> Fit:
         """`home` is the build that it works on now, if it does."""
         runner = self._checker.runner
+        if without_this_release(package.files.libraries, build.version):
+            # It has a library for each of some other releases, which a survey takes for its ops.
+            there = runner.try_ops(package, build)
+            works = there and there.fits and not there.copies_for_other_releases
+            return Fit.YES if works else Fit.NO
         trial = trial or runner.try_ops(package, build)
         survey = runner.survey(trial) if trial else None
         if not trial or not survey or build not in survey.fitting:
             return Fit.NO
-        if without_this_release(package.files.libraries, build.version):
-            return Fit.NO  # It picks a library by the release, and has none for this one.
         could_be_for_any = trial.claim.is_open_ended and not trial.uses_only_the_c_api
         if could_be_for_any and home and home.release.minor != build.release.minor:
             return Fit.UNSURE

@@ -12,7 +12,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -22,9 +22,10 @@ from abicheck_ops.catalog.published import Published
 from abicheck_ops.environments.distributions import direct_source
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.environments.installers import has_program
+from abicheck_ops.environments.stack import Pin
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import Root, relative_to
-from abicheck_ops.packages.requirements import joined, parse_requirement, required_name
+from abicheck_ops.packages.requirements import applicable, joined, parse_requirement, required_name
 from abicheck_ops.phrases import series
 from abicheck_ops.pins.reading import pins_for, read_locks
 from abicheck_ops.solve.managers import FileEditor, Manager
@@ -43,6 +44,10 @@ class Section(NamedTuple):
 
     kind: str = ""  # `extra` or `group`
     name: str = ""
+    member: str = ""  # of a workspace, if the list is in that one's pyproject.toml
+
+
+_DEV = Section("group", "dev")
 
 
 class Project(Manager):
@@ -57,32 +62,41 @@ class Project(Manager):
         super().__init__(problem, catalog)
         self._root = root
         self._folder = folder
-        path = os.path.join(folder, "pyproject.toml")
-        try:
-            self._settings = tomllib.loads(root.read_text(path).removeprefix("\ufeff"))
-            self._sections = dict(self._read_sections(self._settings))
-            self._read_tool_settings(self._settings.get("tool", {}).get(self.tool, {}))
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(path, f"it is malformed: {error}") from error
         self._pythons: Sequence[SpecifierSet] = ()  # that the lock is for
         self._unchosen_extras: set[str] = set()
+        self._folders = {"": folder}  # by the name of each member, if it is a workspace
+        self._sections: dict[Section, dict[str, str]] = {}  # with their requirements, by name
         self._read_lock()
+        for member in self._folders:
+            self._read_project(member)
         self.projects = self._own_distributions()
 
     # Reading the project
 
-    def _read_sections(self, settings: Any) -> Iterator[tuple[Section, dict[str, str]]]:
-        """Yields each section with its requirements, by name."""
-        project = settings.get("project", {})
-        lists = {Section(): project.get("dependencies", [])}
-        for name, lines in project.get("optional-dependencies", {}).items():
-            lists[Section("extra", name)] = lines
-        for name, lines in settings.get("dependency-groups", {}).items():
-            lists[Section("group", name)] = [line for line in lines if isinstance(line, str)]
-        for section, lines in lists.items():
-            yield section, {required_name(line): line for line in lines}
+    def _read_project(self, member: str) -> None:
+        path = os.path.join(self._folders[member], "pyproject.toml")
+        try:
+            settings = tomllib.loads(self._root.read_text(path).removeprefix("\ufeff"))
+            self._read_sections(settings, member)
+            self._read_tool_settings(settings.get("tool", {}).get(self.tool, {}), member)
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(path, f"it is malformed: {error}") from error
 
-    def _read_tool_settings(self, settings: Any) -> None:
+    def _read_sections(self, settings: Any, member: str) -> None:
+        if project := settings.get("project"):
+            self._add_section(Section(member=member), project.get("dependencies", []))
+            for name, lines in project.get("optional-dependencies", {}).items():
+                self._add_section(Section("extra", name, member), lines)
+        for name, lines in settings.get("dependency-groups", {}).items():
+            self._add_section(Section("group", name, member), lines)
+
+    def _add_section(self, section: Section, lines: Sequence[Any]) -> None:
+        requirements = self._sections.setdefault(section, {})
+        for line in lines:
+            if isinstance(line, str):  # A group may also include another.
+                requirements[required_name(line)] = line
+
+    def _read_tool_settings(self, settings: Any, member: str) -> None:
         raise NotImplementedError
 
     def _read_lock(self) -> None:
@@ -97,12 +111,15 @@ class Project(Manager):
             if shared > most_shared:
                 most_shared, self.locked, self._pythons = shared, locked, lock.pythons
                 self._unchosen_extras = every_extra - set(extras.split(","))
+            for name, folder in lock.members:
+                self._folders[name] = os.path.join(self._folder, folder)
 
     def _own_distributions(self) -> list[str]:
         names = []
         for name, distribution in self._problem.distributions.items():
             source = None if name in self.locked else direct_source(distribution)
-            if source and source.path and self._root.is_same_file(source.path, self._folder):
+            folder = self._folders.get(name, self._folder)
+            if source and source.path and self._root.is_same_file(source.path, folder):
                 names.append(name)
         return names
 
@@ -143,6 +160,9 @@ class Project(Manager):
                 if is_new and self._catalog.is_public(release.name):
                     # The project's own sources choose among a release's builds.
                     additions[release.name] = f"{release.name}=={release.public}"
+        for name in self._pinned_by(additions, solutions):
+            if not self._sections_of(name):
+                del additions[name]
         bounds = joined(*(solution.bounds for solution in solutions))
         unmet = [name for name in bounds if not self._lock_meets(name, bounds[name])]
         if not additions and not unmet:
@@ -155,6 +175,17 @@ class Project(Manager):
             if self._catalog.is_public(name):
                 additions.setdefault(name, spelled(name, versions))
         return additions
+
+    def _pinned_by(self, additions: Collection[str], solutions: Sequence[Solution]) -> set[str]:
+        """Returns those of the additions that another one requires in one exact version."""
+        pinned = set()
+        for solution in solutions:
+            for choice in solution.choices:
+                if choice.published and choice.member.name in additions:
+                    for name, versions in applicable(choice.requires, self._problem.target).items():
+                        if Pin(name, versions).release and solution.choice_for(name):
+                            pinned.add(name)
+        return pinned.intersection(additions)
 
     def _lock_meets(self, name: str, versions: SpecifierSet) -> bool:
         present = self.locked.get(name) or self._problem.versions.get(name)
@@ -182,7 +213,7 @@ class Project(Manager):
         """A requirement goes where the project has it now, with the same extras and marker."""
         by_section: dict[Section, list[str]] = {}
         for name, requirement in requirements.items():
-            for section in self._sections_of(name) or [Section()]:
+            for section in self._sections_of(name) or [self._main_section()]:
                 old = parse_requirement(self._sections.get(section, {}).get(name, ""))
                 text = requirement
                 if old and old.extras:
@@ -192,6 +223,13 @@ class Project(Manager):
                 by_section.setdefault(section, []).append(text)
         return by_section
 
+    def _main_section(self) -> Section:
+        """Returns the list for a new requirement. The root of a workspace may have none."""
+        for section in self._sections:
+            if not section.kind:
+                return section
+        return Section()
+
     def _installed_sections(self) -> list[Section]:
         """Returns the extras and groups that the environment has, and that a sync must keep."""
         installed, main = self._problem.distributions, self._sections.get(Section(), {})
@@ -199,7 +237,7 @@ class Project(Manager):
         for section, requirements in self._sections.items():
             names = [name for name in requirements if name in self.locked and name not in main]
             is_installed = names and all(name in installed for name in names)
-            if is_installed and section.name not in self._unchosen_extras:
+            if is_installed and section.name not in self._unchosen_extras and not section.member:
                 sections.append(section)
         return sections
 
@@ -228,11 +266,13 @@ class Project(Manager):
         additions = self._additions(solutions)
         if self.restores_lock(solutions) and self._has_drifted(solutions):
             sentences.append(f"The environment has drifted from {self.lock_name}, which is good.")
+        lead_in = self._lead_in(solutions)
         if overridden := [name for name in additions if name in self.overridden]:
-            sentences.append(
-                f"First change the project's override of {series(overridden)} to match."
+            lead_in = (
+                f"First change the project's override of {series(overridden)} to match, or these "
+                f"commands will mend nothing. Then {lead_in[0].lower()}{lead_in[1:]}"
             )
-        return [*sentences, self._lead_in(solutions)] if commands else sentences
+        return [*sentences, lead_in] if commands else sentences
 
     def _line(self, option: str, *words: str) -> str:
         """`option` is the tool's way to name a project that is not the working directory."""
@@ -245,10 +285,13 @@ class UvProject(Project):
     tool = "uv"
     lock_name = "uv.lock"
 
-    def _read_tool_settings(self, settings: Any) -> None:
-        self.overridden = set(map(required_name, settings.get("override-dependencies", [])))
-        for line in settings.get("dev-dependencies", []):
-            self._sections.setdefault(Section("group", "dev"), {})[required_name(line)] = line
+    def _read_tool_settings(self, settings: Any, member: str) -> None:
+        if lines := settings.get("dev-dependencies"):
+            self._add_section(_DEV._replace(member=member), lines)
+        if not member:  # uv heeds these only at the root of a workspace.
+            self.overridden = set(map(required_name, settings.get("override-dependencies", [])))
+            constraints = settings.get("constraint-dependencies", [])
+            self.constraints = applicable(constraints, self._problem.target)
 
     def _installs(self, solutions: Sequence[Solution]) -> list[str]:
         edits = []
@@ -263,16 +306,27 @@ class UvProject(Project):
         # Only the last edit locks, since the project may have no solution before it.
         for edit in edits[:-1]:
             edit.insert(1, "--frozen")
-        sync = ["sync"]
-        for section in self._installed_sections():
-            if section != Section("group", "dev"):  # That one is synced anyway.
-                sync += self._option(section, "--extra")
-        needs_sync = not edits or len(sync) > 1
+        sync = ["sync", *self._sync_options()]
+        # An edit syncs too, but only the default groups of the one project that it changes.
+        if edits and len(sync) == 1 and "--package" not in edits[-1]:
+            return [self._line("--project", *words) for words in edits]
+        if edits:
+            edits[-1].insert(1, "--no-sync")
         if edits or self._has_additions_by_hand():
             sync.append("--inexact")
-        if needs_sync:
-            edits.append(sync)
-        return [self._line("--project", *words) for words in edits]
+        return [self._line("--project", *words) for words in (*edits, sync)]
+
+    def _sync_options(self) -> list[str]:
+        """Returns the options that keep the extras and groups as they are in the environment."""
+        options = []
+        for section in self._installed_sections():
+            if section != _DEV:  # That one is synced anyway.
+                options += self._option(section, "--extra")
+        for_development = self._sections.get(_DEV, {}).keys() & self.locked.keys()
+        has_dev = for_development <= self._problem.distributions.keys()
+        if self._problem.environment and not has_dev:
+            options.append("--no-dev")
+        return options
 
     def _has_additions_by_hand(self) -> bool:
         """Whether someone installed a distribution that the lock lacks, and for its own sake.
@@ -289,21 +343,28 @@ class UvProject(Project):
         return False
 
     def _option(self, section: Section, for_extra: str) -> list[str]:
-        if section.kind == "extra":
-            return [for_extra, section.name]
-        return ["--group", section.name] if section.kind else []
+        options = ["--package", section.member] if section.member else []
+        if section.kind:
+            options += [for_extra if section.kind == "extra" else "--group", section.name]
+        return options
 
 
 class PoetryProject(Project):
     tool = "poetry"
     lock_name = "poetry.lock"
 
-    def _read_tool_settings(self, settings: Any) -> None:
+    def _read_tool_settings(self, settings: Any, member: str) -> None:
+        self._optional_groups = set()
+        self._sources = {}  # the name of the index, for each requirement that has one of its own
         tables = {Section(): settings.get("dependencies", {})}
         for name, group in settings.get("group", {}).items():
             tables[Section("group", name)] = group.get("dependencies", {})
+            if group.get("optional"):
+                self._optional_groups.add(name)
         for section, table in tables.items():
             for name, constraint in table.items():
+                if isinstance(constraint, dict) and "source" in constraint:
+                    self._sources[normalise(name)] = str(constraint["source"])
                 is_listed = bool(self._sections_of(normalise(name))) and section == Section()
                 if name != "python" and not is_listed:
                     line = _as_requirement(normalise(name), constraint)
@@ -318,11 +379,16 @@ class PoetryProject(Project):
         return admitted[:1] if "3.19.99" in admitted else admitted
 
     def _installs(self, solutions: Sequence[Solution]) -> list[str]:
-        additions = self._by_section(self._additions(solutions))
+        # One `poetry add` has one section and one source, and forgets any source that it lacks.
+        additions: dict[tuple[Section, str], list[str]] = {}
+        for section, requirements in self._by_section(self._additions(solutions)).items():
+            for requirement in requirements:
+                source = self._sources.get(required_name(requirement), "")
+                additions.setdefault((section, source), []).append(requirement)
         dropped = self._dropped(solutions)
         removals = self._by_section(dict(zip(dropped, dropped)))
-        # Each `poetry add` must find a solution, so what a later one changes is taken out first.
-        for section, requirements in list(additions.items())[1:]:
+        # Each must find a solution, so what a later one changes is taken out first.
+        for (section, _), requirements in list(additions.items())[1:]:
             for requirement in requirements:
                 if required_name(requirement) in self._sections.get(section, ()):
                     removals.setdefault(section, []).append(requirement)
@@ -330,16 +396,25 @@ class PoetryProject(Project):
         for section, requirements in removals.items():
             group = ["--group", section.name] if section.kind == "group" else []
             lines.append(["remove", "--lock", *group, *map(required_name, requirements)])
-        for section, requirements in additions.items():
-            option = {"extra": "--optional", "group": "--group"}.get(section.kind)
-            lines.append(["add", *([option, section.name] if option else []), *requirements])
-        install = ["install", "--no-root"]
-        for section in self._installed_sections():
-            install += ["--extras" if section.kind == "extra" else "--with", section.name]
-        has_extras = "--extras" in install
-        if self._has_drifted(solutions) and (not additions or has_extras):
-            lines.append(install)
+        for (section, source), requirements in additions.items():
+            add = ["add", "--source", source] if source else ["add"]
+            if section.kind:
+                add += ["--optional" if section.kind == "extra" else "--group", section.name]
+            lines.append([*add, *requirements])
+        options = self._install_options()  # `poetry add` installs none of those.
+        if self._has_drifted(solutions) and (options or not additions):
+            lines.append(["install", "--no-root", *options])
         return [self._line("--directory", *words) for words in lines]
+
+    def _install_options(self) -> list[str]:
+        """Returns the options for the extras and the optional groups that the environment has."""
+        options = []
+        for section in self._installed_sections():
+            if section.kind == "extra":
+                options += ["--extras", section.name]
+            elif section.name in self._optional_groups:
+                options += ["--with", section.name]
+        return options
 
 
 def _as_requirement(name: str, constraint: Any) -> str:
@@ -349,10 +424,11 @@ def _as_requirement(name: str, constraint: Any) -> str:
     version = str(table.get("version", ""))
     if re.match(r"[\^~]?\d", version):  # Any of these may rule out the version that a plan needs.
         version = f"=={version.lstrip('^~')}"
+    marker = f"; {table['markers']}" if table.get("markers") else ""
     try:
-        return f"{name}{extras}{SpecifierSet(version)}"
+        return f"{name}{extras}{SpecifierSet(version)}{marker}"
     except InvalidSpecifier:
-        return name + extras
+        return name + extras + marker
 
 
 def manager_for(problem: Problem, catalog: Catalog) -> Manager:

@@ -16,7 +16,14 @@ from typing import NamedTuple
 
 from abicheck_ops.findings.finding import Finding
 from abicheck_ops.frameworks.build import Build
-from abicheck_ops.packages.requirements import NO_BOUNDS, Bounds, agree, applicable, joined
+from abicheck_ops.packages.requirements import (
+    NO_BOUNDS,
+    Bounds,
+    agree,
+    applicable,
+    joined,
+    required_name,
+)
 from abicheck_ops.solve.dependants import Dependants
 from abicheck_ops.solve.options import Cost, Option, Options, Rules, pin_bounds
 from abicheck_ops.solve.plan import Blocker, Choice, Move, Solution
@@ -250,7 +257,7 @@ class Search:
     @cached_property
     def dependants(self) -> Dependants:
         rules = self._rules
-        return Dependants(rules.problem, rules.goal.keep, rules.manager.projects)
+        return Dependants(rules.problem, rules.goal.keep, rules.manager)
 
     @cached_property
     def options(self) -> list[Options]:
@@ -426,6 +433,13 @@ class Search:
         if is_pypis and (twin := self._rules.catalog.twin_of(build)):
             lines += self.catalogued.published[twin].unstated_requirements
             lines += build.framework.unstated_requirements(build.version)
+        if build is not group.current:
+            problem = self._rules.problem
+            for line in build.framework.companions(build.version):
+                # One that is installed says this itself, in its metadata.
+                name = required_name(line)
+                if name in problem.versions and name not in problem.distributions:
+                    lines.append(line)
         return applicable(lines, self._rules.problem.target)
 
 

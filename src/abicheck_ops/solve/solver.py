@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
 
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
@@ -48,7 +47,9 @@ def plan_for_stack(checkup: Checkup, checker: Checker, goal: Goal | None) -> Pla
         return None
     goal = goal or Goal()
     _require_known(problem, goal)
-    return _solver(problem, checker, goal, manager_for).plan()
+    catalog = checker.session.catalog
+    rules = Rules(problem, goal, manager_for(problem, catalog), catalog)
+    return _solve(rules, checker)
 
 
 def both_ways(checkup: Checkup, checker: Checker, goal: Goal, host: Result | None = None) -> Plan:
@@ -57,8 +58,9 @@ def both_ways(checkup: Checkup, checker: Checker, goal: Goal, host: Result | Non
     Which side can move is not known, so the Plan has an alternative wherever there is one.
     """
     problem = make_problem(checkup, checker, host)
-    solver = _solver(problem, checker, goal, Manager)
-    return solver.plan(wants_alternative=True, wants_blockers=False)
+    catalog = checker.session.catalog
+    rules = Rules(problem, goal, Manager(problem, catalog), catalog)
+    return _solve(rules, checker, wants_alternative=True, wants_blockers=False)
 
 
 def reinstall_command(releases: Sequence[Published], target: Target, catalog: Catalog) -> str:
@@ -75,15 +77,17 @@ def reinstall_command(releases: Sequence[Published], target: Target, catalog: Ca
     return Installer().install("--force-reinstall", *pins, *rest)
 
 
-def _solver(
-    problem: Problem,
-    checker: Checker,
-    goal: Goal,
-    manager: Callable[[Problem, Catalog], Manager],
-) -> Solver:
-    catalog = checker.session.catalog
-    rules = Rules(problem, goal, manager(problem, catalog), catalog)
-    return Solver(rules, partial(_prove, problem, checker))
+def _solve(
+    rules: Rules, checker: Checker, wants_alternative: bool = False, wants_blockers: bool = True
+) -> Plan:
+    """A plan with no warning is best. One that may fail still beats a Stack that surely does."""
+    proof = _Proof(rules.problem, checker)
+    plan = Solver(rules, proof.failures).plan(wants_alternative, wants_blockers)
+    if plan.exists or not (proof.has_met_doubt and rules.problem.has_error):
+        return plan
+    proof.accepts_doubt = True
+    second = Solver(rules, proof.failures).plan(wants_alternative, wants_blockers=False)
+    return replace(second, is_in_doubt=True) if second.exists else plan
 
 
 class Solver:
@@ -245,25 +249,41 @@ def _require_known(problem: Problem, goal: Goal) -> None:
 # The proof
 
 
-def _prove(problem: Problem, checker: Checker, solutions: Sequence[Solution]) -> set[str]:
-    catalog, solution = checker.session.catalog, solutions[-1]
-    build = solution.build
-    if solution.group.repairs and solution.names_to(Move.INSTALL):
-        # What it is now says nothing of what it will be once it is repaired.
-        build = catalog.twin_of(build) or build
-    checkup = checker.check(planned_stack(problem.stack, solutions), NamedHosts([build]))
-    if not any(result.build is build for result in checkup.results):
-        raise checkup.errors[0]
-    before = {(finding.rule, finding.release) for finding in problem.findings}
-    failing = set()
-    for result in checkup.results:
-        if result.build is not build:
-            continue
-        for finding in result.findings:
-            is_new = (finding.rule, finding.release) not in before
-            if finding.counts and _spoils(finding, is_new, catalog):
+class _Proof:
+    """Runs the user's own check on each planned Stack."""
+
+    def __init__(self, problem: Problem, checker: Checker) -> None:
+        self._stack = problem.stack
+        self._checker = checker
+        self._before = {(finding.rule, finding.release) for finding in problem.findings}
+        # A doubt is a warning that a library cannot load, which the import may never open.
+        self.accepts_doubt = False
+        self.has_met_doubt = False
+
+    def failures(self, solutions: Sequence[Solution]) -> set[str]:
+        catalog = self._checker.session.catalog
+        failing = set()
+        for finding in self._findings(solutions):
+            is_new = (finding.rule, finding.release) not in self._before
+            if not (finding.counts and _spoils(finding, is_new, catalog)):
+                continue
+            is_doubt = finding.is_unsure and not finding.is_fatal
+            self.has_met_doubt |= is_doubt
+            if not (is_doubt and self.accepts_doubt):
                 failing.add(finding.package_name)
-    return failing
+        return failing
+
+    def _findings(self, solutions: Sequence[Solution]) -> list[Finding]:
+        solution = solutions[-1]
+        build = solution.build
+        if solution.group.repairs and solution.names_to(Move.INSTALL):
+            # What it is now says nothing of what it will be once it is repaired.
+            build = self._checker.session.catalog.twin_of(build) or build
+        checkup = self._checker.check(planned_stack(self._stack, solutions), NamedHosts([build]))
+        for result in checkup.results:
+            if result.build is build:
+                return result.findings
+        raise checkup.errors[0]
 
 
 def _spoils(finding: Finding, is_new: bool, catalog: Catalog) -> bool:

@@ -21,7 +21,7 @@ from abicheck_ops.imports.reading import Open
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, LoadPlan, Process, Supplied
 from abicheck_ops.loader.search import Loaded, open_accepted, search
-from abicheck_ops.packages.library import PackageLibrary
+from abicheck_ops.packages.library import PackageLibrary, is_vendored
 from abicheck_ops.packages.native_mentions import signs_of_library
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.packages.requirements import required_name
@@ -57,11 +57,13 @@ class LoadedFirst:
         return self._supplies[name]
 
     def _find_supply(self, name: str) -> Supplied | None:
-        if is_driver_library(name):
-            return self._from_package(name)
+        shipped = self._from_package(name)
+        # No other package has the name that auditwheel gave a copy, so the import need not be read.
+        if is_driver_library(name) or (shipped and is_vendored(shipped.path)):
+            return shipped
         if library := self._opened_by_name.get(name):
             return Supplied(library.module, library.path, LOADED_FIRST)
-        return self._from_package(name) or next(self._from_dependencies(name), None)
+        return shipped or next(self._from_dependencies(name), None)
 
     def _from_package(self, name: str) -> Supplied | None:
         return next(self._with_soname(name, self._package.shipped_libraries), None)

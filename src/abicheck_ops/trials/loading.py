@@ -131,7 +131,8 @@ def _depends_on_the_import(load: Load) -> bool:
         return False
     added = load.outcome.plan.added
     is_helped = any(library.how in (LOADED_FIRST, LOADED_GLOBALLY) for library in added)
-    return load.really_fails or is_helped
+    # What auditwheel copied in is loaded by the module that links it, and never by Python.
+    return load.really_fails or (is_helped and not load.library.is_vendored)
 
 
 def _is_for_another_cuda(trial: Trial) -> bool:

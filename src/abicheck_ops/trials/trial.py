@@ -18,6 +18,7 @@ from abicheck_ops.loader.outcome import Outcome, Unresolved
 from abicheck_ops.packages.claim import NO_CLAIM, Claim
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.packages.release_copies import without_this_release
 from abicheck_ops.result import Severity, Verdict
 
 
@@ -183,6 +184,23 @@ class Trial(NamedTuple):
     def is_refused(self) -> bool:
         """Whether its own Python will not accept this build."""
         return self.stop is not None and self.stop.is_sure and bool(self.stop.facts)
+
+    @property
+    def copies_for_other_releases(self) -> dict[str, str]:
+        """The libraries that its import picks one of by the release, if none is for this one.
+
+        Each comes with the release that it names. It is empty if the import works with none.
+        """
+        copies = without_this_release(self.package.files.libraries, self.build.version)
+        if self.is_refused:
+            return copies
+        forecast = self.forecast
+        if copies and forecast and forecast.picks_among(copies):
+            settles_for_another = any(map(forecast.opens, copies))
+            if not (settles_for_another or forecast.may_refuse):
+                return {}
+        usage = self.package.usage
+        return {path: release for path, release in copies.items() if usage.module_naming(path)}
 
     @property
     def is_broken_by_build(self) -> bool:

@@ -47,6 +47,7 @@ def _read(document: Document) -> dict[str, Lock]:
             graph.installed,
             pythons=pythons,
             environments=environments,
+            members=graph.members,
             how_to_change=_HOW_TO_CHANGE,
         )
     return locks
@@ -129,6 +130,12 @@ class _Graph:
         for package in packages:
             if package.pin.url == "." or package.pin.name in members:
                 self._projects.append(package)
+
+    @property
+    def members(self) -> list[tuple[str, str]]:
+        """The name and the folder of each project of the workspace, apart from its root."""
+        pins = [project.pin for project in self._projects]
+        return [(pin.name, pin.url) for pin in pins if pin.url and pin.url != "."]
 
     def installed(self, markers: Markers) -> list[Pin]:
         reached: dict[Place, Pin] = {}
