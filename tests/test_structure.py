@@ -32,7 +32,21 @@ LAYERS = [
     *("__init__", "hook", "cli", "__main__"),
 ]
 # The only imports inside functions. Each starts a command, the solver or a reader.
-ENTRY_POINTS = {}
+ENTRY_POINTS = {
+    # Commands
+    "api.py": {"explanations.explanation"},
+    "hook/launch.py": {"hook.child"},
+    # The solver
+    "run.py": {"solve.solver", "report.plans"},
+    # The readers of pins, roots, wheels and images
+    "inputs.py": {"pins.reading", "environments.roots", "environments.unpacking"},
+    "environments/mounts.py": {"files.mounted", "files.trees", "images.image"},
+    # The readers of Python source, of DWARF and of mangled names
+    "imports/installed_files.py": {"imports.source_usage"},
+    "imports/source_usage.py": {"imports.interpreter.importing"},
+    "abi/toolchain.py": {"elftools.elf.elffile"},
+    "abi/demangle.py": {"cxxfilt"},
+}
 
 FILE_ACCESS = re.compile(
     r"open|io\.open|Path|glob\.\w+|shutil\.\w+|subprocess\.\w+|zipfile\.ZipFile"

@@ -20,6 +20,7 @@ QUICK_PIP = {"PIP_COMPILE": "0", "PIP_CONSTRAINT": os.devnull, "PIP_NO_CACHE_DIR
 PROGRAMS = {
     **PROGRAMS,
     "vllm": "import vllm",
+    "torch-c-dlpack-ext": "import torch_c_dlpack_ext",
     "torch-scatter": "import torch, torch_scatter as s; "
     "s.scatter_max(torch.ones(2), torch.tensor([0, 0]))",
 }
@@ -102,6 +103,18 @@ def test_the_plan_mends(prefix, python, pins, later):
 def test_a_requirement_that_admits_releases_which_do_not_fit(prefix):
     make(prefix, "3.10", ["torch==2.0.1"], ["--no-deps", "vllm==0.2.2"])
     mend(prefix, ["torch==2.0.1", "vllm", "xformers"])
+
+
+def test_the_one_change_is_undone_though_a_package_has_no_library_for_that_release(prefix):
+    """On 2.10, torch-c-dlpack-ext opens none, since torch has what it would add."""
+    pins = [
+        "torch==2.10.0",
+        "torchvision==0.25.0",
+        "torchaudio==2.10.0",
+        "torch-c-dlpack-ext==0.1.5",
+    ]
+    make(prefix, "3.11", pins, ["packaging", "torch==2.9.1"])
+    assert mend(prefix, pins)["pins"][0] == "torch==2.10.0"
 
 
 def test_a_package_that_was_built_from_source_is_built_again(prefix, monkeypatch):

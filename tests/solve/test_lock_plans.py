@@ -83,7 +83,7 @@ def test_a_warning_that_is_unsure_is_accepted_only_to_mend_an_error(lab):
     planned = f"deepmd-kit==2.2.4 numpy<2 {others} tensorflow==2.13.1"
     options = ("--python-version=3.10", "--keep=struct2tensor", "--keep=tensorflow-compression")
     assert plan(lab, f"tensorflow==2.14.0 deepmd-kit==2.2.4 {others}", *options) == (planned, [])
-    assert "A check will still warn" in abicheck("plan", "requirements.txt", *options).stdout
+    assert "A check may still warn" in abicheck("plan", "requirements.txt", *options).stdout
     lab.write("requirements.txt", planned.replace(" ", "\n"))
     assert "the import may work" in abicheck("requirements.txt", options[0]).stdout
 

@@ -258,6 +258,7 @@ class NoCopyForRelease(_ForAnotherBuild):
 
     def __init__(self, trial: Trial, loads: Sequence[Load], releases: Iterable[str]) -> None:
         super().__init__(trial, loads, "error" if trial.is_refused else "warning")
+        self.is_unsure = trial.stop is not None and not trial.stop.is_sure
         self._releases = sorted(set(releases), key=parse_version)
 
     @classmethod

@@ -118,8 +118,8 @@ def word_plan(plan: Plan, catalog: Catalog) -> WordedPlan:
     instructions = [*_unknown_releases(plan), *_unjudged(plan)]
     if plan.is_in_doubt:
         instructions.append(
-            "This mends every error. A check will still warn of a library that the import may "
-            "never open, since no set of versions is free of that."
+            "A check may still warn of a library that the import perhaps never opens. "
+            "No set of versions is free of that."
         )
     if changes or plan.commands:
         instructions += plan.instructions
@@ -299,7 +299,7 @@ def _why(blocker: Blocker, problem: Problem, catalog: Catalog) -> str:
     if obstacle is Obstacle.UNSURE:
         return (
             f"{name} loads into {builds} too, but nothing says which release it was built for, "
-            "so the plan keeps the one that it works on."
+            "or that it works there."
         )
     if obstacle is Obstacle.NO_KERNELS:
         return f"{builds} cannot use {problem.hardware}."

@@ -53,6 +53,7 @@ class Solution(NamedTuple):
     bounds: Bounds = NO_BOUNDS  # on other distributions, which the installer would not know of
     displaced: Bounds = NO_BOUNDS  # the other distributions whose versions must change, and to what
     followers: Sequence[str] = ()  # dependencies that the installer must choose again
+    is_undo: bool = False  # whether it takes the framework back to what the packages are for
 
     @property
     def moves_framework(self) -> bool:

@@ -37,8 +37,8 @@ class Fit(Enum):
     """How the release of an op package that is there would fare on some catalogued build."""
 
     YES = auto()
-    # It loads there. But it uses C++, nothing says which release it was built for, and it works on
-    # another minor release now.
+    # It may work there. Either it uses C++, nothing says which release it was built for, and it
+    # works on another minor release now; or its import turns on a test that files cannot settle.
     UNSURE = auto()
     NO = auto()
 
@@ -341,9 +341,7 @@ class _ProblemMaker:
         runner = self._checker.runner
         if without_this_release(package.files.libraries, build.version):
             # It has a library for each of some other releases, which a survey takes for its ops.
-            there = runner.try_ops(package, build)
-            works = there and there.fits and not there.copies_for_other_releases
-            return Fit.YES if works else Fit.NO
+            return _fit_without_a_copy(runner.try_ops(package, build))
         trial = trial or runner.try_ops(package, build)
         survey = runner.survey(trial) if trial else None
         if not trial or not survey or build not in survey.fitting:
@@ -421,6 +419,14 @@ def _channel_of(entry: Entry) -> Channel:
 
 def _fit_by_catalog(published: Published, build: Build) -> Fit:
     return Fit.YES if published.suits(build) else Fit.NO
+
+
+def _fit_without_a_copy(trial: Trial | None) -> Fit:
+    if trial is None or not trial.fits:
+        return Fit.NO
+    if not trial.copies_for_other_releases:
+        return Fit.YES
+    return Fit.UNSURE if trial.stop and not trial.stop.is_sure else Fit.NO
 
 
 def _fit_by_assumption(meant_for: Build | None, build: Build) -> Fit:

@@ -300,6 +300,7 @@ class Search:
             joined(unstated, dependants.bounds_to_carry(asked, kept)),
             dependants.displaced_by(asked),
             dependants.followers_upset_by(asked),
+            self._is_undo(build),
         )
         objections = list(dependants.objections(asked))
         old_objections = len(list(dependants.objections(state.staying)))

@@ -83,7 +83,8 @@ def _solve(
     """A plan with no warning is best. One that may fail still beats a Stack that surely does."""
     proof = _Proof(rules.problem, checker)
     plan = Solver(rules, proof.failures).plan(wants_alternative, wants_blockers)
-    if plan.exists or not (proof.has_met_doubt and rules.problem.has_error):
+    needs_a_plan = rules.problem.has_error or rules.goal.to
+    if plan.exists or not (proof.has_met_doubt and needs_a_plan):
         return plan
     proof.accepts_doubt = True
     second = Solver(rules, proof.failures).plan(wants_alternative, wants_blockers=False)
@@ -262,6 +263,8 @@ class _Proof:
 
     def failures(self, solutions: Sequence[Solution]) -> set[str]:
         catalog = self._checker.session.catalog
+        # The packages were chosen for the build that an undo goes back to.
+        is_undo = solutions[-1].is_undo and solutions[-1].keeps_packages
         failing = set()
         for finding in self._findings(solutions):
             is_new = (finding.rule, finding.release) not in self._before
@@ -269,7 +272,7 @@ class _Proof:
                 continue
             is_doubt = finding.is_unsure and not finding.is_fatal
             self.has_met_doubt |= is_doubt
-            if not (is_doubt and self.accepts_doubt):
+            if not (is_doubt and (is_undo or self.accepts_doubt)):
                 failing.add(finding.package_name)
         return failing
 
