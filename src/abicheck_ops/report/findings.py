@@ -66,13 +66,14 @@ def _file_lines(files: Sequence[str], style: Style) -> Iterator[str]:
 
 
 def _in_brief(worded: WordedFinding, style: Style) -> Iterator[str]:
-    """Yields a finding's loss and its cause, and any fix that the plan does not give."""
+    """Yields a finding's loss and its cause, and its fixes unless the plan gives them all."""
     wording = worded.wording
     sentences = list(filter(None, (wording.consequence, wording.cause)))
     lines = sentences or [*wording.files[:1], *wording.explanation[:1]]
     yield f"  {plain(' '.join(lines))}"
     yield from _step_lines(worded, style)
-    yield from fix_lines([fix for fix in worded.fixes if not fix.is_planned], style)
+    if not all(fix.is_planned for fix in worded.fixes):  # Alone, another fix would seem the best.
+        yield from fix_lines(worded.fixes, style)
 
 
 def _step_lines(worded: WordedFinding, style: Style) -> Iterator[str]:
