@@ -176,7 +176,7 @@ def test_layouts_come_from_each_wheels_headers_and_rule_a_pair_out(lab, index):
     hosts = {}
     for version, added in (("2.10.0", ""), ("2.11.0", "long added[2];")):
         defined = "tensorflow::Box::Box() : first(1), second(2) {} void tensorflow::Box::Open() {}"
-        site = f"tensorflow-{version}"
+        site = f"{version}-site-packages"
         lab.write(f"{site}/tensorflow/include/box.h", BOX % added)
         hosts[version] = publish_tensorflow(lab, version, source=BOX % added + defined)
     use = (

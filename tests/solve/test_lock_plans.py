@@ -84,6 +84,7 @@ def test_a_warning_that_is_unsure_is_accepted_only_to_mend_an_error(lab):
     options = ("--python-version=3.10", "--keep=struct2tensor", "--keep=tensorflow-compression")
     assert plan(lab, f"tensorflow==2.14.0 deepmd-kit==2.2.4 {others}", *options) == (planned, [])
     assert "A check may still warn" in abicheck("plan", "requirements.txt", *options).stdout
+    assert plan(lab, f"tensorflow==2.13.1 deepmd-kit==2.1.4 {others}", *options)[1] == []
     lab.write("requirements.txt", planned.replace(" ", "\n"))
     assert "the import may work" in abicheck("requirements.txt", options[0]).stdout
 

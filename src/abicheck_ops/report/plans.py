@@ -117,10 +117,7 @@ def word_plan(plan: Plan, catalog: Catalog) -> WordedPlan:
         alternative = _describe_alternative(plan, other), shown_commands(other.commands, root)
     instructions = [*_unknown_releases(plan), *_unjudged(plan)]
     if plan.is_in_doubt:
-        instructions.append(
-            "A check may still warn of a library that the import perhaps never opens. "
-            "No set of versions is free of that."
-        )
+        instructions.append("A check may still warn of a library that the import may not open.")
     if changes or plan.commands:
         instructions += plan.instructions
     answered = [finding for finding in problem.findings if finding.need or finding.repair(catalog)]

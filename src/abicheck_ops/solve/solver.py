@@ -84,11 +84,12 @@ def _solve(
     proof = _Proof(rules.problem, checker)
     plan = Solver(rules, proof.failures).plan(wants_alternative, wants_blockers)
     needs_a_plan = rules.problem.has_error or rules.goal.to
-    if plan.exists or not (proof.has_met_doubt and needs_a_plan):
-        return plan
-    proof.accepts_doubt = True
-    second = Solver(rules, proof.failures).plan(wants_alternative, wants_blockers=False)
-    return replace(second, is_in_doubt=True) if second.exists else plan
+    if not plan.exists and proof.doubted and needs_a_plan:
+        proof.accepts_doubt = True
+        second = Solver(rules, proof.failures).plan(wants_alternative, wants_blockers=False)
+        if second.exists:
+            plan = second
+    return replace(plan, is_in_doubt=any(solution in proof.doubted for solution in plan.solutions))
 
 
 class Solver:
@@ -259,7 +260,7 @@ class _Proof:
         self._before = {(finding.rule, finding.release) for finding in problem.findings}
         # A doubt is a warning that a library cannot load, which the import may never open.
         self.accepts_doubt = False
-        self.has_met_doubt = False
+        self.doubted: list[Solution] = []
 
     def failures(self, solutions: Sequence[Solution]) -> set[str]:
         catalog = self._checker.session.catalog
@@ -271,7 +272,8 @@ class _Proof:
             if not (finding.counts and _spoils(finding, is_new, catalog)):
                 continue
             is_doubt = finding.is_unsure and not finding.is_fatal
-            self.has_met_doubt |= is_doubt
+            if is_doubt:
+                self.doubted.append(solutions[-1])
             if not (is_doubt and (is_undo or self.accepts_doubt)):
                 failing.add(finding.package_name)
         return failing
