@@ -73,12 +73,22 @@ class _Scanner:
         if not present.isdisjoint(_CRASHES):
             result.has_crash = True
         if not present.isdisjoint(self._of_messages):
-            # A pattern may take only the end of a URL, in which no password could be recognised.
-            text = self._without_known(masked(unwrapped(text, self._finder)), present)
-        if not present.isdisjoint(self._of_loader):
-            self._note_loader_messages(text, present)
+            text = unwrapped(text, self._finder)
+            if self._has_news(text, present):
+                # A pattern may take only the end of a URL, where no password could be recognised.
+                text = self._without_known(masked(text), present)
+                self._note_loader_messages(text, present)
         if not present.isdisjoint(self._shown.phrases):
             self._shown.read(text, present, result.shown)
+
+    def _has_news(self, text: str, present: Collection[str]) -> bool:
+        """False if it only repeats the loader's earlier messages. Masking costs more than this."""
+        if any(row.words in present for row in self._rows):
+            return True
+        for _, message in LoaderMessages(text, present):
+            if message.without_folders not in self.result.sightings:
+                return True
+        return False
 
     def _note_loader_messages(self, text: str, present: Collection[str]) -> None:
         sightings = self.result.sightings
