@@ -257,8 +257,11 @@ class NoCopyForRelease(_ForAnotherBuild):
     rules = (OTHER_RELEASE,)
 
     def __init__(self, trial: Trial, loads: Sequence[Load], releases: Iterable[str]) -> None:
-        super().__init__(trial, loads, "error" if trial.is_refused else "warning")
-        self.is_unsure = trial.stop is not None and not trial.stop.is_sure
+        # A stop that is not sure comes with a test under which the import does without.
+        is_unsure = trial.stop is not None and not trial.stop.is_sure
+        is_error = trial.is_refused or (trial.needs_a_copy and not is_unsure)
+        super().__init__(trial, loads, "error" if is_error else "warning")
+        self.is_unsure = is_unsure
         self._releases = sorted(set(releases), key=parse_version)
 
     @classmethod

@@ -80,6 +80,10 @@ class Forecast:
         for _, step in self._reading.steps:
             if isinstance(step, Lost) and not set(step.libraries).isdisjoint(libraries):
                 return True
+        return self.is_seen_to_open(libraries)
+
+    def is_seen_to_open(self, libraries: Collection[str]) -> bool:
+        """Whether, on some build, it opens one of these by a path that is known."""
         return any(library in self._opens for library in libraries)
 
     def requires(self, framework: str) -> bool:

@@ -197,10 +197,19 @@ class Trial(NamedTuple):
         forecast = self.forecast
         if copies and forecast and forecast.picks_among(copies):
             settles_for_another = any(map(forecast.opens, copies))
-            if not (settles_for_another or forecast.may_refuse):
+            if not (settles_for_another or self.needs_a_copy):
                 return {}
         usage = self.package.usage
         return {path: release for path, release in copies.items() if usage.module_naming(path)}
+
+    @property
+    def needs_a_copy(self) -> bool:
+        """Whether it has libraries only for other releases, and no way to do without is seen."""
+        forecast = self.forecast
+        copies = without_this_release(self.package.files.libraries, self.build.version)
+        if not copies or forecast is None or not forecast.picks_among(copies):
+            return False
+        return forecast.may_refuse or not forecast.is_seen_to_open(copies)
 
     @property
     def is_broken_by_build(self) -> bool:
