@@ -20,7 +20,6 @@ from abicheck_ops.findings.loads import (
 )
 from abicheck_ops.findings.symbols import HOST_VARIANT, MissingSymbols
 from abicheck_ops.imports.fate import Stop
-from abicheck_ops.packages.release_copies import without_this_release
 from abicheck_ops.phrases import count, sentence, series
 from abicheck_ops.trials.trial import Load, Trial
 from abicheck_ops.versions import parse_version
@@ -257,11 +256,9 @@ class NoCopyForRelease(_ForAnotherBuild):
     rules = (OTHER_RELEASE,)
 
     def __init__(self, trial: Trial, loads: Sequence[Load], releases: Iterable[str]) -> None:
-        # A stop that is not sure comes with a test under which the import does without.
-        is_unsure = trial.stop is not None and not trial.stop.is_sure
-        is_error = trial.is_refused or (trial.needs_a_copy and not is_unsure)
+        is_error = trial.is_refused or (trial.needs_a_copy and not trial.may_stop)
         super().__init__(trial, loads, "error" if is_error else "warning")
-        self.is_unsure = is_unsure
+        self.is_unsure = trial.may_stop
         self._releases = sorted(set(releases), key=parse_version)
 
     @classmethod
@@ -270,7 +267,7 @@ class NoCopyForRelease(_ForAnotherBuild):
     ) -> Iterator[Finding]:
         if _has_error_for_build(trial) if trial.is_refused else _is_accounted_for(found):
             return
-        copies = without_this_release(trial.package.files.libraries, trial.build.version)
+        copies = trial.copies_without_this_release
         loads = [load for load in trial.loads if load.library.file.inside in copies]
         if not loads or any(load.library.file.named for load in loads):
             return

@@ -426,7 +426,7 @@ def _fit_without_a_copy(trial: Trial | None) -> Fit:
         return Fit.NO
     if not trial.copies_for_other_releases:
         return Fit.YES
-    return Fit.UNSURE if trial.stop and not trial.stop.is_sure else Fit.NO
+    return Fit.UNSURE if trial.may_stop else Fit.NO
 
 
 def _fit_by_assumption(meant_for: Build | None, build: Build) -> Fit:

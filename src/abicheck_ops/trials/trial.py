@@ -186,12 +186,22 @@ class Trial(NamedTuple):
         return self.stop is not None and self.stop.is_sure and bool(self.stop.facts)
 
     @property
+    def may_stop(self) -> bool:
+        """Whether its import ends only under a test that files cannot settle."""
+        return self.stop is not None and not self.stop.is_sure
+
+    @property
+    def copies_without_this_release(self) -> dict[str, str]:
+        """The copies of each library that has none for this release, used or not."""
+        return without_this_release(self.package.files.libraries, self.build.version)
+
+    @property
     def copies_for_other_releases(self) -> dict[str, str]:
         """The libraries that its import picks one of by the release, if none is for this one.
 
         Each comes with the release that it names. It is empty if the import works with none.
         """
-        copies = without_this_release(self.package.files.libraries, self.build.version)
+        copies = self.copies_without_this_release
         if self.is_refused:
             return copies
         forecast = self.forecast
@@ -206,7 +216,7 @@ class Trial(NamedTuple):
     def needs_a_copy(self) -> bool:
         """Whether it has libraries only for other releases, and no way to do without is seen."""
         forecast = self.forecast
-        copies = without_this_release(self.package.files.libraries, self.build.version)
+        copies = self.copies_without_this_release
         if not copies or forecast is None or not forecast.picks_among(copies):
             return False
         return forecast.may_refuse or not forecast.is_seen_to_open(copies)
