@@ -33,6 +33,7 @@ class Published(NamedTuple):
     unloaded: Sequence[str] = ()  # the other libraries in all those, by their paths from the site
     # For an op package:
     has_ops: bool = True
+    is_read: bool = True  # False if only its metadata is recorded
     fits: Mapping[str, Sequence[str]] = {}  # the versions of each framework that it passes on
     # It may load into releases that it was not built for. If it uses C++ and its metadata names no
     # last release, this has the one minor release to trust, by the key of each framework.

@@ -132,6 +132,23 @@ class Place(NamedTuple):
 NOWHERE = Place("", 0)
 
 
+PYPI = ""  # among the URLs of indexes, the one that an installer uses unless it is told otherwise
+
+
+class Command(NamedTuple):
+    """One run of an installer. Most files are installed by one, and a Dockerfile by several."""
+
+    number: int = 0  # They run in this order.
+    indexes: Sequence[str] = ()  # for what its pins bring in; as for a Pin
+    first_index_wins: bool = False  # as with uv; pip takes the best release of any index
+    torch_backend: str = ""  # uv's `--torch-backend`, such as `cu126`
+    overridden: Collection[str] = ()  # the names on which it ignores the packages' requirements
+    resolves: bool = True  # False if it installs only what it names, as under `--no-deps`
+    upgrades: bool = False  # whether it chooses again a release that it names, and that is there
+    replaces_all: bool = False  # whether it removes all that it does not name, as `uv sync` does
+    uninstalls: bool = False  # whether it removes what it names
+
+
 class Pin(NamedTuple):
     """One requirement. Despite the name, it may allow a range of versions."""
 
@@ -140,9 +157,14 @@ class Pin(NamedTuple):
     place: Place = NOWHERE
     url: str | None = None  # or path, if it does not come from an index
     is_built: bool = False  # whether the installer builds it from source
-    indexes: Sequence[str] = ()  # the URLs that it may come from
+    # The URLs of the indexes and find-links pages that it may come from, in the order that the
+    # installer tries them. None at all means PYPI alone. For conda, these are its channels.
+    indexes: Sequence[str] = ()
     wheels: Sequence[str] = ()  # their file names, where the file lists them
     channel: Channel = Channel.PYPI  # as far as is known apart from its version and its indexes
+    build: str = ""  # conda's build string, or a part of one, such as `cpu` or `cuda12.1`
+    needs: Sequence[str] = ()  # the names of its dependencies, where the file lists them
+    command: Command = Command()
 
     @classmethod
     def of(cls, release: Release) -> Pin:
@@ -162,6 +184,14 @@ class Pin(NamedTuple):
         return spelled(self.name, self.versions)
 
 
+class Omission(NamedTuple):
+    """Something that a file installs, and that cannot be read from it."""
+
+    place: Place
+    text: str  # a clause, such as `what the base image ubuntu:24.04 holds is not known`
+    may_hold_framework: bool = True  # False if it surely installs no framework and no NumPy
+
+
 class PinsFile(NamedTuple):
     """How the file that holds a Stack's pins is used, and how it is changed."""
 
@@ -169,6 +199,7 @@ class PinsFile(NamedTuple):
     is_locked: bool = False  # A lock is installed as it is. An installer resolves any other file.
     only_constrains: bool = False  # whether it is for pip's `-c`, and so installs nothing
     how_to_change: str = ""  # a sentence, unless its lines are simply edited
+    omissions: Sequence[Omission] = ()
 
 
 # The Stack

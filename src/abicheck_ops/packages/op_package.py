@@ -28,9 +28,15 @@ from abicheck_ops.versions import Release, minor_of
 
 class KnownPackage(NamedTuple):
     framework: str = ""  # the key of the framework that it is mainly for
-    # Which of its releases the catalog holds: `all`, the `last-patch` of each minor version, or
-    # `none`, for a package that is published only as source.
+    # Which of its wheels on PyPI the catalog holds: `all`, those of the `last-patch` of each minor
+    # version, or `unread` if it holds none of them. `none` is for a package that PyPI has only as
+    # source, and `elsewhere` for one whose name there is missing, or is another project's.
     wheels: str = "all"
+    compiles_on_use: bool = False  # As PyPI has it, it compiles its ops only when they are used.
+    wheels_page: str = ""  # where its makers publish wheels outside PyPI
+    # How such a wheel's name or address says what it is for. The fields are `version`, `torch`
+    # (2.8), `torch_full` (2.8.0), `cuda` (12.8), `label` (cu128), `cuda_major` and `abi` (TRUE).
+    wheel_hint: str = ""
     modules: Sequence[str] = ()  # what a log may call it: its modules that have other names
     shares_version: bool = False  # its version starts with the framework's minor release
     has_variants: bool = False  # the framework's own index has a build of it for each device

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.environments.stack import Pin, Place
+from abicheck_ops.environments.stack import Omission, Pin, Place
 
 Markers = Mapping[str, str]  # the variables of PEP 508, for one Python on one processor
 
@@ -44,6 +44,7 @@ class Lock(NamedTuple):
     members: Sequence[tuple[str, str]] = ()  # of a workspace: each one's name and relative folder
     is_locked: bool = True  # False if an installer still resolves it
     how_to_change: str = "Edit the project's requirements to match, then lock it again."
+    omissions: Sequence[Omission] = ()
 
 
 def holds(marker: Marker | None, markers: Mapping[str, object], place: Place) -> bool:

@@ -93,7 +93,9 @@ class PinsReader:
             lock.constraints(_markers_of(target)),
             host_sources=[HostSource.DECLARED],
             is_installed=False,
-            pins_file=PinsFile(path, lock.is_locked, only_constrains, lock.how_to_change),
+            pins_file=PinsFile(
+                path, lock.is_locked, only_constrains, lock.how_to_change, lock.omissions
+            ),
         )
 
     def _choose_target(self, label: str, lock: Lock) -> Target:

@@ -10,7 +10,7 @@ from abicheck_ops.report.escape import plain
 from abicheck_ops.report.findings import finding_lines, indented
 from abicheck_ops.report.matrix import Merged, Row, Section, sections, summary
 from abicheck_ops.report.style import Style, aligned, column_widths, join_blocks
-from abicheck_ops.report.worded import WordedCheck, WordedPlan, WordedReport
+from abicheck_ops.report.worded import WordedCheck, WordedFix, WordedPlan, WordedReport
 from abicheck_ops.result import DeviceCode, Host, Step
 
 _MOST_IN_FULL = 2  # findings that a plan answers
@@ -78,10 +78,13 @@ def _finding_blocks(section: Section, style: Style) -> list[list[str]]:
 def _with_flags_once(findings: list[Merged]) -> Iterator[Merged]:
     seen: set[tuple[str, ...]] = set()
     for merged in findings:
-        fixes = []
+        fixes: list[WordedFix] = []
         for fix in merged.finding.fixes:
             if tuple(fix.lines) in seen:
-                fix = fix._replace(in_short="rebuild it with the same flags")
+                text = "rebuild it with the same flags"
+                if fixes and fixes[-1].in_short:  # Two short fixes share a line.
+                    text = f"{fixes.pop().in_short}, or {text}"
+                fix = fix._replace(in_short=text)
             fixes.append(fix)
         for fix in fixes:
             if len(fix.lines) > 1 and not fix.in_short:
