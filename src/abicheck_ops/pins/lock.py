@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.environments.stack import Omission, Pin, Place
+from abicheck_ops.environments.stack import PYPI, Omission, Pin, Place
 
 Markers = Mapping[str, str]  # the variables of PEP 508, for one Python on one processor
+
+_PYPI_URL = re.compile(r"https?://(pypi\.org|pypi\.python\.org)(/simple|/pypi)?/?")
 
 
 class Source(NamedTuple):
@@ -20,6 +23,7 @@ class Source(NamedTuple):
     text: str
     read_other: Callable[[str], str]  # gives the text of a file that it includes
     variables: Mapping[str, str]
+    exists: Callable[[str], bool]  # whether a path leads to a file or a folder
 
 
 class Format(NamedTuple):
@@ -30,6 +34,9 @@ class Format(NamedTuple):
     # Returns a Lock for each set of extras that can be installed together, by a label for the set.
     # A file with no such choice has one Lock, whose label is empty.
     read: Callable[[Source], Mapping[str, Lock]]
+    # Whether some text has this format. It is asked of standard input, and of a file such as *.txt
+    # that would otherwise be read as a requirements file.
+    looks_like: Callable[[str], bool] | None = None
 
 
 class Lock(NamedTuple):
@@ -52,6 +59,14 @@ def holds(marker: Marker | None, markers: Mapping[str, object], place: Place) ->
         return marker is None or marker.evaluate(markers)  # type: ignore[arg-type]
     except (ValueError, KeyError, RecursionError) as error:
         raise place.error(f"its marker cannot be evaluated: {error}") from error
+
+
+def index_list(urls: Iterable[str]) -> tuple[str, ...]:
+    """Spells some indexes as a Pin holds them: each once, and none at all for PyPI alone."""
+    indexes = {}
+    for url in urls:
+        indexes[PYPI if _PYPI_URL.fullmatch(url) else url] = True
+    return () if list(indexes) == [PYPI] else tuple(indexes)
 
 
 def choices_of(extras: Sequence[str], exclusive: Collection[str]) -> dict[str, list[str]]:

@@ -30,6 +30,7 @@ from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import LARGEST_TEXT, Root
 from abicheck_ops.packages.requirements import marker_values
 from abicheck_ops.pins import formats
+from abicheck_ops.pins.formats import requirements
 from abicheck_ops.pins.lock import Format, Lock, Markers, Source, holds
 from abicheck_ops.versions import minor_numbers, overlap
 
@@ -59,7 +60,17 @@ def read_locks(root: Root, path: str) -> dict[str, Lock]:
     file_format = format_of(path)
     assert file_format is not None
     read = partial(_text, root)
-    return dict(file_format.read(Source(path, read(path), read, root.variables)))
+    text = read(path)
+    if file_format is requirements.FORMAT:
+        file_format = _format_of_text(text)
+    return dict(file_format.read(Source(path, text, read, root.variables, root.exists)))
+
+
+def _format_of_text(text: str) -> Format:
+    for candidate in known_formats():
+        if candidate.looks_like and candidate.looks_like(text):
+            return candidate
+    return requirements.FORMAT
 
 
 def pins_for(lock: Lock, target: Target) -> list[Pin]:
