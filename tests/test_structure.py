@@ -41,6 +41,9 @@ ENTRY_POINTS = {
     # The readers of pins, roots, wheels and images
     "inputs.py": {"pins.reading", "environments.roots", "environments.unpacking"},
     "environments/mounts.py": {"files.mounted", "files.trees", "images.image"},
+    # The readers of Dockerfiles and of YAML
+    "pins/formats/dockerfile.py": {"pins.docker.locks"},
+    "pins/yaml_tree.py": {"yaml"},
     # The readers of Python source, of DWARF and of mangled names
     "imports/installed_files.py": {"imports.source_usage"},
     "imports/source_usage.py": {"imports.interpreter.importing"},

@@ -155,7 +155,7 @@ class CommandReader(ScriptReader):
 
 def _run_command(reader: ScriptReader, command: nodes.Command, state: State) -> State | None:
     expander = Expander(reader, state)
-    assignments = list(takewhile(_is_assignment, command.words))
+    assignments = list(takewhile(is_assignment, command.words))
     words = command.words[len(assignments) :]
     for target in command.writes:
         reader.written.add(os.path.normpath(os.path.join(state.folder, expander.text(target))))
@@ -188,7 +188,7 @@ def _run_command(reader: ScriptReader, command: nodes.Command, state: State) -> 
     return after
 
 
-def _is_assignment(word: nodes.Word) -> bool:
+def is_assignment(word: nodes.Word) -> bool:
     first = word[0]
     return (
         isinstance(first, nodes.Literal)
@@ -229,7 +229,7 @@ def _declare(
     for word in words:
         may_be_local = builtin not in ("export", "readonly") and "g" not in options
         is_local = may_be_local and bool(reader.hidden)
-        if _is_assignment(word):
+        if is_assignment(word):
             names.append(_assign(reader, word, state, is_local))
             continue
         for text in Expander(reader, state).fields(word):

@@ -1,0 +1,88 @@
+"""Chooses the environments of a build that are worth a check, and makes a Lock of each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from abicheck_ops.images.shell.state import first_mark
+from abicheck_ops.pins.docker.build import read_stages
+from abicheck_ops.pins.docker.stage import ANY_MACHINE, SYSTEM, Environment, Stage
+from abicheck_ops.pins.lock import Lock, Source
+
+_FRAMEWORK = re.compile("torch|tensorflow")
+# An environment that holds only these is there to make the others.
+_TOOLS = {
+    *("conda", "conda-libmamba-solver", "conda-pack", "hatch", "mamba", "pdm", "pip", "pip-tools"),
+    *("pipenv", "pipx", "poetry", "setuptools", "uv", "virtualenv", "wheel"),
+}
+_HOW_TO_CHANGE = "Edit the lines to match, then build the image again."
+
+
+def read_dockerfile(source: Source) -> dict[str, Lock]:
+    """The last stage is the image. Another stage counts if it is copied from or has a framework."""
+    stages = read_stages(source)
+    final = stages[-1]
+    parents = {stage.parent for stage in stages}
+    others: dict[str, Lock] = {}
+    for stage in stages[:-1]:
+        if stage in parents and not stage.is_copied_from:
+            continue  # What it installs is judged in the stages that are FROM it.
+        keys = _used_keys(stage)
+        if not stage.is_copied_from:
+            keys = [key for key in keys if _has_framework(stage.environments[key])]
+        others.update(
+            _locks(stage, [key for key in keys if _is_new(stage, key, final)], stage.name)
+        )
+    keys = _used_keys(final)
+    if not keys and (final.omissions or not others):
+        keys = [SYSTEM]
+    return {**_locks(final, keys, ""), **others}
+
+
+def _names(environment: Environment) -> set[str]:
+    return {pin.name for pin in environment.pins(ANY_MACHINE)}
+
+
+def _has_framework(environment: Environment) -> bool:
+    return any(map(_FRAMEWORK.search, _names(environment)))
+
+
+def _used_keys(stage: Stage) -> list[str]:
+    keys = []
+    for key, environment in stage.environments.items():
+        if environment.omissions or _names(environment) - _TOOLS:
+            keys.append(key)
+    return keys
+
+
+def _is_new(stage: Stage, key: str, final: Stage) -> bool:
+    """Whether the image's own environment has anything but just the same installs."""
+    own, images = stage.environments[key], final.environments.get(key)
+    return images is None or (own.installs, own.omissions) != (images.installs, images.omissions)
+
+
+def _locks(stage: Stage, keys: Sequence[str], stage_label: str) -> dict[str, Lock]:
+    locks = {}
+    for key in keys:
+        environment, python = stage.environment(key), stage.python_of(key)
+        omissions = [*stage.omissions, *stage.copies, *environment.omissions]
+        labels = [stage_label]
+        if len(keys) > 1:
+            labels.append(_label_of(key))
+        locks[", ".join(filter(None, labels))] = Lock(
+            environment.pins,
+            environment.constraints,
+            [python] if python else [],
+            architecture=stage.architecture,
+            is_locked=False,
+            how_to_change=_HOW_TO_CHANGE,
+            omissions=sorted(set(omissions)),
+        )
+    return locks
+
+
+def _label_of(key: str) -> str:
+    while mark := first_mark(key):
+        key = key.replace(mark, "...")
+    return key or "system"
