@@ -113,6 +113,7 @@ def test_an_unknown_install_takes_the_place_of_an_earlier_pin(lab):
         ('[ "$GPU" = 0 ] && pip install a || pip install b', ["b"], True),
         ("case $GPU in 0) pip install a;; *) pip install b;; esac", ["b"], True),
         ("for name in a b; do pip install $name; done", ["a", "b"], True),
+        ("pip install a==2.4.* b[gpu]", ["a==2.4.*", "b"], True),
         ("which python && pip install a", ["a"], True),
         ("rm x || true && pip install a || echo failed", ["a"], True),
         ("sudo -H env A=1 bash -euo pipefail -c 'pip install a'", ["a"], True),
@@ -121,8 +122,8 @@ def test_an_unknown_install_takes_the_place_of_an_earlier_pin(lab):
         ("if nvidia-smi; then pip install a; fi; pip install b", ["b"], False),
         ("if python -c 'import a'; then pip install a; fi", [], False),
         ("[ -f x ] && pip install a; true", [], False),
-        ('if [ "$TARGETARCH" = arm64 ]; then pip install a; else pip install b; fi', [], False),
-        ("case $(uname -m) in x86_64) pip install a;; esac", [], False),
+        ('if [ "$UNSET" = 1 ]; then pip install a; else pip install b; fi', [], False),
+        ("case $(nproc) in 1) pip install a;; esac", [], False),
         ("cat list | xargs -n 1 pip install", [], False),
         ("pip install $(cat list) dist/*.whl", [], False),
         ("pip install -e '.[gpu]'", [], False),
@@ -137,6 +138,21 @@ def test_only_what_surely_runs_gives_pins(lab, script, expected, is_sure):
     lock = built(lab, "ARG GPU=1", f"RUN {script}")
     assert spelled(lock) == expected
     assert {line for line, _ in omitted(lock)} == (set() if is_sure else {3})
+
+
+def test_a_test_of_the_processor_is_settled_for_each(lab):
+    lock = read(
+        lab,
+        """
+        FROM --platform=$TARGETPLATFORM python:3.11
+        ARG TARGETARCH
+        RUN if [ "$TARGETARCH" = arm64 ]; then pip install a; else pip install b; fi
+        RUN case $(uname -m) in x86_64) pip install c;; esac
+        """,
+    )[""]
+    on_arm = [pin.name for pin in pins_for(lock, Target("aarch64", ("3.11",)))]
+    assert (spelled(lock), on_arm) == (["b", "c"], ["a"])
+    assert (lock.architecture, lock.omissions) == (None, [])
 
 
 def test_indexes_come_from_options_variables_and_settings(lab):

@@ -67,7 +67,7 @@ class Expander:
                 if _BRACE_EXPANSION.search(unquoted):
                     found.append(self._reader.mark(Why.EXPANSION))
                 elif _WILDCARD.search(unquoted) and not first_mark(text):
-                    found += self._matching_files(_as_pattern(pieces), text)
+                    found += self.matching_files(_as_pattern(pieces), text)
                 else:
                     found.append(text)
         return found
@@ -190,7 +190,7 @@ class Expander:
                 return rest
         return value
 
-    def _matching_files(self, pattern: str, text: str) -> list[str]:
+    def matching_files(self, pattern: str, text: str) -> list[str]:
         root, state = self._reader.root, self._state
         if matches("", pattern) is None or self._reader.is_unsettled(text, state):
             return [self._reader.mark(Why.EXPANSION)]

@@ -16,7 +16,7 @@ from abicheck_ops.pins.docker.context import Context
 from abicheck_ops.pins.docker.files import Copied, Files, Unknown, Written
 from abicheck_ops.pins.docker.instructions import Instruction, Text, read_instructions
 from abicheck_ops.pins.docker.script import Program, Shell
-from abicheck_ops.pins.docker.stage import SYSTEM, Stage, python_named
+from abicheck_ops.pins.docker.stage import PLATFORMS, SYSTEM, Stage, python_named
 from abicheck_ops.pins.lock import Source
 
 _LONGEST = 1 << 20
@@ -27,10 +27,10 @@ _HOLDS_PACKAGES = re.compile(r"env\b|-packages|conda|mamba|python3|\.local/?$|^/
 _ONLY_A_DOCUMENT = re.compile(r"""<<-? ?["']?[\w.-]+["']?\s*""")
 
 
-def read_stages(source: Source) -> list[Stage]:
+def read_stages(source: Source, processor: str) -> list[Stage]:
     if len(source.text) > _LONGEST:
         raise Place(source.path, 1).error("it has over 1 MiB, which is too long for a Dockerfile")
-    build = _Build(source)
+    build = _Build(source, processor)
     for instruction in read_instructions(source.path, source.text):
         try:
             build.follow(instruction)
@@ -46,13 +46,16 @@ def read_stages(source: Source) -> list[Stage]:
 
 
 class _Build:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, processor: str) -> None:
         self.stages: list[Stage] = []
         self._by_name: dict[str, Stage] = {}  # and by number
         self._source = source
         self._shell = Shell(self._run_program)
         self._preamble = self._new_stage("")  # It holds the ARGs before the first FROM.
-        self._context = Context(source, self._shell, self._preamble)
+        self._context = Context(source, self._shell, self._preamble, processor)
+        self._preamble.state.export("TARGETOS", "linux")
+        self._preamble.state.export("TARGETARCH", PLATFORMS[processor])
+        self._preamble.state.export("TARGETPLATFORM", f"linux/{PLATFORMS[processor]}")
 
     def _run_program(self, program: Program) -> str | None:
         return programs.run_program(self._context, program)

@@ -23,7 +23,8 @@ _LEADING_NAME = re.compile(r"[A-Za-z][\w.-]*(?![\w./:+-])")
 
 
 class Context:
-    def __init__(self, source: Source, shell: Shell, stage: Stage) -> None:
+    def __init__(self, source: Source, shell: Shell, stage: Stage, processor: str) -> None:
+        self.processor = processor  # that the image is built for, unless a FROM names another
         self.source = source
         self.shell = shell
         self.stage = stage
@@ -103,7 +104,9 @@ class ImageFiles:
             body = context.documents.pop(0).body
             file: File | None = File(body.text, context.source.path, body.lines)
         elif name.endswith((".toml", ".py", ".cfg")):
-            file = None
+            clause = f"{context.shown(name)} is not read from here, so check that file"
+            context.omit(self.here.line, clause, self._key)
+            return ""
         else:
             file = context.stage.files.read(path, self._program.state.folder)
         if file is None:

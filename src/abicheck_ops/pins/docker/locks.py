@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from abicheck_ops.images.shell.state import first_mark
 from abicheck_ops.pins.docker.build import read_stages
 from abicheck_ops.pins.docker.stage import ANY_MACHINE, SYSTEM, Environment, Stage
-from abicheck_ops.pins.lock import Lock, Source
+from abicheck_ops.pins.lock import Lock, Markers, Source
 
 _FRAMEWORK = re.compile("torch|tensorflow")
 # An environment that holds only these is there to make the others.
@@ -16,12 +16,42 @@ _TOOLS = {
     *("conda", "conda-libmamba-solver", "conda-pack", "hatch", "mamba", "pdm", "pip", "pip-tools"),
     *("pipenv", "pipx", "poetry", "setuptools", "uv", "virtualenv", "wheel"),
 }
+_ASKS_FOR_PROCESSOR = re.compile(r"TARGET(ARCH|PLATFORM)|uname -m|\barch\b|--print-architecture")
 _HOW_TO_CHANGE = "Edit the lines to match, then build the image again."
 
 
 def read_dockerfile(source: Source) -> dict[str, Lock]:
+    """A file that asks which processor it is built for is followed once for each."""
+    on_x86 = _locks_of_build(read_stages(source, "x86_64"))
+    if not _ASKS_FOR_PROCESSOR.search(source.text):
+        return on_x86
+    on_arm = _locks_of_build(read_stages(source, "aarch64"))
+    locks = {}
+    for label in {**on_x86, **on_arm}:
+        if label not in on_arm:
+            locks[label] = on_x86[label]._replace(architecture="x86_64")
+        elif label not in on_x86:
+            locks[label] = on_arm[label]._replace(architecture="aarch64")
+        else:
+            locks[label] = _either(on_x86[label], on_arm[label])
+    return locks
+
+
+def _either(on_x86: Lock, on_arm: Lock) -> Lock:
+    def chosen(markers: Markers) -> Lock:
+        return on_arm if markers["platform_machine"] == "aarch64" else on_x86
+
+    is_fixed = on_x86.architecture == on_arm.architecture
+    return on_x86._replace(
+        pins=lambda markers: chosen(markers).pins(markers),
+        constraints=lambda markers: chosen(markers).constraints(markers),
+        architecture=on_x86.architecture if is_fixed else None,
+        omissions=sorted({*on_x86.omissions, *on_arm.omissions}),
+    )
+
+
+def _locks_of_build(stages: Sequence[Stage]) -> dict[str, Lock]:
     """The last stage is the image. Another stage counts if it is copied from or has a framework."""
-    stages = read_stages(source)
     final = stages[-1]
     parents = {stage.parent for stage in stages}
     others: dict[str, Lock] = {}

@@ -258,7 +258,8 @@ def _is_project(pin: Pin, files: ImageFiles) -> bool:
 def _omit_projects(context: Context, pins: Sequence[Pin], files: ImageFiles, key: str) -> None:
     for pin in pins:
         if _is_project(pin, files) and "${" not in str(pin.url):
-            folder = os.path.normpath(os.path.join(os.path.dirname(files.here.path), str(pin.url)))
+            typed = str(pin.url).partition("[")[0]
+            folder = os.path.normpath(os.path.join(os.path.dirname(files.here.path), typed))
             clause = f"the project in {context.shown(folder)} is not read, so check its own files"
             context.omit(pin.place.line, clause, key, may_hold=pin.command.resolves)
 

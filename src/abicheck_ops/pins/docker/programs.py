@@ -14,7 +14,7 @@ from abicheck_ops.pins.docker.context import Context, after_options, arguments_o
 from abicheck_ops.pins.docker.files import Unknown, Written
 from abicheck_ops.pins.docker.instructions import HereDocument, Text
 from abicheck_ops.pins.docker.script import Program
-from abicheck_ops.pins.docker.stage import SYSTEM
+from abicheck_ops.pins.docker.stage import PLATFORMS, SYSTEM
 
 _PIP = re.compile(r"pip[\d.]*")
 _PYTHON = re.compile(r"python[\d.]*t?")
@@ -226,11 +226,16 @@ def lines_of(context: Context, document: HereDocument, state: State) -> list[tup
 
 
 def _output_of(context: Context, program: Program) -> list[tuple[str, int]] | None:
-    """Returns the lines that `echo`, `printf` or `cat <<END` prints."""
+    """Returns the lines that `echo`, `cat <<END` and a few such programs print."""
     words, line = list(program.words[1:]), program.lines[0]
     if program.name == "cat" and not words and context.documents:
         return lines_of(context, context.documents.pop(0), program.state)
-    if program.name == "echo" and words[:1] != ["-n"]:
+    processor = context.stage.architecture or context.processor
+    if (program.name, words) in (("uname", ["-m"]), ("arch", [])):
+        text = processor
+    elif (program.name, words) == ("dpkg", ["--print-architecture"]):
+        text = PLATFORMS[processor]
+    elif program.name == "echo" and words[:1] != ["-n"]:
         text = " ".join(words[1:] if words[:1] == ["-e"] else words)
     elif program.name == "printf" and words[:1] == [r"%s\n"]:
         text = "\n".join(words[1:])

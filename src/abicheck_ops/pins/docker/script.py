@@ -8,6 +8,7 @@ image. And each program is handed to `on_program`, which is told whether it sure
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -90,6 +91,14 @@ class _Parser(Parser):
         if part.operator or part.subscript:
             return part
         return part._replace(operator="-", operand=(mark,))
+
+
+class _Expander(Expander):
+    def matching_files(self, pattern: str, text: str) -> list[str]:
+        """A pattern that matches no file stays as it is, as `torch==2.4.*` and `a[gpu]` do."""
+        if "://" in text or re.fullmatch(r"[^*?]*([=<>].*)?", text):
+            return [text]
+        return super().matching_files(pattern, text)
 
 
 @cache
@@ -233,7 +242,7 @@ class Shell(CommandReader):
         self._is_assumed = False
         assignments = list(takewhile(is_assignment, node.words))
         rest = node.words[len(assignments) :]
-        expander = Expander(self, state)
+        expander = _Expander(self, state)
         name = expander.text(rest[0]) if rest else ":"
         if name in _BUILTINS or (name in state.functions and name != "conda"):
             return super().follow(node, state)

@@ -17,6 +17,7 @@ from abicheck_ops.pins.docker.files import Files
 from abicheck_ops.pins.lock import Markers
 
 SYSTEM = ""  # the key of the environment that the base image has, which may be conda's `base`
+PLATFORMS = {"x86_64": "amd64", "aarch64": "arm64"}  # Docker's and Debian's name for each processor
 # For asking roughly what an install holds, before the Python and the processor are chosen.
 ANY_MACHINE = next(marker_values(Target("x86_64", ("3.12",))))
 
