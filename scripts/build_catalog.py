@@ -30,6 +30,7 @@ from cataloguing.index import Index, Release
 from cataloguing.layouts import update_layouts
 from cataloguing.listing import Listing, key_of
 from cataloguing.op_packages import add_op_releases
+from cataloguing.unread import add_numpy_releases, add_unread_releases
 
 
 class Scope(NamedTuple):
@@ -44,6 +45,7 @@ SCOPES = {
     "tensorflow": Scope(("2.4", "2.20"), "3.9", datetime.date(2020, 12, 1)),
     "pytorch": Scope(("1.13", "2.14"), "3.11", datetime.date(2022, 10, 14)),
 }
+NUMPY_FROM = Version("1.19")
 DOWNLOADS = 4  # at once
 
 
@@ -60,6 +62,9 @@ class Update:
         self._bar = tqdm(desc="reading", total=0, unit="release")
 
     def run(self) -> None:
+        if "numpy" in self._names:
+            releases = [it for it in self._index.releases("numpy") if it.version >= NUMPY_FROM]
+            add_numpy_releases(releases, self._listing)
         jobs = [*self._framework_jobs(), *self._op_package_jobs()]
         with self._bar, deep_stack(), ThreadPoolExecutor(DOWNLOADS) as pool:
             try:
@@ -84,17 +89,24 @@ class Update:
 
     def _op_package_jobs(self) -> Iterator[Callable[[], None]]:
         for name, known in self._catalog.op_packages.items():
-            if name in self._names and known.wheels != "none":
-                scope = SCOPES[known.framework]
-                wanted = [it for it in self._index.releases(name) if it.date >= scope.ops_from]
-                self._listing.refresh(wanted)
-                wanted = _last_patches(wanted) if known.wheels == "last-patch" else wanted
-                arguments = self._catalog, self._index, self._listing, self._reading
-                yield partial(add_op_releases, self._missing(wanted), scope.python, *arguments)
+            if name not in self._names or not known.is_catalogued:
+                continue
+            scope = SCOPES[known.framework]
+            releases = [it for it in self._index.releases(name) if it.date >= scope.ops_from]
+            wanted = _last_patches(releases) if known.wheels == "last-patch" else releases
+            others = [release for release in releases if release not in wanted]
+            arguments = self._index, self._listing, self._reading
+            to_read, to_list = self._missing(wanted), self._missing(others, must_be_read=False)
+            yield partial(add_op_releases, to_read, scope.python, self._catalog, *arguments)
+            yield partial(add_unread_releases, to_list, scope.python, *arguments)
 
-    def _missing(self, releases: Sequence[Release]) -> list[Release]:
+    def _missing(self, releases: Sequence[Release], must_be_read: bool = True) -> list[Release]:
         self._listing.refresh(releases)
-        missing = [release for release in releases if key_of(release) not in self._listing.entries]
+        missing = []
+        for release in releases:
+            entry = self._listing.entries.get(key_of(release))
+            if entry is None or (must_be_read and not entry.is_read):
+                missing.append(release)
         self._bar.total = (self._bar.total or 0) + len(missing)
         return missing
 
@@ -129,17 +141,21 @@ def update_fits(data: Path, names: Sequence[str]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="frameworks and op packages (default: all)")
+    add("names", nargs="*", metavar="NAME", help="frameworks, op packages or numpy (default: all)")
     add("--data", type=Path, default=Path(__file__).parents[1] / "data")
     add("--cache", type=Path, default=Path.home() / ".cache/abicheck-catalog", help="of downloads")
     add("--index-url", default=PYPI_SIMPLE_ENDPOINT, help="it must answer range requests")
     arguments = parser.parse_args()
     gc.set_threshold(200_000)  # Syntax trees are many small objects, and none is garbage for long.
 
-    op_packages = list(Catalog(SUPPORTED, str(arguments.data)).op_packages)
-    known = [*(name for framework in SUPPORTED for name in framework.catalogued), *op_packages]
+    op_packages = []
+    for name, package in Catalog(SUPPORTED, str(arguments.data)).op_packages.items():
+        if package.is_catalogued:
+            op_packages.append(name)
+    frameworks = [name for framework in SUPPORTED for name in framework.catalogued]
+    known = [*frameworks, *op_packages, "numpy"]
     for name in set(arguments.names).difference(known):
-        parser.error(f"{name} is not a framework, and packages.json does not list it")
+        parser.error(f"{name} is not a framework, and packages.json does not ask for its wheels")
     names = arguments.names or known
     arguments.cache.mkdir(parents=True, exist_ok=True)
     index = Index(arguments.index_url, arguments.cache)
@@ -149,7 +165,7 @@ def main() -> int:
         if not set(names).isdisjoint(framework.catalogued):
             python = SCOPES[framework.key].python
             update_layouts(arguments.data, framework, python, index, update.failures.append)
-    is_only_ops = set(names) <= set(op_packages)
+    is_only_ops = set(names).isdisjoint(frameworks)
     update_fits(arguments.data, names if is_only_ops else op_packages)
     for failure in update.failures:
         print(f"could not read {failure}", file=sys.stderr)

@@ -25,7 +25,7 @@ _HEAD_START = datetime.timedelta(days=14)  # A package may come out just before 
 
 def with_fits(data: str, release: Published) -> Published:
     """Fills in all that follows from the release's record. `data` holds the catalog."""
-    if not release.has_ops:
+    if not release.has_recorded_ops:
         return release
     judged = _judged(data, release._replace(built_with={}))
     # Once its own release is known, its layouts may rule out some of the others that it fitted.

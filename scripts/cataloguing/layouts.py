@@ -83,7 +83,7 @@ def _types_in_use(catalog: Catalog, framework: Framework) -> Iterator[str]:
     bases: set[str] = set()
     for name in catalog.op_packages:
         for release in catalog.published(name):
-            if release.architecture == ARCHITECTURES[0] and release.has_ops:
+            if release.architecture == ARCHITECTURES[0] and release.has_recorded_ops:
                 for library in catalog.op_records(name).wheel(release).libraries:
                     imports.update(symbol for symbol, *_ in library.imports)
                     bases.update(base for _, own, *_ in library.tables for base, _ in own)

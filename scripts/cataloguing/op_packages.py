@@ -49,7 +49,8 @@ def add_op_releases(
             added.append(_read(release, python, catalog, index, Path(scratch)))
     if added:
         name = releases[0].name
-        path, held = str(listing.folder / f"{name}.ops"), listing.of(name)
+        path = str(listing.folder / f"{name}.ops")
+        held = [entry for entry in listing.of(name) if entry.is_read]
         earlier = OpRecords(Root(), path) if held else None
         wheels = [(entry, earlier.wheel(entry)) for entry in held if earlier] + added
         write_atomically(path, encode_op_records(sorted(wheels, key=lambda it: in_order(it[0]))))

@@ -112,6 +112,34 @@ def test_a_second_run_reads_only_what_is_new_and_rewrites_only_its_files(lab, in
     assert fits == [{"tensorflow": ["2.11.0", "2.30.0"]}] * 2
 
 
+def test_an_earlier_patch_has_only_its_metadata_until_it_is_wanted(lab, index):
+    lab.write("data/packages.json", '{"myop": {"framework": "tensorflow", "wheels": "last-patch"}}')
+    host = publish_tensorflow(lab, "2.11.0")
+    host.op()
+    requires = ["tensorflow==2.11.0", 'pytest; extra == "test"']
+    make_wheel(host.site, "myop", "1.0.0", requires=requires)
+    last = make_wheel(host.site, "myop", "1.0.1", requires=requires)
+    assert update(index).returncode == 0
+    earlier, later = Catalog(SUPPORTED, "data").published("myop")
+    assert (earlier.is_read, earlier.fits, earlier.requires) == (False, {}, requires[:1])
+    assert earlier.built_with == {"tensorflow": "2.11"}
+    assert later.fits == {"tensorflow": ["2.11.0"]}
+
+    index.yanked.add(last.name)
+    assert update(index).returncode == 0
+    earlier, later = Catalog(SUPPORTED, "data").published("myop")
+    assert (earlier.is_read, earlier.fits, later.is_yanked) == (True, later.fits, True)
+
+
+def test_numpy_is_listed_and_none_of_its_wheels_is_opened(lab, index):
+    for version in ("1.18.5", "1.26.4", "2.0.0rc1"):
+        make_wheel(lab.root / "site", "numpy", version)
+    assert update(index).returncode == 0
+    (release,) = Catalog(SUPPORTED, "data").published("numpy")
+    assert (release.version, release.is_read, release.has_ops) == ("1.26.4", False, False)
+    assert not index.fetched
+
+
 def test_a_record_keeps_virtual_tables_and_what_the_import_reaches(lab, index):
     old = publish_tensorflow(lab, "2.10.0", source=host_source(BEFORE))
     publish_tensorflow(lab, "2.11.0", source=host_source(["Added", *BEFORE]))

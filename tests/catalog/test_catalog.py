@@ -54,9 +54,15 @@ def test_the_catalog_is_whole():
         ):
             assert str(build.host) == str(build)
     for name, known in catalog.op_packages.items():
-        assert bool(catalog.published(name)) == (known.wheels != "none"), name
+        assert bool(catalog.published(name)) == known.is_catalogued, name
         for release in catalog.published(name):
-            assert bool(catalog.op_records(name).wheel(release).libraries) == release.has_ops
+            if release.is_read:
+                assert bool(catalog.op_records(name).wheel(release).libraries) == release.has_ops
+            else:
+                assert (known.wheels, release.fits) == ("last-patch", {})
+    for architecture in ("x86_64", "aarch64"):
+        versions = {release.version for release in catalog.published_for("numpy", architecture)}
+        assert versions >= {"1.19.0", "1.26.4", "2.0.0"}
 
 
 def test_the_catalog_leaves_a_megabyte_of_the_wheels_30_for_the_code():

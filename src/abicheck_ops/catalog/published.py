@@ -55,6 +55,11 @@ class Published(NamedTuple):
         return f"cu{match[1]}{match[2]}" if match else ""
 
     @property
+    def has_recorded_ops(self) -> bool:
+        """Whether its package's `.ops` file holds op libraries of this release."""
+        return self.is_read and self.has_ops
+
+    @property
     def unstated_requirements(self) -> list[str]:
         """What its binaries need, and its metadata may not say."""
         return numpy_requirements(self.numpy)

@@ -146,7 +146,7 @@ class Case:
         """
         name = os.path.basename(self.message.library or "").partition(".")[0]
         for package in self._packages_with(folder):
-            releases = [release for release in self.catalog.published(package) if release.has_ops]
+            releases = [it for it in self.catalog.published(package) if it.has_recorded_ops]
             if not releases or name in self.catalog.op_records(package).library_names(releases):
                 return True
         return False
@@ -206,7 +206,7 @@ class Case:
             return []
         releases = []
         for release in self.catalog.published(self.package):
-            if release.architecture == self.architecture and release.has_ops:
+            if release.architecture == self.architecture and release.has_recorded_ops:
                 releases.append(release)
         return releases
 
@@ -217,7 +217,7 @@ class Case:
         if shown is None:
             return None
         matching = matching_releases(shown, self.shown, self.catalog)
-        with_ops = [published for published in matching if published.has_ops]
+        with_ops = [published for published in matching if published.has_recorded_ops]
         return with_ops[-1] if with_ops else None
 
     def describe(self, releases: Sequence[Published]) -> str:

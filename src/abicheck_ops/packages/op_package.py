@@ -48,6 +48,11 @@ class KnownPackage(NamedTuple):
     kernels_are_add_ons: bool = False  # it does its main job on a GPU that they cannot run on
     source: str = ""  # where those last four come from
 
+    @property
+    def is_catalogued(self) -> bool:
+        """Whether the catalog holds any of its wheels."""
+        return self.wheels in ("all", "last-patch")
+
 
 class Convention(NamedTuple):
     """A way in which some package records the framework release that it was built for.

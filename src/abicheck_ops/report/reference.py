@@ -86,6 +86,8 @@ def _numpy(release: Published) -> str:
 
 
 def _fits(release: Published, catalog: Catalog) -> str:
+    if not release.is_read:
+        return "not read"
     if not release.has_ops:
         return "any: it has no op library"
     builds = []

@@ -79,6 +79,8 @@ def _is_as_published(package: OpPackage, catalog: Catalog) -> bool:
         return False
     release = catalog.find(package.release, ARCHITECTURES[0])
     assert release is not None
+    if not release.is_read:
+        return False
     recorded = set()
     for library in catalog.op_records(release.name).wheel(release).libraries:
         for name, *_ in library.imports:
