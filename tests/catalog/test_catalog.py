@@ -13,6 +13,7 @@ from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.run import Options, run
 from abicheck_ops.session import Session
+from abicheck_ops.versions import normalise
 from support.command import ROOT, abicheck
 from support.lab import codes
 from support.tiny_host import UP_TO_2_10
@@ -63,6 +64,29 @@ def test_the_catalog_is_whole():
     for architecture in ("x86_64", "aarch64"):
         versions = {release.version for release in catalog.published_for("numpy", architecture)}
         assert versions >= {"1.19.0", "1.26.4", "2.0.0"}
+
+
+def test_each_package_that_is_known_by_name_has_a_sound_entry():
+    catalog = Catalog(SUPPORTED)
+    assert len(catalog.op_packages) >= 80
+    fields = dict.fromkeys(["version", "torch", "torch_full", "cuda", "label", "cuda_major", "abi"])
+    for name, known in catalog.op_packages.items():
+        assert name == normalise(name)
+        assert known.framework in ("pytorch", "tensorflow"), name
+        assert known.wheels in ("all", "last-patch", "unread", "none", "elsewhere"), name
+        if known.wheels_page or known.wheel_hint:
+            assert (known.wheels_page + known.wheel_hint).format(**fields).startswith("https://")
+
+
+def test_a_name_that_is_another_projects_on_pypi_is_not_public():
+    catalog = Catalog(SUPPORTED)
+    assert (catalog.knows("apex"), catalog.is_public("apex")) == (True, False)
+
+
+def test_a_native_package_with_no_op_is_not_an_op_package():
+    catalog = Catalog(SUPPORTED)
+    assert not catalog.known_package("bitsandbytes").links_framework
+    assert not catalog.knows("bitsandbytes")
 
 
 def test_the_catalog_leaves_a_megabyte_of_the_wheels_30_for_the_code():
@@ -132,6 +156,8 @@ def test_the_catalog_command():
     assert ("2.19.0", "tensorflow 2.19.0, 2.19.1") in [(row[0], row[-1].strip()) for row in rows]
     assert "NumPy 1" in abicheck("catalog", "torch").stdout
     assert "only as source" in abicheck("catalog", "flash-attn").stdout
+    assert "does not hold the wheels" in abicheck("catalog", "torchrl").stdout
+    assert "https://data.pyg.org/whl/" in abicheck("catalog", "pyg_lib").stdout
     result = abicheck("catalog", "torchvison")
     assert (result.returncode, "did you mean 'torchvision'" in result.stderr) == (2, True)
 

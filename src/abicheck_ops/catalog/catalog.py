@@ -85,7 +85,9 @@ class Catalog:
         return name in self.op_packages or self.framework_named(name) is not None
 
     def is_public(self, name: str) -> bool:
-        """Whether it names those, or what a catalogued release requires."""
+        """Whether it names those, or what a catalogued release requires, on PyPI too."""
+        if self.known_package(name).wheels == "elsewhere":
+            return False
         return self.knows(name) or name in self._required_names
 
     @cached_property
@@ -150,12 +152,16 @@ class Catalog:
 
     @cached_property
     def op_packages(self) -> dict[str, KnownPackage]:
-        """By name, those with no wheels too."""
+        """By name, those whose wheels it does not hold too."""
+        return {name: known for name, known in self._packages.items() if known.links_framework}
+
+    @cached_property
+    def _packages(self) -> dict[str, KnownPackage]:
         table = self._table("packages.json")
         return {name: KnownPackage(**facts) for name, facts in table.items()}
 
     def known_package(self, name: str) -> KnownPackage:
-        return self.op_packages.get(name, KnownPackage())
+        return self._packages.get(name, KnownPackage())
 
     def _op_records(self, name: str) -> OpRecords:
         return OpRecords(self._files, f"{self._folder}/catalog/{name}.ops")

@@ -155,6 +155,8 @@ class Case:
     def package(self) -> str | None:
         """Its name, if the catalog knows it."""
         names = self._packages_with(self.module or "")
+        # A fork keeps the original's module, so the package that is named after it comes first.
+        names.sort(key=lambda name: name != normalise(self.module or ""))
         return min(names, key=lambda name: name not in self.shown.versions, default=None)
 
     def _packages_with(self, module: str) -> list[str]:

@@ -89,8 +89,12 @@ class ShownReader:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._names = {*catalog.op_packages, "numpy"}
-        modules = [framework.module for framework in catalog.frameworks]
-        self._words = _search_words([*self._names, *modules, "nightly"])
+        sought = ["numpy", "nightly", *(framework.module for framework in catalog.frameworks)]
+        # Each word slows the scan, so it seeks only the versions that a diagnosis or a fix can use.
+        for name, known in catalog.op_packages.items():
+            if known.is_catalogued or known.wheels == "none":
+                sought.append(name)
+        self._words = _search_words(sought)
         self.phrases = [*self._words, "successfully installed", "already satisfied"]
         for forms in _FACTS.values():
             for phrase, _ in forms:
@@ -100,7 +104,9 @@ class ShownReader:
         """Adds what a text shows to `shown`. `present` has those of `phrases` that are in it."""
         text = text.lower()
         for _, release in sorted(self._versions(text, present), key=lambda pair: pair[0]):
-            name = normalise(release.name).replace("pytorch", "torch")
+            name = normalise(release.name)
+            if name not in self._names:
+                name = name.replace("pytorch", "torch")
             if name in self._names or self._catalog.framework_named(name):
                 shown.add(replace(release, name=name))
         for fact, forms in _FACTS.items():
@@ -129,7 +135,7 @@ class ShownReader:
 
 def _search_words(names: list[str]) -> list[str]:
     """Returns a few words, such that each of these names holds one of them."""
-    words = {max(name.split("-"), key=len) for name in names}
+    words = {max(reversed(name.split("-")), key=len) for name in names}
     kept = []
     for word in sorted(words):
         if not any(other in word for other in words - {word}):

@@ -32,6 +32,8 @@ class KnownPackage(NamedTuple):
     # version, or `unread` if it holds none of them. `none` is for a package that PyPI has only as
     # source, and `elsewhere` for one whose name there is missing, or is another project's.
     wheels: str = "all"
+    # False for one that has native wheels and requires a framework, and yet holds no op.
+    links_framework: bool = True
     compiles_on_use: bool = False  # As PyPI has it, it compiles its ops only when they are used.
     wheels_page: str = ""  # where its makers publish wheels outside PyPI
     # How such a wheel's name or address says what it is for. The fields are `version`, `torch`

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
 
@@ -12,10 +13,17 @@ from abicheck_ops.files.architectures import machine_number
 from abicheck_ops.findings.families import rules
 from abicheck_ops.findings.finding import Rule
 from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.packages.op_package import KnownPackage
 from abicheck_ops.phrases import span
 from abicheck_ops.report.style import aligned, join_blocks
 
 # abicheck catalog
+
+_BY_NAME_ONLY = {
+    "unread": "Known by name, with wheels on PyPI that the catalog does not hold",
+    "none": "Published only as source, so checked only once they are built",
+    "elsewhere": "Not to be had from PyPI, where the name may be another project's",
+}
 
 
 def render_contents(catalog: Catalog) -> str:
@@ -23,10 +31,11 @@ def render_contents(catalog: Catalog) -> str:
     blocks = []
     for framework in catalog.frameworks:
         blocks.append(list(aligned(_contents_rows(framework, catalog))))
-    source_only = [name for name, known in catalog.op_packages.items() if known.wheels == "none"]
-    names = ", ".join(source_only)
-    text = f"Published only as source, so checked only once they are built: {names}."
-    blocks.append(textwrap.wrap(text, 100, break_on_hyphens=False))
+    for wheels, heading in _BY_NAME_ONLY.items():
+        names = [name for name, known in catalog.op_packages.items() if known.wheels == wheels]
+        if names:
+            text = f"{heading}: {', '.join(names)}."
+            blocks.append(textwrap.wrap(text, 100, break_on_hyphens=False))
     blocks.append(["`abicheck catalog NAME` says which release of a package fits which framework."])
     return join_blocks(blocks)
 
@@ -48,8 +57,8 @@ def _contents_rows(framework: Framework, catalog: Catalog) -> list[list[str]]:
 def render_releases(name: str, catalog: Catalog) -> str:
     """Lists the releases of one name, newest first, in a table for each processor."""
     known = catalog.op_packages.get(name)
-    if known and known.wheels == "none":
-        return f"{name} is published only as source. Build it, then check its wheel or folder.\n"
+    if known and not known.is_catalogued:
+        return _by_name_only(name, known)
     last_column = "fits" if known else "built for"
     blocks = []
     for architecture in ARCHITECTURES:
@@ -65,6 +74,21 @@ def render_releases(name: str, catalog: Catalog) -> str:
             rows.append((version, release.date, pythons_of(release), last_cell))
         blocks.append(aligned(rows))
     return join_blocks(blocks)
+
+
+def _by_name_only(name: str, known: KnownPackage) -> str:
+    if known.wheels == "none":
+        lines = [f"{name} is published only as source. Build it, then check its wheel or folder."]
+    elif known.wheels == "elsewhere":
+        lines = [f"PyPI does not have the ops of {name}. Check the wheel or folder that you have."]
+    else:
+        lines = [f"The catalog does not hold the wheels of {name}. Check its wheel or folder."]
+    if known.compiles_on_use:
+        lines.append("Installed from PyPI, it compiles its kernels when they are first used.")
+    if known.wheels_page:
+        page = re.sub(r"\{\w+\}", lambda field: field[0].upper(), known.wheels_page)
+        lines.append(f"Its makers publish wheels at {page}")
+    return "\n".join(lines) + "\n"
 
 
 def _extent(releases: Sequence[Published]) -> str:
