@@ -40,7 +40,9 @@ def _judged(data: str, release: Published) -> Published:
     built_for: dict[str, str] = {}
     built_with: dict[str, str] = {}
     with Session(Root({}), SUPPORTED, _catalog_in(data)) as session:
-        libraries = session.catalogued_wheels.open(release, None, release.name, Shelf())
+        libraries = session.catalogued_wheels.open(
+            release, release.release, None, release.name, Shelf()
+        )
         (package,) = session.discover(libraries).packages
         runner = TrialRunner(session)
         for framework in SUPPORTED:

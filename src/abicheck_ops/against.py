@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from abicheck_ops.catalog.catalog import ARCHITECTURES
+from abicheck_ops.catalog.lookup import Lookup
 from abicheck_ops.environments.finder import EnvironmentFinder
 from abicheck_ops.environments.mounts import Place
-from abicheck_ops.environments.stack import Shelf
+from abicheck_ops.environments.stack import Pin, Shelf
 from abicheck_ops.errors import InputError, collecting
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.frameworks.snapshots import Snapshot
+from abicheck_ops.frameworks.snapshots import Snapshot, is_snapshot
 from abicheck_ops.inputs import HowToRead, is_wheel_name
 from abicheck_ops.packages.requirements import Declared
 from abicheck_ops.phrases import series, suggest
@@ -24,7 +26,8 @@ from abicheck_ops.versions import normalise
 DECLARED = "declared"
 
 
-def named_hosts(options: Sequence[str], session: Session) -> NamedHosts:
+def named_hosts(options: Sequence[str], session: Session, how: HowToRead) -> NamedHosts:
+    """`how` says which Python and processor to read a file of pins for."""
     builds: list[Build] = []
     errors: list[InputError] = []
     ranges: list[tuple[Framework, Declared]] = []
@@ -33,7 +36,7 @@ def named_hosts(options: Sequence[str], session: Session) -> NamedHosts:
         if typed == DECLARED:
             continue
         with collecting(errors, typed):
-            named = _builds_named(typed, session, ranges)
+            named = _builds_named(typed, session, ranges, how)
             builds += named
             if len({build.architecture for build in named}) > 1:
                 per_processor += named
@@ -49,7 +52,7 @@ def one_build(typed: str | None, session: Session) -> Build:
     elif typed == DECLARED:
         raise InputError(typed, "only `check` has a package to ask; name a release or a folder")
     else:
-        builds = _builds_named(typed, session, [])
+        builds = _builds_named(typed, session, [], HowToRead())
         machine = session.root.loader.architecture
         builds = [build for build in builds if build.architecture == machine] or builds
     if len(builds) == 1:
@@ -63,7 +66,7 @@ def one_build(typed: str | None, session: Session) -> Build:
 
 
 def _builds_named(
-    typed: str, session: Session, ranges: list[tuple[Framework, Declared]]
+    typed: str, session: Session, ranges: list[tuple[Framework, Declared]], how: HowToRead
 ) -> Sequence[Build]:
     """If it is a range of releases, that is added to `ranges`."""
     root = session.root
@@ -76,6 +79,8 @@ def _builds_named(
     elif root.is_folder(typed):
         builds = _in_folder(session.environments, typed, session)
     elif root.exists(typed):
+        if not is_wheel_name(typed) and (pinned := _in_pins(typed, session, how)):
+            return pinned
         if is_wheel_name(typed):
             wheel = session.inputs.read_wheel(typed, Shelf())
             builds = session.builds.in_environment(wheel.environment)
@@ -86,6 +91,26 @@ def _builds_named(
     else:
         builds = _releases(typed, session, ranges)
     return _at_least_one(builds, typed, session)
+
+
+def _in_pins(typed: str, session: Session, how: HowToRead) -> list[Build]:
+    """Returns the builds that a file of pins installs, or none if it is another kind of file."""
+    found = None if is_snapshot(session.root, typed) else session.inputs.read_pins(typed, how)
+    if found is None:
+        return []
+    builds: list[Build] = []
+    for stack in found.stacks:
+        lookup = Lookup(stack, session.catalog)
+        builds += lookup.builds
+        for libraries in stack.libraries[1:]:
+            builds += session.builds.in_environment(libraries.environment)
+        for entry in lookup.entries.values():
+            if entry.framework and not entry.published:
+                cause = f"the catalog cannot speak for {entry.pin} ({entry.pin.place})"
+                raise InputError(typed, f"{cause}. Give --against its wheel or its folder")
+    if found.unreadable:
+        raise found.unreadable[0]
+    return list(_at_least_one(list(dict.fromkeys(builds)), typed, session))
 
 
 def _in_folder(finder: EnvironmentFinder, typed: str, session: Session) -> list[Build]:
@@ -140,6 +165,10 @@ def _releases(
         hint = f"; {forms}" if re.search(r"\d", wanted.name) else suggest(wanted.name, names)
         raise InputError(typed, f"no such file, folder or framework release{hint}")
     builds = catalogued_builds([wanted], framework, catalog)
+    release = Pin(wanted.name, wanted.versions).release
+    for architecture in ARCHITECTURES if release and release.label else ():
+        if release and (published := catalog.find(release, architecture)):
+            builds.append(catalog.build_of(release, published))
     if not builds:
         raise InputError(typed, not_catalogued("that release", wanted, framework, catalog))
     ranges.append((framework, wanted))

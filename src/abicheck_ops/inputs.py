@@ -93,7 +93,7 @@ class InputReader:
         if not root.is_folder(path):
             if is_wheel_name(path):
                 return Found([self.read_wheel(path, self._shelf)])
-            if found := self._read_pins(path, how):
+            if found := self.read_pins(path, how):
                 return found
         if not root.exists(path) and _IMAGE_NAME.fullmatch(path):
             save = f"docker save {shlex.quote(path)} -o image.tar"
@@ -108,7 +108,7 @@ class InputReader:
                 skipped += (f"{name}/include" for name in framework.folders)
         return skipped
 
-    def _read_pins(self, path: str, how: HowToRead) -> Found | None:
+    def read_pins(self, path: str, how: HowToRead) -> Found | None:
         """Returns None for a library, and for a path that leads nowhere."""
         if _core.is_library_name(os.path.basename(path)):
             return None
@@ -122,7 +122,14 @@ class InputReader:
                 cause = f"it is not {series(kinds, len(kinds), 'or')}, so it was not checked"
                 raise InputError(path, cause)
             return None
-        reader = PinsReader(self._finder, self._catalog, how.python, how.architecture)
+        shelf = Shelf()
+        reader = PinsReader(
+            self._finder,
+            self._catalog,
+            how.python,
+            how.architecture,
+            lambda wheel: self.read_wheel(wheel, shelf),
+        )
         stacks = []
         errors: list[InputError] = []
         for extras, lock in read_locks(root, path).items():

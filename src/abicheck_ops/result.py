@@ -157,6 +157,7 @@ class Plan:
     commands: tuple[str, ...]
     blockers: tuple[Blocker, ...]
     unpinned: tuple[str, ...] = ()  # the releases that stay, and must not be asked of an index
+    indexes: tuple[str, ...] = ()  # besides PyPI, that some of the pins must come from
 
 
 @dataclass(frozen=True)

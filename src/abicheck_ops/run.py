@@ -39,7 +39,7 @@ def parse_python_version(text: str) -> str:
 
 def run(paths: Sequence[str | Environment], options: Options, session: Session) -> WordedReport:
     """With no paths, it checks the active environment. An error stops only its own part."""
-    named = named_hosts(options.against, session)
+    named = named_hosts(options.against, session, options.read)
     errors = list(named.errors)
     coverage = _Coverage()
     checks: list[WordedCheck] = []

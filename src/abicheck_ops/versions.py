@@ -12,7 +12,11 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-_DEVICE_LABEL = re.compile(r"cpu|xpu|cu(?P<cuda>\d\d?)(?P<minor>\d)|rocm(?P<rocm>[\d.]*)")
+DEVICE_LABEL = r"cpu|xpu|cu\d{2,3}|rocm[\d.]*\d"
+
+# As in `cu124`, `cu12`, `cu12.8`, `cu.13.0` and `cuda12.8`.
+_CUDA = re.compile(r"cu(?:da)?\.?(?P<major>9|[1-8]\d)(?:\.?(?P<minor>\d))?(?!\d)|cuda")
+_OTHER_DEVICE = re.compile(r"cpu|xpu|(?P<rocm>rocm|(?<![a-z])hip)(?P<version>\d+(\.\d+)*)?")
 _STRING_ABI_LABEL = re.compile(r"cxx11\.?abi(true|false)?", re.IGNORECASE)
 
 
@@ -33,6 +37,29 @@ class Variant(NamedTuple):
     toolkit: str = ""  # the version of CUDA or ROCm, such as `12.4`
     cxx11_abi: bool | None = None
 
+    @property
+    def label(self) -> str:
+        """What PyTorch calls its device: `cpu`, `cu124` or `rocm6.2`. Empty if it is not exact."""
+        if self.accelerator == "cuda":
+            return f"cu{self.toolkit.replace('.', '')}" if "." in self.toolkit else ""
+        if self.accelerator == "rocm":
+            return f"rocm{self.toolkit}" if self.toolkit else ""
+        return self.accelerator
+
+    @property
+    def cuda_major(self) -> str:
+        return self.toolkit.partition(".")[0] if self.accelerator == "cuda" else ""
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.accelerator not in ("", "cpu")
+
+    @property
+    def device(self) -> str:
+        """Its device in words: `the CPU` or `CUDA 12.4`."""
+        names = {"cpu": "the CPU", "cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU"}
+        return f"{names.get(self.accelerator, 'an unknown device')} {self.toolkit}".strip()
+
 
 @dataclass(frozen=True)
 class Release:
@@ -41,6 +68,8 @@ class Release:
     name: str
     text: str
     channel: Channel = field(default=Channel.PYPI, compare=False)
+    # What a label would say of its build, where its version has none. Its index may have said it.
+    build: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
         if self.label and self.channel is Channel.PYPI:  # PyPI accepts no local version.
@@ -74,30 +103,24 @@ class Release:
 
     @property
     def variant(self) -> Variant:
-        accelerator, toolkit = _device_in(self.label)
+        variant = variant_in(self.label or self.build)
         suffix = self.name.rpartition("-")[2]
-        accelerator = accelerator or {"cpu": "cpu", "gpu": "cuda", "rocm": "rocm"}.get(suffix, "")
-        cxx11_abi = None
-        if match := _STRING_ABI_LABEL.search(self.label):
-            cxx11_abi = (match[1] or "true").lower() == "true"
-        return Variant(self.channel, accelerator, toolkit, cxx11_abi)
-
-    def for_same_device(self, other: Release) -> Release:
-        """Returns the build of another release that is for this one's device, from its channel."""
-        label = f"+{self.label}" if _DEVICE_LABEL.fullmatch(self.label) else ""
-        return Release(other.name, other.public + label, self.channel)
+        in_name = {"cpu": "cpu", "gpu": "cuda", "rocm": "rocm"}.get(suffix, "")
+        return variant._replace(channel=self.channel, accelerator=variant.accelerator or in_name)
 
 
-def _device_in(label: str) -> tuple[str, str]:
-    """Returns the accelerator that a local version names, and the version of its toolkit."""
-    match = _DEVICE_LABEL.match(label)
-    if match is None:
-        return "", ""
-    if match["cuda"]:
-        return "cuda", f"{match['cuda']}.{match['minor']}"
-    if match["rocm"] is not None:
-        return "rocm", match["rocm"]
-    return match[0], ""
+def variant_in(label: str) -> Variant:
+    """Reads the device and the string ABI from a local version, or from a part of a URL."""
+    variant = Variant()
+    if cuda := _CUDA.search(label):
+        toolkit = ".".join(filter(None, (cuda["major"], cuda["minor"])))
+        variant = Variant(accelerator="cuda", toolkit=toolkit)
+    elif other := _OTHER_DEVICE.search(label):
+        accelerator = "rocm" if other["rocm"] else other[0]
+        variant = Variant(accelerator=accelerator, toolkit=other["version"] or "")
+    if abi := _STRING_ABI_LABEL.search(label):
+        return variant._replace(cxx11_abi=(abi[1] or "true").lower() == "true")
+    return variant
 
 
 def normalise(name: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.frameworks.snapshots import Snapshot
 from abicheck_ops.gpu.device_code import Kernels, stored_kernels
 from abicheck_ops.result import Host
-from abicheck_ops.versions import Release
+from abicheck_ops.versions import Release, Variant, minor_numbers
+
+_STRING_ABI_FLAG = "-D_GLIBCXX_USE_CXX11_ABI="
 
 
 class SnapshotFile:
@@ -91,6 +94,51 @@ class _Contents(NamedTuple):
         return None  # The builds of a file all share one store.
 
 
+class _StandIn(NamedTuple):
+    """The contents of PyPI's build, described as those of another build of the release."""
+
+    twin: Build
+    release: Release
+    variant: Variant | None  # None if it is PyPI's build under another name
+    similar: Build | None  # PyPI's nearest build for the same CUDA
+
+    def load(self, root: Root) -> Imported:
+        return self.twin.imported(root)
+
+    def describe(self) -> Host:
+        host, variant = replace(self.twin.host, version=self.release.text), self.variant
+        if variant is None:
+            return host
+        flags = [flag for flag in host.compile_flags if not flag.startswith(_STRING_ABI_FLAG)]
+        if variant.cxx11_abi is not None:
+            flags.append(f"{_STRING_ABI_FLAG}{int(variant.cxx11_abi)}")
+        links = host.link_flags
+        if variant.accelerator not in ("", host.accelerator):
+            links = tuple(flag for flag in links if not flag.endswith("_cuda"))
+        return replace(
+            host,
+            accelerator=variant.accelerator or "unknown",
+            cxx11_abi=variant.cxx11_abi,
+            compile_flags=tuple(flags),
+            link_flags=links,
+        )
+
+    def kernels(self) -> Kernels | None:
+        if self.variant is None:
+            return self.twin.kernels
+        return self.similar.kernels if self.similar else kernels_of(self.variant)
+
+    def release_memory(self) -> None:
+        return None
+
+
+def kernels_of(variant: Variant) -> Kernels:
+    """Returns what a Variant alone says of a build's device code: its version of CUDA."""
+    numbers = list(map(int, variant.toolkit.split("."))) if variant.cuda_major else []
+    major, minor = [*numbers, None, None][:2]
+    return Kernels({}, major, cuda_minor=minor)
+
+
 class CataloguedBuilds:
     def __init__(
         self,
@@ -108,6 +156,7 @@ class CataloguedBuilds:
             self.published[build] = release
         self.builds = list(self.published)  # by name, then oldest first
         self.by_release = {build.release: build for build in self.builds}
+        self._others: dict[tuple[Release, Variant], Build] = {}
 
     @cached_property
     def newest(self) -> Build:
@@ -116,6 +165,41 @@ class CataloguedBuilds:
     def find(self, release: Release) -> Build | None:
         """Returns PyPI's build of a release."""
         return self.by_release.get(Release(release.name, release.public))
+
+    def published_as(self, build: Build) -> Published:
+        """Returns PyPI's release of a catalogued build, or of one that it stands in for."""
+        return self.published[build.twin or build]
+
+    def other_build(self, release: Release, variant: Variant | None) -> Build:
+        """Returns a build that is not from PyPI, with the libraries of the one that is.
+
+        `variant` is None if the two are the same build.
+        """
+        key = release, release.variant
+        if key not in self._others:
+            twin = self.by_release[Release(release.name, release.public)]
+            similar = self.nearest_for(twin, release.variant)
+            if similar and self.published[similar].label != release.variant.label:
+                similar = None  # Each version of CUDA has its own list of GPUs.
+            contents = _StandIn(twin, release, variant, similar)
+            build = Build(twin.framework, release, twin.architecture, contents, "catalog")
+            build.unloaded, build.twin, build.stand_in = twin.unloaded, twin, variant
+            self._others[key] = build
+        return self._others[key]
+
+    def nearest_for(self, build: Build, variant: Variant) -> Build | None:
+        """Returns the most like it of PyPI's builds for the same major version of CUDA."""
+        wanted = minor_numbers(build.version)
+
+        def distance(other: Build) -> list[int]:
+            steps = [abs(has - wants) for has, wants in zip(minor_numbers(other.version), wanted)]
+            return [self.published[other].label != variant.label, *steps]
+
+        alike = []
+        for other, published in self.published.items():
+            if variant.cuda_major and published.label.startswith(f"cu{variant.cuda_major}"):
+                alike.append(other)
+        return min(alike, key=distance, default=None)
 
     def named(self, name: str) -> list[Build]:
         return [build for build in self.builds if build.name == name]

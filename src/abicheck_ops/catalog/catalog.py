@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -16,17 +16,18 @@ from abicheck_ops.abi.layouts import LayoutTable
 from abicheck_ops.catalog.builds import CataloguedBuilds, SnapshotFile
 from abicheck_ops.catalog.op_records import OpRecords
 from abicheck_ops.catalog.published import Published
+from abicheck_ops.catalog.variants import Variants
 from abicheck_ops.files.architectures import architecture_name, machine_number
 from abicheck_ops.files.data import DATA
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.build import Build, Imported, facts_of
-from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.frameworks.framework import PLAIN_PYTHON, Framework
 from abicheck_ops.frameworks.snapshots import Snapshot
 from abicheck_ops.imports.reading import Candidates
 from abicheck_ops.packages.op_package import Convention, KnownPackage
 from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.phrases import release_ranges
-from abicheck_ops.versions import Release
+from abicheck_ops.versions import Channel, Release
 
 ARCHITECTURES = ("x86_64", "aarch64")
 
@@ -38,6 +39,7 @@ class Catalog:
         self._files = Root({})
         self.published = cache(self._published)
         self.builds_of = cache(self._builds_of)
+        self.variants = cache(self._variants)
         self.op_records = cache(self._op_records)
         self.layouts = cache(self._layouts)
         self.is_published = cache(self._is_published)
@@ -109,6 +111,29 @@ class Catalog:
             published += self.published_for(name, architecture_name(machine))
         return CataloguedBuilds(framework, published, self._snapshot_file)
 
+    def _variants(self, framework: Framework) -> Variants:
+        table = self._optional_table("variants.json") or {}
+        return Variants(framework, table.get(framework.key, {}), self.published_for)
+
+    def variants_for(self, name: str) -> Variants:
+        """Returns those of the framework that has this name, or that this op package is for."""
+        key = self.known_package(name).framework
+        for framework in self.frameworks:
+            if framework.key == key or framework.distributions.fullmatch(name):
+                return self.variants(framework)
+        return self.variants(PLAIN_PYTHON)
+
+    def build_of(self, release: Release, published: Published) -> Build:
+        """Returns any build of a catalogued release of a framework. PyPI's may stand in for it."""
+        framework = self.framework_named(published.name)
+        assert framework is not None
+        builds = self.builds_of(framework, machine_number(published.architecture))
+        if release.channel is Channel.PYPI:
+            return builds.by_release[published.release]
+        return builds.other_build(
+            release, self.variants(framework).stand_in_for(release, published)
+        )
+
     def _new_snapshot_file(self, name: str) -> SnapshotFile:
         path = f"{self._folder}/catalog/{name}"
         return SnapshotFile(lambda: Snapshot(self._files, path, self.frameworks, "catalog"))
@@ -163,6 +188,11 @@ class Catalog:
     def known_package(self, name: str) -> KnownPackage:
         return self._packages.get(name, KnownPackage())
 
+    @cached_property
+    def neutral(self) -> Mapping[str, Mapping[str, str | None]]:
+        """For some common packages, the releases that hold no framework and no NumPy back."""
+        return self._optional_table("neutral.json") or {}
+
     def _op_records(self, name: str) -> OpRecords:
         return OpRecords(self._files, f"{self._folder}/catalog/{name}.ops")
 
@@ -171,8 +201,10 @@ class Catalog:
         return [Convention(**entry) for entry in self._table("conventions.json")]
 
     def _index(self, name: str) -> Any:
-        path = f"catalog/{name}.json"
-        return self._table(path) if self._files.is_file(f"{self._folder}/{path}") else None
+        return self._optional_table(f"catalog/{name}.json")
+
+    def _optional_table(self, name: str) -> Any:
+        return self._table(name) if self._files.is_file(f"{self._folder}/{name}") else None
 
     def _table(self, name: str) -> Any:
         return json.loads(self._files.read_text(f"{self._folder}/{name}"))

@@ -58,7 +58,9 @@ class Supply:
         release = distribution.release
         if distribution.installer == "conda" or not self._catalog.is_public(release.name):
             return None
-        return self._for(distribution).reinstall(release.pin)
+        index = self._catalog.variants_for(release.name).index_of(release)
+        options = ["--index-url", index] if index else []
+        return self._for(distribution).reinstall(*options, release.pin)
 
     def rebuild(self, distribution: Distribution, variables: Sequence[str] = ()) -> str | None:
         """The command that compiles it again, if its source can be had."""

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable
 
 from abicheck_ops.abi.toolchain import Toolchain
+from abicheck_ops.catalog.builds import kernels_of
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.environments.finder import EnvironmentFinder
@@ -20,6 +21,7 @@ from abicheck_ops.files.root import Root
 from abicheck_ops.files.views import RecordedRoot
 from abicheck_ops.gpu.device_code import Kernels, stored_kernels
 from abicheck_ops.packages.op_package import Recorded
+from abicheck_ops.versions import Channel, Release
 
 _FOLDER = "/abicheck-catalog"  # The packages appear to be installed under it.
 _PYTHON_SUFFIX = re.compile(r"\.cpython-\w+-")
@@ -33,18 +35,25 @@ class CataloguedWheels:
         self._wheels: dict[str, Wheel] = {}  # by prefix
         self._recorded: dict[str, Recorded] = {}
 
-    def open(self, release: Published, python: str | None, label: str, shelf: Shelf) -> Libraries:
-        """Returns the libraries of the release's wheel for this Python, or for the nearest."""
-        wheel = self._wheel(release, release.wheel_for(python or "3.0"))
+    def open(
+        self, release: Published, build: Release, python: str | None, label: str, shelf: Shelf
+    ) -> Libraries:
+        """Returns the libraries of the release's wheel for this Python, or for the nearest.
+
+        `build` is the build of the release that is meant, for which PyPI's may stand in.
+        """
+        wheel = self._wheel(release, build, release.wheel_for(python or "3.0"))
         return shelf.add(wheel, self._finder.of_wheel(wheel.site), label)
 
     def record_of(self, libraries: Libraries) -> Recorded | None:
         """Returns None for libraries that are on disk."""
         return self._recorded.get(libraries.wheel.prefix) if libraries.wheel else None
 
-    def _wheel(self, release: Published, tag: str) -> Wheel:
+    def _wheel(self, release: Published, build: Release, tag: str) -> Wheel:
         stem = f"{release.name.replace('-', '_')}-{release.version}"
         prefix, file_name = f"{_FOLDER}/{stem}-{tag}", f"{stem}-{tag}.whl"
+        if build.channel is not Channel.PYPI:
+            prefix += f"-{build.channel.name}-{build.label}-{build.build}"
         if prefix in self._wheels:
             return self._wheels[prefix]
         record = self._catalog.op_records(release.name).wheel(release, tag)
@@ -61,8 +70,10 @@ class CataloguedWheels:
         texts[f"{stem}.dist-info/RECORD"] = "".join(f"{member},,\n" for member in paths)
         for inside, text in texts.items():
             self._root.add(f"{prefix}/{SITE}/{inside}", text)
+        stand_in = self._catalog.variants_for(release.name).stand_in_for(build, release)
+        kernels = kernels_of(stand_in) if stand_in else _kernels(release, paths)
         self._recorded[prefix] = Recorded(
-            record.usage, toolchains, _kernels(release, paths), release.built_with
+            record.usage, toolchains, kernels, release.built_with, build, stand_in
         )
         wheel = Wheel(file_name, prefix, release.name, release.version, tags_of(tag), paths)
         return self._wheels.setdefault(prefix, wheel)

@@ -102,6 +102,7 @@ def plan(arguments: argparse.Namespace) -> int:
 
 def _requirements(found: Plan, is_one_of_several: bool) -> str:
     lines = [f"# {found.input}"] if is_one_of_several else []
+    lines += [f"--extra-index-url {index}" for index in found.indexes]
     lines += found.pins
     for release in found.unpinned:
         lines.append(f"# {release} stays. It may be private, so take it from where it came from.")

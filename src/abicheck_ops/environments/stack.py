@@ -8,10 +8,12 @@ no libraries. The solver's candidates have both.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from packaging.specifiers import SpecifierSet
 
@@ -149,6 +151,14 @@ class Command(NamedTuple):
     uninstalls: bool = False  # whether it removes what it names
 
 
+class Pick(NamedTuple):
+    """How a pin came to name one release, when its file did not."""
+
+    asked: SpecifierSet  # the range in the file
+    brought_by: str = ""  # the release that requires it, if the file does not name it
+    doubt: str = ""  # what may make the installer pick an older release, as a clause
+
+
 class Pin(NamedTuple):
     """One requirement. Despite the name, it may allow a range of versions."""
 
@@ -165,23 +175,42 @@ class Pin(NamedTuple):
     build: str = ""  # conda's build string, or a part of one, such as `cpu` or `cuda12.1`
     needs: Sequence[str] = ()  # the names of its dependencies, where the file lists them
     command: Command = Command()
+    pick: Pick | None = None
+    on_disk: Distribution | None = None  # if its wheel is at hand, and is among the `libraries`
 
     @classmethod
     def of(cls, release: Release) -> Pin:
-        return cls(release.name, SpecifierSet(f"=={release.text}"), channel=release.channel)
+        versions = SpecifierSet(f"=={release.text}")
+        return cls(release.name, versions, channel=release.channel, build=release.build)
+
+    @property
+    def asked(self) -> SpecifierSet:
+        """The versions that its file allows."""
+        return self.pick.asked if self.pick else self.versions
+
+    @property
+    def is_range(self) -> bool:
+        """Whether its file allows several versions."""
+        return Pin(self.name, self.asked).release is None
+
+    @property
+    def wheel_name(self) -> str | None:
+        """The name of the wheel that its URL or path leads to."""
+        name = unquote(re.split("[?#]", self.url or "")[0].rpartition("/")[2])
+        return name if name.endswith(".whl") and name.count("-") >= 4 else None
 
     @property
     def release(self) -> Release | None:
         """The one release that it allows."""
         for bound in self.versions:
             if bound.operator in ("==", "===") and not bound.version.endswith("*"):
-                return Release(self.name, bound.version, self.channel)
+                return Release(self.name, bound.version, self.channel, self.build)
         return None
 
     def __str__(self) -> str:
         if self.url:
             return f"{self.name} @ {self.url}" if self.name else self.url
-        return spelled(self.name, self.versions)
+        return spelled(self.name, self.asked)
 
 
 class Omission(NamedTuple):

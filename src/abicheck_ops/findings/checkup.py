@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from abicheck_ops.catalog.lookup import Lookup
-from abicheck_ops.catalog.published import Published
+from abicheck_ops.catalog.lookup import Entry, Lookup
 from abicheck_ops.environments.stack import Libraries, Shelf, Stack
 from abicheck_ops.errors import InputError, collecting
 from abicheck_ops.findings.extensions import RefusedModules
 from abicheck_ops.findings.families import Ignore, kinds
 from abicheck_ops.findings.finding import Context, Finding
 from abicheck_ops.findings.images import excuse_for
+from abicheck_ops.findings.libraries import with_one_note_on_machine
+from abicheck_ops.findings.pins import doubt_about
 from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.gpu.hardware import Hardware
 from abicheck_ops.packages.discovery import Discovery, holds_no_elf
@@ -26,6 +27,7 @@ from abicheck_ops.trials.hosts import Hosts, NamedHosts, Selection
 from abicheck_ops.trials.runner import TrialRunner
 from abicheck_ops.trials.trial import Trial
 from abicheck_ops.trials.verify import verify
+from abicheck_ops.versions import Release, Variant
 
 
 class HowToCheck(NamedTuple):
@@ -88,7 +90,7 @@ class Checker:
         self._every_library = every_library
         self.runner = TrialRunner(session, bool(how.hardware.gpus))
         self._shelf = Shelf()  # of the catalog's wheels
-        self._catalogued: dict[tuple[str, str], Libraries] = {}
+        self._catalogued: dict[tuple[Release, Variant], Libraries] = {}
         self._discovered: dict[Libraries, Discovery] = {}
 
     def check(self, stack: Stack, named: NamedHosts, may_verify: bool = False) -> Checkup:
@@ -115,7 +117,7 @@ class Checker:
             build.release_memory()
         _add_findings_on_stack(checkup, context)
         for result in checkup.results:
-            self._settle(result.findings, stack)
+            self._settle(result, context)
         return checkup
 
     def _discover(self, stack: Stack, lookup: Lookup) -> Discovery:
@@ -129,8 +131,8 @@ class Checker:
                     found.packages.append(package)
             found.shadowed.extend(on_disk.shadowed)
             found.unreadable.extend(on_disk.unreadable)
-        for published in lookup.op_packages:
-            found.packages.extend(self._packages_in(self._libraries_of(published, stack)).packages)
+        for entry in lookup.op_packages:
+            found.packages.extend(self._packages_in(self._libraries_of(entry, stack)).packages)
         return found
 
     def _packages_in(self, libraries: Libraries) -> Discovery:
@@ -138,12 +140,17 @@ class Checker:
             self._discovered[libraries] = self.session.discover(libraries, self._every_library)
         return self._discovered[libraries]
 
-    def _libraries_of(self, published: Published, stack: Stack) -> Libraries:
-        key = published.name, published.version
+    def _libraries_of(self, entry: Entry, stack: Stack) -> Libraries:
+        published, release = entry.published, entry.release
+        assert published is not None
+        assert release is not None
+        key = release, release.variant
         if key not in self._catalogued:
             python = next(iter(stack.target.pythons), None)
             wheels = self.session.catalogued_wheels
-            self._catalogued[key] = wheels.open(published, python, stack.label, self._shelf)
+            self._catalogued[key] = wheels.open(
+                published, release, python, stack.label, self._shelf
+            )
         return self._catalogued[key]
 
     def _on_build(
@@ -167,9 +174,12 @@ class Checker:
         host = build.host if build.has_framework else None
         return Result(build, findings, trials, {} if trials else selection, host)
 
-    def _settle(self, findings: list[Finding], stack: Stack) -> None:
+    def _settle(self, result: Result, context: Context) -> None:
+        findings = result.findings = with_one_note_on_machine(result.findings, result.build)
         for finding in findings:
-            finding.excuse = excuse_for(finding, stack)
+            finding.excuse = excuse_for(finding, context.stack) or doubt_about(
+                finding, result.build, context
+            )
             finding.is_ignored = any(ignore.matches(finding) for ignore in self.how.ignore)
         findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
 

@@ -26,12 +26,12 @@ NOT_JUDGED = Rule(
     "not-judged",
     "A part that the files cannot settle",
     "A warning for a musl wheel or image, a 32-bit image, a wheel for a processor that the "
-    "catalog lacks, or a pin of a framework or a known op package that the catalog cannot "
-    "speak for: a range, a URL, a newer release, a build such as `+cpu`, or a package that is "
+    "catalog lacks, or a pin of a framework or an op package that the catalog cannot speak "
+    "for: a newer release, a package whose wheels it does not hold, a URL, or a package that is "
     "built from source. The exit status is 2 if nothing else in that PATH could be judged. "
     "Under `--gpu`, also for damaged device code, and a snapshot that records none. A note for "
     "a range of releases that runs past the catalog, a URL of an unnamed package, or an import "
-    "hook or an image's entrypoint that abicheck cannot follow.",
+    "hook, an image's entrypoint or a line of a Dockerfile that abicheck cannot follow.",
     "Check the wheel or the installed environment, name the host with `--against`, or name "
     "the hidden folder as PATH.",
 )
@@ -39,7 +39,8 @@ SKIPPED = Rule(
     "skipped",
     "A wheel with no ELF library, or a copy that Python does not import",
     "A note. The wheel is pure Python, or is for macOS or Windows. Or the package is hidden by "
-    "another copy that comes earlier on the import path.",
+    "another copy that comes earlier on the import path. Or a pinned package compiles its ops "
+    "only when they are first used.",
     "Nothing, unless the build should have put an op into it. `--require-ops` fails a run "
     "that finds none.",
 )

@@ -19,6 +19,7 @@ from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.result import Severity
 from abicheck_ops.trials.trial import Trial
+from abicheck_ops.versions import Channel
 
 WRONG_PYTHON = Rule(
     "wrong-python",
@@ -154,8 +155,8 @@ class OldNumPy(RefusedModules):
                 if build.framework.is_own_library(library.name):
                     candidates.append((library.name, library.module))
             name, major = first_numpy_major([*candidates, *build.files.extensions])
-        elif build.source == "catalog":
-            major = context.catalog.builds_beside(build).published[build].numpy
+        elif build.source == "catalog" and build.release.channel is not Channel.CONDA:
+            major = context.catalog.builds_beside(build).published_as(build).numpy
         if major == 1:
             severity: Severity = "warning" if build.framework.imports_without_numpy else "error"
             finding = cls(build, (), severity, numpy, context)
@@ -168,6 +169,8 @@ class OldNumPy(RefusedModules):
     ) -> Iterator[Finding]:
         if not trial.has_ops or any(isinstance(finding, WrongPython) for finding in found):
             return
+        if trial.package.stand_in and trial.package.stand_in.channel is Channel.CONDA:
+            return  # conda compiles each release again for a new NumPy.
         numpy = _numpy_2(context, trial.build.environment or context.stack.environment)
         if numpy is None:
             return

@@ -18,6 +18,7 @@ from abicheck_ops.findings import (
     libraries,
     pins,
     symbols,
+    variants,
 )
 from abicheck_ops.findings.finding import Finding, Rule
 from abicheck_ops.phrases import suggest
@@ -29,6 +30,7 @@ _FAMILIES = (
     files,
     crashes,
     extensions,
+    variants,
     framework,
     gpus,
     images,

@@ -112,6 +112,7 @@ class Finding:
     blames_flags = False  # whether a wrong compiler flag explains it, so that only a rebuild helps
     blames_machine = False  # whether all that is lacking is no part of any framework
     is_about_hardware = False  # whether the GPU or its driver is at fault
+    rests_on_device_code = False  # whether it would not hold for a build with other kernels
     is_unsure = False  # whether the files leave open that the import meets it at all
     spoils_plan = False  # whether a plan must not bring it about, even as a warning
 

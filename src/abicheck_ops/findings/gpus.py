@@ -96,6 +96,7 @@ class GpuTrouble(Finding):
             if problem.gpu:
                 self._paths_by_gpu.setdefault(problem.gpu, []).append(problem.library)
         self._gpus = _either(self._paths_by_gpu)
+        self.rests_on_device_code = self.trouble in (Trouble.NO_CODE, Trouble.PTX_TOO_NEW)
         self.spoils_plan = self.cause is GPU_DRIVER
         if self.is_fatal and trial:
             self.need = Need.OTHER_RELEASE
@@ -314,14 +315,16 @@ class NoCuda(Finding):
     def in_build(
         cls, build: Build, imported: Imported, context: Context, found: Sequence[Finding]
     ) -> Iterator[Finding]:
-        if _can_judge(imported, context, found) and context.hardware.gpus and not _has_cuda(build):
+        is_known = build.stand_in is None or build.stand_in.accelerator != ""
+        lacks_cuda = is_known and bool(context.hardware.gpus) and not _has_cuda(build)
+        if lacks_cuda and _can_judge(imported, context, found):
             yield cls(build, context.hardware)
 
     def wording(self) -> Wording:
-        is_rocm = self._build.host.accelerator == "rocm"
+        device = self._build.variant.device if self._build.variant.needs_gpu else "the CPU alone"
         return Wording(
             f"{self._build} will not use {_either(self._hardware.gpus)}",
-            consequence=f"It was built for {'ROCm' if is_rocm else 'the CPU alone'}.",
+            consequence=f"It was built for {device}.",
         )
 
     def remedies(self, catalog: Catalog) -> list[Remedy]:

@@ -133,6 +133,14 @@ class CannotLoad(OfLoads):
         self.breaks_framework = self.is_fatal and bool(paths & set(trial.imported.broken_plugins))
 
     @property
+    def is_left_to_machine(self) -> bool:
+        """Whether a pinned package lacks only what its machine may well have."""
+        if not (self.impact and self.trial.package.is_recorded) or self.is_fatal:
+            return False
+        is_lost = self.impact.role not in _HARMLESS or self.severity != "note"
+        return is_lost and (self.blames_machine or self.impact.role is Role.GPU_DRIVER)
+
+    @property
     def rule(self) -> Rule:
         return BROKEN_FRAMEWORK if self.breaks_framework else self.cause
 

@@ -108,18 +108,19 @@ _RULES = {
     ),
 }
 HOST_VARIANT = _RULES[Reason.HOST_VARIANT]
+CXX11_ABI = _RULES[Reason.CXX11_ABI]
 ABSENT_SYMBOL = _RULES[Reason.ABSENT_SYMBOL]
 
 _MENDED_BY_FLAGS = (Reason.CXX11_ABI, Reason.CXX_STANDARD)
 # Any two releases differ in these ways, so they are counted and not described one by one.
 _API_CHANGES = {Reason.MOVED_SYMBOL, Reason.CHANGED_SIGNATURE, Reason.ABSENT_SYMBOL}
 _ABSEIL_OWN_TYPE = re.compile(r"absl::(lts_\w+::)?(string_view|optional|variant|any)")
-_STRING_ABIS = {
+STRING_ABIS = {
     "old": "the old C++ string ABI (_GLIBCXX_USE_CXX11_ABI=0)",
     "new": "the new C++ string ABI (_GLIBCXX_USE_CXX11_ABI=1)",
     "libc++": "libc++",
 }
-_BUILDS = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm"}
+_BUILDS = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU"}
 
 
 class _Lacking(NamedTuple):
@@ -264,8 +265,8 @@ class MissingSymbols(CannotLoad):
         title, symbols = trial.framework.title, count(len(shown), "symbol")
         wanted, has = list(shown), [cause.host_has or "" for cause in shown.values()]
         if reason is Reason.CXX11_ABI:
-            present = _STRING_ABIS[_string_abi_of(has) or "old"].replace("C++ string ABI", "one")
-            built = _STRING_ABIS[_string_abi_of(wanted) or "old"]
+            present = STRING_ABIS[_string_abi_of(has) or "old"].replace("C++ string ABI", "one")
+            built = STRING_ABIS[_string_abi_of(wanted) or "old"]
             return f"It was built with {built}; this {title} has {present}."
         if reason is Reason.ABSEIL_LTS:
             built = names.abseil_namespace(wanted) or "with no LTS namespace"
@@ -322,6 +323,8 @@ class MissingSymbols(CannotLoad):
 
     def _provenance(self) -> list[str]:
         """Says how one library that shows the cause was built. The others may differ."""
+        if self.trial.package.stand_in:
+            return []
         shown = self._showing(self._root).keys()
         showing = [entry for entry in self._deciding if not shown.isdisjoint(entry.symbols)]
         libraries = [entry.load.library for entry in showing or self._deciding]
@@ -346,7 +349,7 @@ class MissingSymbols(CannotLoad):
             return usual
         gpu, title = names.platform_wanted(gpu_names), self.trial.framework.title
         other_package = f"install or make a build of it that does not need {gpu}"
-        if self.trial.package.known.has_variants:
+        if catalog.variants(self.trial.framework).has(self.package_name):
             other_package = (
                 f"take the build for the same device as {title}, from the index that it came from"
             )

@@ -25,7 +25,7 @@ from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.process import Process
 from abicheck_ops.loader.search import Loaded
 from abicheck_ops.result import Host
-from abicheck_ops.versions import Channel, Release
+from abicheck_ops.versions import Channel, Release, Variant, variant_in
 
 Source = Literal["installed", "wheel", "snapshot", "catalog"]
 
@@ -74,6 +74,10 @@ class Build:
         self.source = source
         self.origin = origin  # `pip`, `conda`, or `source` if no installer recorded it
         self.unloaded: Sequence[str] = ()  # for a catalogued one, as in catalog/published.py
+        # A build that is not from PyPI may be given the libraries of its twin, which is. Unless
+        # the two are the same build, `stand_in` then has the real one's Variant.
+        self.twin: Build | None = None
+        self.stand_in: Variant | None = None
         # The rest is empty for a build whose files are not at hand.
         self.environment = environment
         self.folder = folder
@@ -113,6 +117,24 @@ class Build:
         """Its GPU code, or None if that is not known, as for an early snapshot."""
         return self._contents.kernels()
 
+    @cached_property
+    def variant(self) -> Variant:
+        """Its device, from its files where those are known."""
+        if self.stand_in:
+            return self.stand_in
+        facts, module = facts_of(self), self.framework.module
+        accelerator = facts.get(f"{module} accelerator", "")
+        named = variant_in(self.release.label or facts.get(f"{module} version", ""))
+        if accelerator == "cpu" and named.accelerator == "xpu":
+            accelerator = "xpu"  # It has neither CUDA nor ROCm.
+        toolkit = facts.get(f"{module} cuda", named.toolkit)
+        return Variant(self.release.channel, accelerator, toolkit)
+
+    @property
+    def cxx11_abi(self) -> bool | None:
+        """Whether it has the new string ABI. Unlike `variant`, this may read its symbols."""
+        return self.stand_in.cxx11_abi if self.stand_in else self.host.cxx11_abi
+
     def imported(self, root: Root) -> Imported:
         """The process that imports it in `root`. An installed build stays in its own Root."""
         if root not in self._imports:
@@ -125,6 +147,8 @@ class Build:
 
     def cuda_version(self, imported: Imported) -> str | None:
         """The major version of the CUDA runtime that it was built for, if it links one."""
+        if self.stand_in:
+            return self.stand_in.cuda_major or None
         for module in self.own_modules(imported):
             for name in module.needed:
                 if version := cuda_version_of(name):
@@ -147,7 +171,7 @@ def channel_of(
         return Channel.FILES
     # PyPI's torch for x86-64 is always a CUDA build, whatever the version of a CPU one says.
     is_for_other_device = accelerator != "cuda" and architecture_name(architecture) == "x86_64"
-    if name not in framework.catalogued or (framework.variant_index and is_for_other_device):
+    if name not in framework.catalogued or (framework.labels_builds and is_for_other_device):
         return Channel.OTHER_INDEX
     return Channel.PYPI
 
@@ -181,13 +205,15 @@ def _facts_in_files(build: Build, root: Root) -> dict[str, str]:
 def _stored_facts(build: Build) -> dict[str, str]:
     kernels = build.kernels
     facts = {"version": build.version, "accelerator": "cpu"}
-    if build.source != "catalog":
+    if build.stand_in and build.stand_in.accelerator:
+        facts["accelerator"] = build.stand_in.accelerator
+    elif build.source != "catalog":
         facts["accelerator"] = build.host.accelerator
     elif kernels and kernels.cuda:  # The catalog's index has this, so its snapshots stay closed.
         facts["accelerator"] = "cuda"
     if kernels and kernels.cuda and kernels.cuda_minor is not None:
         facts["cuda"] = f"{kernels.cuda}.{kernels.cuda_minor}"
-        if build.framework.variant_index and not build.release.label:
+        if build.framework.labels_builds and not build.release.label:
             # The wheel's name leaves this out, but its Python has it.
             facts["version"] += f"+cu{kernels.cuda}{kernels.cuda_minor}"
     return facts

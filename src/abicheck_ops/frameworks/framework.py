@@ -56,7 +56,7 @@ class Framework(ABC):
     core_library: re.Pattern[str]  # the one that every op links
     distributions: re.Pattern[str]  # the normalised names that it is published under
     catalogued: tuple[str, ...] = ()  # those of them that the catalog holds
-    variant_index: re.Pattern[str] | None = None  # the URL of an index with other builds of it
+    labels_builds = False  # whether its version says its device, as `2.5.1+cu121` does
     version_label: re.Pattern[str]  # how a local version, such as `1.0+tf2.15`, names it
     plugin_folder: str | None = None  # a folder in site-packages whose libraries it loads
     # The enum by whose values an op files its kernels, and the start of the symbol that does so.

@@ -25,7 +25,7 @@ class PyTorch(Framework):
     core_library = re.compile(r"libc10\.so")
     distributions = re.compile(r"(py)?torch(-nightly)?")
     catalogued = ("torch",)
-    variant_index = re.compile(r"/(cpu|cu\d{2,3}|rocm[\d.]*|xpu)(/|$)|/whl/(torch|$)|/whl$")
+    labels_builds = True
     version_label = re.compile(r"(?:pt|torch)\.?(\d\.\d{1,2}|\d{2,4})(?!\d)")
     kernel_keys = ("c10::DispatchKey", "_ZNR5torch7Library5_impl")
     has_stable_abi = True

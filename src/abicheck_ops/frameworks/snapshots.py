@@ -89,6 +89,11 @@ class _Members:
         return self.read(f"names/{number}")
 
 
+def is_snapshot(root: Root, path: str) -> bool:
+    """Whether a file has the form of one, whatever it is called."""
+    return root.is_file(path) and zipfile.is_zipfile(root.locate(path))
+
+
 class Snapshot:
     def __init__(
         self,

@@ -23,7 +23,7 @@ from abicheck_ops.packages.claim import BuiltFor, Claim, minors_in_label
 from abicheck_ops.packages.library import PackageLibrary, package_kernels
 from abicheck_ops.packages.native_mentions import NativeMentions
 from abicheck_ops.packages.requirements import required_name
-from abicheck_ops.versions import Release, minor_of
+from abicheck_ops.versions import Release, Variant, minor_of
 
 
 class KnownPackage(NamedTuple):
@@ -74,6 +74,8 @@ class Recorded(NamedTuple):
     toolchains: Mapping[str, Toolchain]  # by the path of each library
     kernels: Kernels
     built_with: Mapping[str, str]  # as in catalog/published.py
+    release: Release  # with the label of the build that is meant
+    stand_in: Variant | None  # that build's, if PyPI's libraries only stand in for its own
 
 
 class PackageFacts(Protocol):
@@ -112,6 +114,7 @@ class OpPackage:
         self.target = source.target
         self.is_recorded = recorded is not None  # in the catalog, and so on no machine yet
         self.recorded = recorded
+        self.stand_in = recorded.stand_in if recorded else None
         self.type_uses: dict[LibraryFile, dict[str, set[Use]]] = {}  # kept for trials/layouts.py
         self.searches: dict[Hashable, dict[str, str]] = {}  # kept for trials/loaded_first.py
         self.native_mentions = NativeMentions(files)
@@ -123,6 +126,8 @@ class OpPackage:
 
     @property
     def release(self) -> Release | None:
+        if self.recorded:
+            return self.recorded.release
         return self.distribution.release if self.distribution else None
 
     @property
@@ -181,7 +186,12 @@ class OpPackage:
 
     def facts_on(self, build: Build) -> Facts:
         pythons = [build.python] if build.python else self.target.pythons
-        return {**facts_of(build), **({"python": pythons[0]} if len(pythons) == 1 else {})}
+        facts = {**facts_of(build), **({"python": pythons[0]} if len(pythons) == 1 else {})}
+        cuda = f"{build.framework.module} cuda"
+        if self.stand_in and cuda in facts:
+            # The recorded Python compares that with PyPI's CUDA, and not with the real build's.
+            facts[cuda] = self.files.cuda_version or facts[cuda]
+        return facts
 
     def reading_on(self, build: Build) -> Reading:
         """What its import does, in a form that serves for this build."""

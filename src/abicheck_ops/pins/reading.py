@@ -8,7 +8,8 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from packaging.specifiers import SpecifierSet
@@ -32,6 +33,7 @@ from abicheck_ops.packages.requirements import marker_values
 from abicheck_ops.pins import formats
 from abicheck_ops.pins.formats import requirements
 from abicheck_ops.pins.lock import Format, Lock, Markers, Source, holds
+from abicheck_ops.pins.picks import with_picks
 from abicheck_ops.versions import minor_numbers, overlap
 
 _PYTHONS = [f"3.{minor}" for minor in range(6, 20)]
@@ -86,7 +88,9 @@ class PinsReader:
         catalog: Catalog,
         python: str | None,
         architecture: str | None,
+        read_wheel: Callable[[str], Stack],
     ) -> None:
+        self._read_wheel = read_wheel
         self._finder = finder
         self._catalog = catalog
         self._python = python
@@ -96,7 +100,7 @@ class PinsReader:
         label = f"{path}[{extras}]" if extras else path
         target = self._choose_target(label, lock)
         only_constrains = bool(_CONSTRAINTS_NAME.search(path))
-        return Stack(
+        stack = Stack(
             label,
             target,
             [Libraries(self._finder.empty)],
@@ -108,6 +112,22 @@ class PinsReader:
                 path, lock.is_locked, only_constrains, lock.how_to_change, lock.omissions
             ),
         )
+        return with_picks(self._with_wheels_on_disk(stack), self._catalog)
+
+    def _with_wheels_on_disk(self, stack: Stack) -> Stack:
+        """Reads each wheel that the file names by its path."""
+        libraries, pins = list(stack.libraries), []
+        for pin in stack.pins:
+            path = pin.url if pin.wheel_name and "://" not in (pin.url or "") else None
+            if not (
+                path and self._finder.root.is_file(path) and _lists_wheel_for(pin, stack.target)
+            ):
+                pins.append(pin)
+                continue
+            wheel = self._read_wheel(path).libraries[0]
+            libraries.append(wheel)
+            pins.append(pin._replace(on_disk=wheel.environment.distribution(pin.name)))
+        return replace(stack, libraries=libraries, pins=pins)
 
     def _choose_target(self, label: str, lock: Lock) -> Target:
         """Takes what the options give, or else what the file is for that is nearest to here.
@@ -197,7 +217,8 @@ def _is_for_linux(pin: Pin) -> bool:
 
 
 def _lists_wheel_for(pin: Pin, target: Target) -> bool:
-    for file_name in pin.wheels:
+    wheels = [pin.wheel_name] if pin.wheel_name else pin.wheels
+    for file_name in wheels:
         tag = "-".join(file_name.removesuffix(".whl").split("-")[-3:])
         try:
             tags = tags_of(tag)
@@ -206,4 +227,4 @@ def _lists_wheel_for(pin: Pin, target: Target) -> bool:
         is_for_processor = tags.architecture == target.architecture or tag.endswith("-any")
         if is_for_processor and tags.distance_to(target.pythons[0]) == 0:
             return True
-    return not pin.wheels
+    return not wheels

@@ -82,7 +82,7 @@ def compose_checks(
             stack.libraries[0].searched,
             checked.is_judged,
             [*_stable_abi_remarks(checked.trials), *root_remarks(stack)],
-            _pins_read(stack, catalog),
+            _pins_read(checkup, catalog),
             result.Image(image.manifest.tags, image.manifest.platform) if image else None,
             stack.standing.is_default if stack.standing else None,
             host_device_code(build) if build and detail.device_code else None,
@@ -94,11 +94,12 @@ def public_package(release: Release | None) -> result.Package | None:
     return result.Package(release.name, release.text) if release else None
 
 
-def _pins_read(stack: Stack, catalog: Catalog) -> PinsRead | None:
+def _pins_read(checkup: Checkup, catalog: Catalog) -> PinsRead | None:
+    stack = checkup.stack
     if stack.pins_file is None:
         return None
-    names = {pin.name for pin in stack.pins} - {"", "numpy"}
-    return PinsRead(str(stack.target), sum(not catalog.knows(name) for name in names))
+    others = {pin.name for pin in stack.pins if not (pin.on_disk or catalog.knows(pin.name))}
+    return PinsRead(str(stack.target), len(others - {"", "numpy", *checkup.lookup.entries}))
 
 
 def _stable_abi_remarks(trials: Sequence[Trial]) -> Iterator[str]:

@@ -170,7 +170,9 @@ def _hosts_of(checks: Sequence[WordedCheck], report: WordedReport) -> list[str]:
         host = check.host
         if host is None:
             continue
-        if host.source == "catalog":
+        if host.source == "catalog" and "+" in host.version:
+            others.append(str(host))
+        elif host.source == "catalog":
             catalogued.add(Release(host.name, host.version))
         elif str(host) in report.ambiguous_hosts:
             others.append(host_name(check, report))

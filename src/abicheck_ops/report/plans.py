@@ -7,12 +7,15 @@ from functools import partial
 
 from abicheck_ops import result
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.catalog.supply import pin_of
+from abicheck_ops.catalog.supply import Supply, pin_of
+from abicheck_ops.catalog.wheel_names import wheel_to_look_for
 from abicheck_ops.environments.distributions import Distribution, direct_source
-from abicheck_ops.environments.stack import NOWHERE, Place
+from abicheck_ops.environments.installers import Installer
+from abicheck_ops.environments.stack import NOWHERE, Pick, Place
 from abicheck_ops.findings.finding import Finding
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.masking import masked
+from abicheck_ops.packages.requirements import needs_extra, required_name
 from abicheck_ops.phrases import count, series
 from abicheck_ops.report.images import shown_commands
 from abicheck_ops.report.worded import Answer, WordedFix, WordedPlan
@@ -72,6 +75,8 @@ def _what_changes(plan: Plan, finding: Finding, says_how: bool) -> str | None:
     move = choice.move if choice else Move.KEEP
     if move is Move.DROP:
         return None
+    if choice and move is Move.REBUILD and not choice.member.rebuild:
+        return f"take the wheel of {name} for {solution.release}"
     if move is Move.REBUILD:
         return f"rebuild {name} against {solution.release}"
     if move is Move.REMOVE:
@@ -88,12 +93,16 @@ def _what_changes(plan: Plan, finding: Finding, says_how: bool) -> str | None:
 
 
 def _source_of_framework(solution: Solution) -> str:
+    if solution.index_url:
+        return f"from {solution.index_url}"
     return _ELSEWHERE[solution.group.channel].format(name=solution.group.name)
 
 
 def _source_of(choice: Choice, solution: Solution) -> str:
+    if choice.index_url:
+        return f"from {choice.index_url}"
     if not choice.is_from_elsewhere:
-        return ""
+        return "from PyPI" if choice.member.channel is Channel.OTHER_INDEX else ""
     return _ELSEWHERE[choice.member.channel].format(name="it") or _source_of_framework(solution)
 
 
@@ -115,14 +124,15 @@ def word_plan(plan: Plan, catalog: Catalog) -> WordedPlan:
     alternative = None
     if other := plan.alternative:
         alternative = _describe_alternative(plan, other), shown_commands(other.commands, root)
-    instructions = [*_unknown_releases(plan), *_unjudged(plan)]
+    indexes = tuple(solution.index_url for solution in plan.solutions if solution.index_url)
+    instructions = [*_unknown_releases(plan), *_wheels_to_look_for(plan, catalog), *_unjudged(plan)]
     if plan.is_in_doubt:
         instructions.append("A check may still warn of a library that the import may not open.")
     if changes or plan.commands:
         instructions += plan.instructions
     answered = [finding for finding in problem.findings if finding.need or finding.repair(catalog)]
     return WordedPlan(
-        result.Plan(problem.stack.label, pins, commands, tuple(blockers), unpinned),
+        result.Plan(problem.stack.label, pins, commands, tuple(blockers), unpinned, indexes),
         plan.exists,
         _headline(plan, len(changes)),
         changes,
@@ -200,18 +210,23 @@ def _changes(solution: Solution, plan: Plan) -> Iterator[tuple[str, str, str]]:
     """Yields each name, its change, and where or how to make that."""
     group, new, problem = solution.group, solution.release, plan.problem
     is_manual = not plan.knows_sources
-    if solution.moves_framework:
+    if solution.moves_framework and not _follows(group.name, group.pick, solution):
         target = new.text if new.name == group.name else str(new)
         how = _source_of_framework(solution) if is_manual else ""
-        yield group.name, _arrow(group.release, target), _where(group.place, how)
+        yield group.name, _arrow(group.release, target), _where(group.place, how, group.pick)
     for choice in solution.choices:
         member = choice.member
+        if choice.move is Move.KEEP or _follows(member.name, member.pick, solution):
+            continue
         if choice.new:
             how = _source_of(choice, solution) if is_manual else ""
-            yield member.name, _arrow(member.release, choice.new.text), _where(member.place, how)
-        elif choice.move is not Move.KEEP:
-            what = "rebuild from source" if choice.move is Move.REBUILD else "remove"
+            where = _where(member.place, how, member.pick)
+            yield member.name, _arrow(member.release, choice.new.text), where
+        elif choice.move is Move.REBUILD:
+            what = "rebuild from source" if member.rebuild else f"take its wheel for {new}"
             yield member.name, what, _where(member.place, "")
+        else:
+            yield member.name, "remove", _where(member.place, "")
     for name, place in group.rivals:
         if name != new.name:
             yield name, "remove", _where(place, "")
@@ -229,10 +244,44 @@ def _arrow(old: Release | None, new: str) -> str:
     return f"{old.text} -> {new}" if old else f"add {new}"
 
 
-def _where(place: Place, how: str) -> str:
-    if place is NOWHERE:
-        return how
-    return f"{place}, {how}" if how else str(place)
+def _follows(name: str, pick: Pick | None, solution: Solution) -> bool:
+    """Whether the file does not name it, and a release that the file does name pins it exactly."""
+    if pick is None or not pick.brought_by or pick.asked or solution.index_url:
+        return False
+    for choice in solution.choices:
+        for line in choice.requires if choice.release else ():
+            if required_name(line) == name and "==" in line.partition(";")[0]:
+                return not needs_extra(line)
+    return False
+
+
+def _where(place: Place, how: str, pick: Pick | None = None) -> str:
+    where = "" if place is NOWHERE else str(place)
+    if pick and pick.brought_by and not pick.asked:
+        where = "add a pin"
+    return ", ".join(filter(None, (where, how)))
+
+
+def _wheels_to_look_for(plan: Plan, catalog: Catalog) -> Iterator[str]:
+    """A wheel from a package's own page takes seconds, where its build may take hours."""
+    for solution in plan.solutions:
+        for choice in solution.choices:
+            member, build = choice.member, solution.build
+            if choice.move is not Move.REBUILD:
+                continue
+            variant = build.variant._replace(cxx11_abi=build.cxx11_abi)
+            known, release = catalog.known_package(member.name), member.release
+            where = wheel_to_look_for(
+                known, release.public if release else "", build.release, variant
+            )
+            if where and member.rebuild:
+                yield f"To save building {member.name}, {where}"
+            elif where:
+                yield f"For {member.name}, {where}"
+            if not member.rebuild:
+                supply = Supply(Installer(), build.framework, catalog)
+                if command := supply.rebuild_public(member.name, release.text if release else None):
+                    yield f"If there is no such wheel, build it afterwards: {command}"
 
 
 def _unknown_releases(plan: Plan) -> Iterator[str]:
@@ -298,6 +347,10 @@ def _why(blocker: Blocker, problem: Problem, catalog: Catalog) -> str:
             f"{name} loads into {builds} too, but nothing says which release it was built for, "
             "or that it works there."
         )
+    if obstacle is Obstacle.OTHER_DEVICE:
+        device = release.variant._replace(toolkit=release.variant.cuda_major).device
+        allow = "Give --driver or --gpu to allow another device."
+        return f"There is no build of {builds} for {device}. {allow}"
     if obstacle is Obstacle.NO_KERNELS:
         return f"{builds} cannot use {problem.hardware}."
     python = f"Python {problem.target.python}" if problem.target.python else "any Python"

@@ -68,6 +68,10 @@ class Blockers:
             if unsure := [build for build in builds if options.fit(build) is Fit.UNSURE]:
                 yield Blocker(_release_of(member), Obstacle.UNSURE, unsure)
         yield from self._objections(ordered)
+        working = [attempt.solution.build for attempt in newer if attempt.works]
+        elsewhere = list(filter(search.leaves_device, working))
+        if elsewhere and search.group.current and not search.leaves_device(chosen):
+            yield Blocker(search.group.current.release, Obstacle.OTHER_DEVICE, elsewhere)
         beyond = []
         for build in search.in_range:
             if is_newer(build) and minor_numbers(build.version) not in best_of_minor:

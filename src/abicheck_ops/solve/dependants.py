@@ -41,8 +41,8 @@ class Dependants:
         for name in set(kept).intersection(self._versions) - self._planned:
             self._add_demands(self._versions[name], {name: exactly(self._versions[name])})
         for pin in problem.stack.pins:  # An exact pin may change, but a range may not.
-            if pin.release is None and pin.name not in self._planned:
-                self._add_demands(Release(problem.stack.label, ""), {pin.name: pin.versions})
+            if pin.is_range and pin.name not in self._planned:
+                self._add_demands(Release(problem.stack.label, ""), {pin.name: pin.asked})
         self._add_demands(Release("constraint-dependencies", ""), manager.constraints)
 
     def _find_followers(self, kept: Collection[str]) -> set[str]:

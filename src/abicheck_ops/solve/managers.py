@@ -87,7 +87,7 @@ class Manager:
         return f"{run[0].upper()}{run[1:]}:"
 
     def _leaves_changes_to_user(self, solution: Solution) -> bool:
-        if solution.moves_framework and solution.group.channel is not Channel.PYPI:
+        if solution.moves_framework and not solution.group.has_known_source:
             return True
         is_from_elsewhere = any(choice.is_from_elsewhere for choice in solution.choices)
         return is_from_elsewhere or any(map(self._is_from_conda, solution.displaced))
@@ -111,7 +111,7 @@ class Manager:
     def _removals(self, solution: Solution) -> list[str]:
         """Removes what an installer would leave in the way."""
         names = [name for name in solution.names_to(Move.REMOVE) if name in self._problem.versions]
-        names += self._splitting(solution)
+        names += self._splitting(solution) + self._other_builds(solution)
         if self._installs_framework(solution) and self._problem.is_installed:
             names += self._other_owners(solution) + self._rival_gpu_libraries(solution)
         if self._is_under_target(solution) and not self._installer.is_uv:
@@ -157,7 +157,7 @@ class Manager:
         return any(self._installer.into(distribution).target for distribution in distributions)
 
     def _installs_framework(self, solution: Solution) -> bool:
-        return solution.moves_framework and solution.group.channel is Channel.PYPI
+        return solution.moves_framework and solution.group.has_known_source
 
     def _splitting(self, solution: Solution) -> list[str]:
         """Returns the old releases that may own files of a new dependency, split off from them.
@@ -173,6 +173,17 @@ class Manager:
                     names.append(choice.member.name)
         return names
 
+    def _other_builds(self, solution: Solution) -> list[str]:
+        """Returns the builds that would meet the pin of another build, since that has no label."""
+        changes = [(choice.member.release, choice.release) for choice in self._named(solution)]
+        if self._installs_framework(solution):
+            changes.append((solution.group.release, solution.release))
+        names = []
+        for old, new in changes:
+            if old and new and old is not new and (old.name, old.public) == (new.name, new.text):
+                names.append(new.name)
+        return names
+
     def _other_owners(self, solution: Solution) -> list[str]:
         """An installer replaces a distribution only with one of the same name."""
         current = solution.group.current
@@ -184,7 +195,9 @@ class Manager:
     def _rival_gpu_libraries(self, solution: Solution) -> list[str]:
         """nvidia-nccl-cu12 and nvidia-nccl-cu13 own the same files, so both must go first."""
         build, names = solution.build, []
-        for part in self._catalog.builds_beside(build).published[build].includes:
+        catalogued = self._catalog.builds_beside(build)
+        similar = catalogued.nearest_for(build, build.stand_in) if build.stand_in else build
+        for part in catalogued.published_as(similar).includes if similar else ():
             wanted = required_name(part)
             if family := re.fullmatch(r"(nvidia-.+-cu)\d+", wanted):
                 is_relative = re.compile(rf"{family[1]}\d+").fullmatch
@@ -206,7 +219,8 @@ class Manager:
     def _install(self, solution: Solution, bounds: Bounds) -> Iterator[str]:
         framework = solution.build.release
         installer = self._installer.into(_framework_files(solution))
-        choices = self._named(solution)
+        yield from self._install_from_index(solution, installer)
+        choices = [choice for choice in self._named(solution) if not choice.index_url]
         pins = [choice.release.pin for choice in choices if choice.release]
         wheel = self._problem.stack.libraries[0].wheel
         if wheel and solution.group.current is None:  # Nothing at all is installed yet.
@@ -219,7 +233,7 @@ class Manager:
                 rest.append(spelled(name, versions))
         rest += followers
         missing, rival = self._missing(solution), self._rival(solution)
-        is_plain = solution.group.channel is Channel.PYPI and not self._is_under_target(solution)
+        is_plain = solution.installs_from_pypi and not self._is_under_target(solution)
         if is_plain and rival is None and (pins or solution.moves_framework):
             yield installer.install(framework.pin, *pins, *rest)
         elif is_plain and rival and (missing or followers):
@@ -229,13 +243,21 @@ class Manager:
             yield installer.reinstall(framework.pin)
         else:
             # A pin that is met installs nothing, and keeps a dependency from moving the framework.
-            has_pin = self._installs_framework(solution) or (
-                missing and not solution.moves_framework
-            )
+            has_pin = bool(missing) and (bool(solution.index_url) or not solution.moves_framework)
+            has_pin |= solution.moves_framework and solution.installs_from_pypi
             first = [framework.pin] if has_pin and self._catalog.is_public(framework.name) else []
             if first or missing or (rest and self._displaces_others(solution)):
                 yield installer.install(*first, *missing, *rest)
             yield from self._install_alone(choices, pins[len(choices) :])
+
+    def _install_from_index(self, solution: Solution, installer: Installer) -> list[str]:
+        """The framework's index also has all that the framework requires, but little else."""
+        pins = [choice.new.pin for choice in solution.choices if choice.new and choice.index_url]
+        if solution.index_url and solution.moves_framework:
+            return [
+                installer.install("--index-url", solution.index_url, solution.release.pin, *pins)
+            ]
+        return [installer.install_alone("--index-url", solution.index_url, *pins)] if pins else []
 
     def _named(self, solution: Solution) -> list[Choice]:
         """Returns the choices that a command names.
@@ -325,9 +347,13 @@ class FileEditor(Manager):
     def instructions(self, solutions: Sequence[Solution], commands: Sequence[str]) -> list[str]:
         sentences = list(self.caveats)
         bounds = joined(*(solution.bounds for solution in solutions))
-        if bounds:
-            needs = sorted(spelled(name, versions) for name, versions in bounds.items())
-            sentences.append(f"The binaries also need {series(needs, 9)}.")
+        needs = []
+        for name, versions in bounds.items():
+            pinned = self._problem.versions.get(name)
+            if not (pinned and allows(versions, pinned.text)):
+                needs.append(spelled(name, versions))
+        if needs:
+            sentences.append(f"The binaries also need {series(sorted(needs), 9)}.")
         sentences += filter(None, map(_pulled_in, solutions))
         if self._file.how_to_change:
             return [*sentences, self._file.how_to_change]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -69,6 +70,7 @@ class Options:
         self._group = group
         self._rules = rules
         self._known = rules.catalog.known_package(member.name)
+        self._variants = rules.catalog.variants(group.framework)
         self.requires = rules.bounds(member.requires)  # of the release that is there
         self._locked = rules.manager.locked.get(member.name)
         self._is_to_be_upgraded = member.name in rules.goal.to
@@ -76,13 +78,14 @@ class Options:
         self._by_build: dict[Build, list[Option]] = {}
 
     def _must_come_from_elsewhere(self) -> bool:
-        """Whether its releases must come from conda, or from the framework's own index."""
-        group = self._group
-        if self.member.channel is not Channel.PYPI:
-            return True
+        """Whether its releases must come from conda, or from an index that is not known."""
+        group, channel = self._group, self.member.channel
+        has_variants = self._variants.has(self.member.name)
+        if channel is not Channel.PYPI:
+            return not (channel is Channel.OTHER_INDEX and has_variants and group.has_known_source)
         if group.channel is Channel.CONDA:  # PyPI's may do, but only a trial on its files can tell.
             return group.current is None or group.current.source == "catalog"
-        return group.channel is Channel.OTHER_INDEX and self._known.has_variants
+        return group.channel is Channel.OTHER_INDEX and has_variants and not group.label
 
     @cached_property
     def releases(self) -> list[Published]:
@@ -91,16 +94,17 @@ class Options:
         if member.channel is Channel.FILES or member.name in rules.goal.keep:
             return []
         present = member.release.version if member.release else None
-        hardware, is_add_on = rules.problem.hardware, self._known.kernels_are_add_ons
         architecture = rules.problem.target.architecture
         releases = []
         for published in rules.catalog.published_for(member.name, architecture):
-            if not published.has_ops or published.release.version == present:
-                continue
             if not (self._is_allowed(published.version) and rules.can_install(published)):
                 continue
-            # Another index's builds have other device code than PyPI's, so nothing is known of it.
-            if self._is_from_elsewhere or release_runs(published, hardware, is_add_on):
+            # Another build has other device code than PyPI's, and may take the place of that one.
+            has_other_builds = self._is_from_elsewhere or self._variants.has(member.name)
+            is_new = published.release.version != present
+            if published.has_recorded_ops and (
+                has_other_builds or (is_new and self._runs(published))
+            ):
                 releases.append(published)
         return releases[::-1]
 
@@ -127,6 +131,16 @@ class Options:
             return member.fit(build)
         return Fit.YES if member.works else Fit.NO
 
+    @property
+    def _can_be_rebuilt(self) -> bool:
+        return bool(self.member.rebuild or self.member.has_other_wheels)
+
+    @property
+    def _one_change(self) -> Cost:
+        """A package that its file does not name just follows the one that brings it in."""
+        pick = self.member.pick
+        return Cost() if pick and pick.brought_by else Cost(changes=1)
+
     def _moves(self, build: Build) -> bool:
         return build is not self._group.current
 
@@ -134,8 +148,8 @@ class Options:
         """Returns a cost that no option is below, and that is quick to work out."""
         if self._locked or self.fit(build) is not Fit.NO:
             return Cost()
-        has_other_way = self.releases or self.member.rebuild or self._known.optional
-        return Cost(changes=1) if has_other_way else Cost(drops=1)
+        has_other_way = self.releases or self._can_be_rebuilt or self._known.optional
+        return self._one_change if has_other_way else Cost(drops=1)
 
     def on(self, build: Build) -> list[Option]:
         """Returns its options, the cheapest first. Among equals, the newest release is first."""
@@ -157,7 +171,7 @@ class Options:
             unstated = self._rules.unstated(member.name, self.requires, member.unstated())
             doubtful = cost._replace(doubts=int(fit is Fit.UNSURE))
             options.append(Option(Choice(member, Move.KEEP), doubtful, self.requires, unstated))
-        if member.rebuild:  # Its requirement on the framework was often made by its last build.
+        if self._can_be_rebuilt:  # Its requirement on the framework may be its last build's.
             options.append(Option(Choice(member, Move.REBUILD), cost._replace(changes=1)))
         return options
 
@@ -168,14 +182,43 @@ class Options:
             unlikely = [published for published in self.releases if published not in likely]
             likely += [published for published in unlikely if self._may_fit(published, build)]
         for published in likely:
-            new = published.release
-            if member.release:
-                new = member.release.for_same_device(new)
             requires = self._rules.bounds(published.requires)
             unstated = self._rules.unstated(member.name, requires, published.unstated_requirements)
-            choice = Choice(member, Move.INSTALL, new, published, self._is_from_elsewhere)
-            options.append(Option(choice, self._cost_of(new), requires, unstated))
+            for new in self._builds_of(published, build):
+                if not self._is_there(new):
+                    index = self._variants.index_of(new)
+                    choice = Choice(
+                        member, Move.INSTALL, new, published, self._is_from_elsewhere, index
+                    )
+                    options.append(Option(choice, self._cost_of(new), requires, unstated))
         return [*options, *self._restoring(build)]
+
+    def _builds_of(self, published: Published, framework: Build) -> list[Release]:
+        """Returns the builds of a release that may go with the framework's, the likeliest first."""
+        member = self.member
+        if self._is_from_elsewhere:
+            channel = self._group.channel if member.channel is Channel.PYPI else member.channel
+            return [replace(published.release, channel=channel)]
+        builds = [published.release] if self._runs(published) else []
+        label = self._group.label_of(framework)
+        if label not in self._variants.labels_of(published):
+            return builds
+        on_index = self._variants.release_of(published, label)
+        if member.channel is Channel.PYPI and not self._variants.is_labelled(member.name):
+            return [*builds, on_index]
+        return [on_index]
+
+    def _is_there(self, release: Release) -> bool:
+        present = self.member.release
+        if present is None or present.version != release.version:
+            return False
+        if self._is_from_elsewhere:
+            return present.channel is release.channel
+        return present.variant == release.variant
+
+    def _runs(self, published: Published) -> bool:
+        hardware = self._rules.problem.hardware
+        return release_runs(published, hardware, self._known.kernels_are_add_ons)
 
     def _is_tried_for_real(self, build: Build) -> bool:
         """Whether the check will try releases on this very build, which may not be PyPI's."""
@@ -213,13 +256,15 @@ class Options:
     def _cost_of(self, release: Release | None) -> Cost:
         """What a project's lock has is no change, since the next run installs that anyway."""
         start = self._locked or self.member.release
-        is_same = start is release or (start and release and start.version == release.version)
+        is_same = start is release
+        if self._locked and release:
+            is_same = release.version == self._locked.version
         staleness = 0
         if self._is_to_be_upgraded and release:
             staleness = sum(other.release.version > release.version for other in self.releases)
             present = self.member.release
             staleness += bool(present and present.version > release.version)
-        return Cost(staleness=staleness, changes=0 if is_same else 1)
+        return Cost(staleness=staleness, changes=0 if is_same else self._one_change.changes)
 
 
 def unstated_bounds(

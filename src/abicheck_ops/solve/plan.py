@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -30,7 +30,8 @@ class Choice(NamedTuple):
     move: Move
     new: Release | None = None  # to install
     published: Published | None = None  # PyPI's build of that, if the catalog has it
-    is_from_elsewhere: bool = False  # whether it must come from conda or another index
+    is_from_elsewhere: bool = False  # whether it must come from conda, or an unknown index
+    index_url: str = ""  # the framework's own, if it comes from there
 
     @property
     def release(self) -> Release | None:
@@ -54,6 +55,7 @@ class Solution(NamedTuple):
     displaced: Bounds = NO_BOUNDS  # the other distributions whose versions must change, and to what
     followers: Sequence[str] = ()  # dependencies that the installer must choose again
     is_undo: bool = False  # whether it takes the framework back to what the packages are for
+    index_url: str = ""  # the framework's own, if the build comes from there
 
     @property
     def moves_framework(self) -> bool:
@@ -62,10 +64,16 @@ class Solution(NamedTuple):
     @property
     def release(self) -> Release:
         """The framework afterwards. Without its label, a pin would take PyPI's build."""
-        old = self.group.release
-        if old is None:
+        group = self.group
+        if group.release and not self.moves_framework:
+            return group.release
+        if group.has_known_source:
             return self.build.release
-        return old.for_same_device(self.build.release) if self.moves_framework else old
+        return replace(self.build.release, channel=group.channel)
+
+    @property
+    def installs_from_pypi(self) -> bool:
+        return self.group.has_known_source and not self.index_url
 
     def choice_for(self, name: str) -> Choice | None:
         for choice in self.choices:
@@ -95,6 +103,7 @@ class Obstacle(Enum):
     REQUIRES = auto()  # another distribution has a `requirement`, and the plan `needs` otherwise
     NO_BUILD = auto()  # `builds` are the releases in the range, and none installs here
     NO_KERNELS = auto()  # likewise, and none runs on the GPU with its driver
+    OTHER_DEVICE = auto()  # `builds` would do, but are for another device or major version of CUDA
     STUCK = auto()  # its `finding` is not about versions
 
 

@@ -12,12 +12,14 @@ from packaging.specifiers import SpecifierSet
 from abicheck_ops.catalog.lookup import Entry, Gap
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.supply import Supply
+from abicheck_ops.catalog.wheel_names import WheelClaim
 from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.environments.installers import installer_for
-from abicheck_ops.environments.stack import NOWHERE, Place, Stack, Target
+from abicheck_ops.environments.stack import NOWHERE, Pick, Place, Stack, Target
 from abicheck_ops.findings.checkup import Checker, Checkup, Result
 from abicheck_ops.findings.finding import Finding, Need, Remedy
+from abicheck_ops.findings.variants import claim_mismatches
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.gpu.compatibility import has_error
@@ -29,8 +31,7 @@ from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.trials.trial import Trial
 from abicheck_ops.versions import Channel, Release
 
-_OTHER_BUILDS = (Gap.OTHER_BUILD, Gap.OTHER_INDEX)
-_BUILT_ON_INSTALL = (Gap.SOURCE_ONLY, Gap.BUILT_FROM_SOURCE)
+_BUILT_ON_INSTALL = (Gap.SOURCE_ONLY, Gap.BUILT_FROM_SOURCE, Gap.COMPILED_ON_USE)
 
 
 class Fit(Enum):
@@ -52,6 +53,7 @@ class Member:
     channel: Channel = Channel.PYPI  # where another release of it must come from
     allowed: SpecifierSet | None = None
     place: Place = NOWHERE
+    pick: Pick | None = None  # if its file does not name the release
     # The rest is about the release that is there.
     requires: Sequence[str] = ()
     unstated: Callable[[], Sequence[str]] = tuple  # what its binaries need besides
@@ -60,6 +62,7 @@ class Member:
     repairs: Sequence[Remedy] = ()
     stuck: Finding | None = None  # an error that no choice of versions mends
     rebuild: str | None = None  # the command, if an installer can build it again
+    has_other_wheels: bool = False  # whether its makers publish one for each build of the framework
     distribution: Distribution | None = None  # if its files are at hand
     is_judged: bool = True  # False for a pin that the catalog lacks
     has_unknown_releases: bool = False  # whether it is installed, and the catalog lacks its name
@@ -74,10 +77,12 @@ class Group:
     name: str  # of its distribution, even if there is no current build
     members: list[Member] = field(default_factory=list)
     release: Release | None = None  # as it is installed or pinned, with any label such as `+cpu`
-    current: Build | None = None  # For a pin of another variant, PyPI's build stands in.
+    current: Build | None = None
     channel: Channel = Channel.PYPI
     allowed: SpecifierSet | None = None
     place: Place = NOWHERE
+    pick: Pick | None = None
+    label: str = ""  # its device, such as `cu126`, if it comes from the framework's own index
     rivals: Sequence[tuple[str, Place]] = ()  # its other distributions among the pins
     unstated: Sequence[str] = ()  # what findings say that the current build needs
     repairs: Sequence[Remedy] = ()  # likewise, if it stays
@@ -86,6 +91,17 @@ class Group:
     must_move: bool = False
     is_upset: bool = False  # whether it or a member has any finding that a plan answers
     is_unknown: bool = False  # whether it is pinned to a release that the catalog lacks
+
+    @property
+    def has_known_source(self) -> bool:
+        """Whether a command can get another build of the framework, to take this one's place."""
+        return self.channel is Channel.PYPI or bool(self.label)
+
+    def label_of(self, build: Build) -> str:
+        """Returns the device of the framework's index that a build comes from, if any."""
+        if build is self.current:
+            return self.label
+        return build.release.variant.label if build.twin else ""
 
 
 @dataclass(eq=False)
@@ -154,8 +170,9 @@ class _ProblemMaker:
             if build and build.environment and build.source == "installed":
                 problem.environment, problem.is_installed = build.environment, True
                 problem.glibc = build.environment.root.glibc_for(build.architecture)
-            elif build and problem.is_installed:  # All that is known is what the build brings.
-                for pin in self._catalog.builds_beside(build).published[build].includes:
+            elif build and problem.is_installed and not build.stand_in:
+                # All that is known is what the build brings.
+                for pin in self._catalog.builds_beside(build).published_as(build).includes:
                     name = required_name(pin)
                     versions.setdefault(name, Release(name, pin.partition("==")[2]))
         for name, distribution in problem.distributions.items():
@@ -194,6 +211,7 @@ class _ProblemMaker:
         findings = self._findings_of(group.name, *(name for name, _ in group.rivals))
         if group.current is None:
             return group
+        group.label = self._label_on_index(group.current)
         group.repairs = self._repairs(findings)
         group.is_upset = bool(group.repairs) or any(finding.need for finding in findings)
         group.stuck = self._stuck(findings)
@@ -203,12 +221,23 @@ class _ProblemMaker:
                 group.unfit = group.unfit or finding
         return group
 
+    def _label_on_index(self, build: Build) -> str:
+        """A nightly, or a build with a label such as a commit's, comes from somewhere else."""
+        release, variant = build.release, build.variant
+        is_there = release.channel is Channel.OTHER_INDEX and not release.version.is_prerelease
+        if not (is_there and self._catalog.variants(build.framework).has(build.name)):
+            return ""
+        if release.label or release.build:
+            return variant.label if variant.label in (release.label, release.build) else ""
+        return "cpu" if variant.accelerator == "cpu" else ""
+
     def _own_build(self, framework: Framework) -> Build | None:
         """A build that was only picked from the catalog to try the Stack on is not its own."""
         for result in self._results:
             build = result.build
             if build and build.framework is framework:
-                is_beside = build.source == "installed" and not self._stack.is_portable
+                is_at_hand = build.source in ("installed", "wheel")
+                is_beside = is_at_hand and not self._stack.is_portable
                 if self._host or is_beside:
                     return build
         return None
@@ -217,22 +246,17 @@ class _ProblemMaker:
         # Of two, the one that op packages require stays.
         entry, *rivals = sorted(entries, key=lambda entry: entry.pin.name != group.name)
         pin = entry.pin
-        group.name, group.place, group.release = pin.name, pin.place, pin.release
-        group.channel = _channel_of(entry)
+        group.name, group.place, group.pick = pin.name, pin.place, pin.pick
+        group.release, group.channel = entry.release, _channel_of(entry)
         group.rivals = [(rival.pin.name, rival.pin.place) for rival in rivals]
-        if published := self._published_for(entry):
-            builds = self._catalog.builds_of(group.framework, self._stack.machine)
-            group.current = builds.by_release[published.release]
+        if pin.is_range and not pin.url:
+            group.allowed = pin.asked
+        if entry.release and entry.listed and entry.gap is not Gap.URL:
+            group.current = self._catalog.build_of(entry.release, entry.listed)
         else:
             group.allowed = pin.versions
             group.is_unknown = entry.gap is not Gap.RANGE
         group.must_move = entry.gap is Gap.OTHER_PYTHON
-
-    def _published_for(self, entry: Entry) -> Published | None:
-        """Returns the release that a pin names, or PyPI's if it names another build."""
-        if entry.published or entry.pin.release is None:
-            return entry.published
-        return self._catalog.find(entry.pin.release, self._stack.target.architecture)
 
     # Its op packages
 
@@ -258,7 +282,12 @@ class _ProblemMaker:
                 else:
                     members[package.name] = self._on_disk(package, trials.get(package), group)
         for name, entry in entries.items():
-            is_op = self._catalog.known_package(name).framework == group.framework.key
+            key = (
+                entry.claim.framework
+                if entry.claim
+                else self._catalog.known_package(name).framework
+            )
+            is_op = key == group.framework.key
             if is_op and name not in tried and self._host is None:
                 members[name] = self._pinned(entry, group, is_judged=False)
         group.members = list(members.values())
@@ -268,27 +297,35 @@ class _ProblemMaker:
 
     def _pinned(self, entry: Entry, group: Group, is_judged: bool) -> Member:
         """`is_judged` says whether it was tried on the current build."""
-        pin, gap, published = entry.pin, entry.gap, self._published_for(entry)
-        member = Member(pin.name, pin.release, _channel_of(entry), place=pin.place)
+        pin, gap, published, claim = entry.pin, entry.gap, entry.listed, entry.claim
+        member = Member(pin.name, entry.release, _channel_of(entry), place=pin.place, pick=pin.pick)
+        if pin.is_range and not pin.url:
+            member.allowed = pin.asked
         if gap is Gap.RANGE:
-            member.allowed = pin.versions
             return member
-        is_catalogued = gap in (None, Gap.OTHER_PYTHON, *_OTHER_BUILDS)
-        if published and published.has_ops and is_catalogued:
+        if published:
             member.requires = published.requires
+        if published and published.has_ops and (entry.published or gap is Gap.OTHER_BUILD):
             member.unstated = partial(list, published.unstated_requirements)
-            if gap is not Gap.OTHER_PYTHON and self._runs(published):
+            is_pypis = member.channel is Channel.PYPI
+            if gap is not Gap.OTHER_PYTHON and (not is_pypis or self._runs(published)):
                 member.fit = partial(_fit_by_catalog, published)
             else:
                 is_judged = False
+        elif claim and claim.minors:
+            member.fit = partial(_fit_by_claim, claim)
+            member.has_other_wheels = gap is not Gap.EARLIER_PATCH
         else:
             # One with no ops, or that is built at install time, holds nothing back. Of any other,
             # all that can be assumed is that it was meant for the pinned framework.
             is_free = gap is None or gap in _BUILT_ON_INSTALL
             member.fit = partial(_fit_by_assumption, None if is_free else group.current)
-            member.is_judged = gap is None
-            if is_free or gap is Gap.URL:
+            member.is_judged = gap in (None, Gap.COMPILED_ON_USE)
+            member.has_other_wheels = claim is not None
+            if is_free:
                 member.channel = Channel.FILES
+        if gap is Gap.URL or member.has_other_wheels:
+            member.channel = Channel.FILES
         if group.current and not self._needs_other_release(member.name):
             member.works = is_judged or member.fit(group.current) is Fit.YES
         return member
@@ -407,18 +444,20 @@ def build_runs(build: Build, hardware: Hardware) -> bool:
     kernels = build.kernels if hardware else None
     if kernels is None:
         return True
-    uses_gpu = bool(kernels.libraries) or not hardware.gpus
+    uses_gpu = bool(kernels.libraries or kernels.cuda) or not hardware.gpus
     return uses_gpu and not has_error(kernels, hardware, is_framework=True)
 
 
 def _channel_of(entry: Entry) -> Channel:
-    if entry.gap in _OTHER_BUILDS and entry.pin.channel is Channel.PYPI:
-        return Channel.OTHER_INDEX
-    return entry.pin.channel
+    return entry.release.channel if entry.release else entry.pin.channel
 
 
 def _fit_by_catalog(published: Published, build: Build) -> Fit:
     return Fit.YES if published.suits(build) else Fit.NO
+
+
+def _fit_by_claim(claim: WheelClaim, build: Build) -> Fit:
+    return Fit.NO if claim_mismatches(claim, build) else Fit.YES
 
 
 def _fit_without_a_copy(trial: Trial | None) -> Fit:

@@ -63,6 +63,8 @@ class Project(Manager):
         self._root = root
         self._folder = folder
         self._pythons: Sequence[SpecifierSet] = ()  # that the lock is for
+        self._locked_indexes: dict[str, Sequence[str]] = {}
+        self._index_names: dict[str, str] = {}  # that the project has given its indexes, by URL
         self._unchosen_extras: set[str] = set()
         self._folders = {"": folder}  # by the name of each member, if it is a workspace
         self._sections: dict[Section, dict[str, str]] = {}  # with their requirements, by name
@@ -110,6 +112,7 @@ class Project(Manager):
             shared = sum(problem.versions.get(name) == locked[name] for name in locked)
             if shared > most_shared:
                 most_shared, self.locked, self._pythons = shared, locked, lock.pythons
+                self._locked_indexes = {pin.name: pin.indexes for pin in pins}
                 self._unchosen_extras = every_extra - set(extras.split(","))
             for name, folder in lock.members:
                 self._folders[name] = os.path.join(self._folder, folder)
@@ -150,6 +153,7 @@ class Project(Manager):
     def _additions(self, solutions: Sequence[Solution]) -> dict[str, str]:
         """Returns the requirements that the project must be given, by name."""
         additions = {}
+        new_indexes = self._new_indexes(solutions)
         for solution in solutions:
             changed = [solution.release] if solution.moves_framework else []
             changed += [choice.new for choice in solution.choices if choice.new]
@@ -157,11 +161,12 @@ class Project(Manager):
             for release in filter(None, staying):
                 locked = self.locked.get(release.name)
                 is_new = release.version != locked.version if locked else release in changed
+                is_new |= release.name in new_indexes
                 if is_new and self._catalog.is_public(release.name):
                     # The project's own sources choose among a release's builds.
                     additions[release.name] = f"{release.name}=={release.public}"
         for name in self._pinned_by(additions, solutions):
-            if not self._sections_of(name):
+            if not (self._sections_of(name) or name in new_indexes):
                 del additions[name]
         bounds = joined(*(solution.bounds for solution in solutions))
         unmet = [name for name in bounds if not self._lock_meets(name, bounds[name])]
@@ -175,6 +180,25 @@ class Project(Manager):
             if self._catalog.is_public(name):
                 additions.setdefault(name, spelled(name, versions))
         return additions
+
+    def _new_indexes(self, solutions: Sequence[Solution]) -> dict[str, str]:
+        """Returns the index that each name must come from, where the lock has it from another."""
+        indexes = {}
+        for solution in solutions:
+            names = [choice.member.name for choice in solution.choices if choice.index_url]
+            if solution.index_url and solution.moves_framework:
+                names.append(solution.build.name)
+            variants = self._catalog.variants(solution.group.framework)
+            label = variants.label_at(solution.index_url)
+            for name in names:
+                locked = self.locked.get(name)
+                labels = [*map(variants.label_at, self._locked_indexes.get(name, ()))]
+                if label not in (*labels, locked and locked.label):
+                    indexes[name] = solution.index_url
+        return indexes
+
+    def _name_for(self, index: str) -> str:
+        return self._index_names.get(index, f"pytorch-{index.rpartition('/')[2]}")
 
     def _pinned_by(self, additions: Collection[str], solutions: Sequence[Solution]) -> set[str]:
         """Returns those of the additions that another one requires in one exact version."""
@@ -223,6 +247,16 @@ class Project(Manager):
                 by_section.setdefault(section, []).append(text)
         return by_section
 
+    def _by_index(self, solutions: Sequence[Solution]) -> dict[tuple[Section, str], list[str]]:
+        """Returns the additions by their section, and by the index that they must now come from."""
+        indexes = self._new_indexes(solutions)
+        additions: dict[tuple[Section, str], list[str]] = {}
+        for section, requirements in self._by_section(self._additions(solutions)).items():
+            for requirement in requirements:
+                index = indexes.get(required_name(requirement), "")
+                additions.setdefault((section, index), []).append(requirement)
+        return additions
+
     def _main_section(self) -> Section:
         """Returns the list for a new requirement. The root of a workspace may have none."""
         for section in self._sections:
@@ -258,6 +292,9 @@ class Project(Manager):
     def _splitting(self, solution: Solution) -> list[str]:
         return []  # These tools remove the old releases first.
 
+    def _other_builds(self, solution: Solution) -> list[str]:
+        return []
+
     def _removals(self, solution: Solution) -> list[str]:
         return super()._removals(solution) if self._problem.environment else []
 
@@ -288,6 +325,9 @@ class UvProject(Project):
     def _read_tool_settings(self, settings: Any, member: str) -> None:
         if lines := settings.get("dev-dependencies"):
             self._add_section(_DEV._replace(member=member), lines)
+        for index in settings.get("index", []):
+            if "name" in index:
+                self._index_names[str(index.get("url")).rstrip("/")] = str(index["name"])
         if not member:  # uv heeds these only at the root of a workspace.
             self.overridden = set(map(required_name, settings.get("override-dependencies", [])))
             constraints = settings.get("constraint-dependencies", [])
@@ -299,8 +339,9 @@ class UvProject(Project):
         for section, names in self._by_section(dict(zip(dropped, dropped))).items():
             option = self._option(section, "--optional")
             edits.append(["remove", *option, *map(required_name, names)])
-        for section, requirements in self._by_section(self._additions(solutions)).items():
-            edits.append(["add", *self._option(section, "--optional"), *requirements])
+        for (section, index), requirements in self._by_index(solutions).items():
+            source = ["--index", f"{self._name_for(index)}={index}"] if index else []
+            edits.append(["add", *self._option(section, "--optional"), *source, *requirements])
         if not edits and not self._has_drifted(solutions):
             return []
         # Only the last edit locks, since the project may have no solution before it.
@@ -356,6 +397,8 @@ class PoetryProject(Project):
     def _read_tool_settings(self, settings: Any, member: str) -> None:
         self._optional_groups = set()
         self._sources = {}  # the name of the index, for each requirement that has one of its own
+        for source in settings.get("source", []):
+            self._index_names[str(source.get("url")).rstrip("/")] = str(source.get("name"))
         tables = {Section(): settings.get("dependencies", {})}
         for name, group in settings.get("group", {}).items():
             tables[Section("group", name)] = group.get("dependencies", {})
@@ -381,9 +424,14 @@ class PoetryProject(Project):
     def _installs(self, solutions: Sequence[Solution]) -> list[str]:
         # One `poetry add` has one section and one source, and forgets any source that it lacks.
         additions: dict[tuple[Section, str], list[str]] = {}
-        for section, requirements in self._by_section(self._additions(solutions)).items():
+        lines = []
+        for (section, index), requirements in self._by_index(solutions).items():
+            adding = ["source", "add", "--priority", "explicit", self._name_for(index), index]
+            if index and index not in self._index_names and adding not in lines:
+                lines.append(adding)
             for requirement in requirements:
                 source = self._sources.get(required_name(requirement), "")
+                source = self._name_for(index) if index else source
                 additions.setdefault((section, source), []).append(requirement)
         dropped = self._dropped(solutions)
         removals = self._by_section(dict(zip(dropped, dropped)))
@@ -392,7 +440,6 @@ class PoetryProject(Project):
             for requirement in requirements:
                 if required_name(requirement) in self._sections.get(section, ()):
                     removals.setdefault(section, []).append(requirement)
-        lines = []
         for section, requirements in removals.items():
             group = ["--group", section.name] if section.kind == "group" else []
             lines.append(["remove", "--lock", *group, *map(required_name, requirements)])

@@ -25,9 +25,10 @@ from abicheck_ops.packages.requirements import (
     required_name,
 )
 from abicheck_ops.solve.dependants import Dependants
+from abicheck_ops.solve.devices import OtherBuilds
 from abicheck_ops.solve.options import Cost, Option, Options, Rules, pin_bounds
 from abicheck_ops.solve.plan import Blocker, Choice, Move, Solution
-from abicheck_ops.solve.problem import Fit, Group, Member, build_runs
+from abicheck_ops.solve.problem import Fit, Group, Member
 from abicheck_ops.versions import Channel, allows, exactly, minor_numbers
 
 _MOST_STEPS = 200  # on one build, once there is an answer; the first answer is nearly always best
@@ -69,6 +70,7 @@ class Search:
             if group.framework.distributions.fullmatch(name):
                 self.name_to_upgrade = name
         self._locked = rules.manager.locked.get(group.name)
+        self._builds = OtherBuilds(group, self.catalogued, rules.problem.hardware, rules.catalog)
         self._brought: dict[str, Options] = {}
         self._attempts: dict[Build, Attempt] = {}
         self._ruled_out: set[Build] = set()
@@ -93,20 +95,24 @@ class Search:
         """For a group that needs nothing."""
         assert self.group.current is not None
         choices = [Choice(member, Move.KEEP) for member in self.group.members]
-        return Solution(self.group, self.group.current, choices, self._unstated(self.group.current))
+        build = self.group.current
+        return Solution(
+            self.group, build, choices, self._unstated(build), index_url=self._index(build)
+        )
+
+    def _index(self, build: Build) -> str:
+        label = self.group.label_of(build)
+        return self._builds.variants.index_for(label) if label else ""
 
     @cached_property
     def must_move(self) -> bool:
-        """A framework from conda or another index is never changed just to suit a GPU."""
+        """A framework from conda, or from an unknown index, is never changed just to suit a GPU."""
         group = self.group
         if group.must_move:
             return True
-        if group.unfit is None or group.channel is not Channel.PYPI:
+        if group.unfit is None or not group.has_known_source:
             return False
-        for build in self.catalogued.builds:
-            if self.installs(build) and build_runs(build, self._rules.problem.hardware):
-                return True
-        return False
+        return any(self.installs(it) and self._builds.of(it) for it in self.catalogued.builds)
 
     @property
     def stuck(self) -> Finding | None:
@@ -138,11 +144,11 @@ class Search:
     def _candidates(self) -> list[Build]:
         """Those that install and run here, and the current one. The newest is first."""
         current = self.group.current
-        twin = self._rules.catalog.twin_of(current) if current else None
+        is_stuck = self.stuck is not None and self.stuck.is_about_hardware
         builds = []
-        for build in self.in_range:
-            if build is not twin and self.installs(build) and self.runs(build):
-                builds.append(build)
+        for release in self.in_range if self.group.has_known_source or not is_stuck else ():
+            if self.installs(release):
+                builds += self._builds.of(release)
         if current and not (self.stuck or self.must_move) and self._meets_goal(current):
             builds.append(current)
         return sorted(builds, key=lambda build: build.release.version, reverse=True)
@@ -152,16 +158,7 @@ class Search:
         return [build for build in self._candidates if build not in self._ruled_out]
 
     def installs(self, build: Build) -> bool:
-        return self._rules.can_install(self.catalogued.published[build])
-
-    def runs(self, build: Build) -> bool:
-        """Another index's builds have other device code than PyPI's, so nothing is known of it."""
-        hardware, current = self._rules.problem.hardware, self.group.current
-        if hardware and current and _has_kernels(current) and not _has_kernels(build):
-            return False  # A build for the CPU alone suits any driver, but is no answer.
-        if self.group.channel is Channel.PYPI or self.must_move:
-            return build_runs(build, hardware)
-        return self.stuck is None or not self.stuck.is_about_hardware
+        return self._rules.can_install(self.catalogued.published_as(build))
 
     def keeps_every_package(self, build: Build) -> bool:
         return all(options.fit(build) is not Fit.NO for options in self.options)
@@ -215,9 +212,11 @@ class Search:
             has_objections,
             cost.drops,
             cost.doubts,
+            self.leaves_device(build),
             freshness,
             cost.staleness,
             is_guess,
+            bool(group.label) and group.label_of(build) != group.label,
             cost.conflicts,
             cost.changes + moves,
             moves,
@@ -225,6 +224,14 @@ class Search:
             is_renamed,
             age,
         )
+
+    def leaves_device(self, build: Build) -> bool:
+        """Whether it is for another device than the user chose, which the machine may not have."""
+        current = self.group.current
+        if not (current and self.group.label) or self._rules.problem.hardware:
+            return False
+        old, new = current.variant, build.variant
+        return (old.accelerator, old.cuda_major) != (new.accelerator, new.cuda_major)
 
     @cached_property
     def _ages(self) -> dict[Build, int]:
@@ -301,6 +308,7 @@ class Search:
             dependants.displaced_by(asked),
             dependants.followers_upset_by(asked),
             self._is_undo(build),
+            self._index(build),
         )
         objections = list(dependants.objections(asked))
         old_objections = len(list(dependants.objections(state.staying)))
@@ -314,7 +322,7 @@ class Search:
         unstated = self._unstated(build)
         if build is self.group.current:
             return _State(unstated, met_by(build))
-        requires = self._rules.bounds(self.catalogued.published[build].requires)
+        requires = self._rules.bounds(self.catalogued.published_as(build).requires)
         return _State(joined(requires, met_by(build), unstated), {})
 
     def _cheapest(self, build: Build) -> _State:
@@ -430,7 +438,7 @@ class Search:
         if build is group.current:
             lines += group.unstated
             lines += [repair.installs for repair in group.repairs if repair.installs]
-        is_pypis = build is not group.current or group.channel is Channel.PYPI
+        is_pypis = build is not group.current or group.has_known_source
         if is_pypis and (twin := self._rules.catalog.twin_of(build)):
             lines += self.catalogued.published[twin].unstated_requirements
             lines += build.framework.unstated_requirements(build.version)
@@ -442,10 +450,6 @@ class Search:
                 if name in problem.versions and name not in problem.distributions:
                     lines.append(line)
         return applicable(lines, self._rules.problem.target)
-
-
-def _has_kernels(build: Build) -> bool:
-    return bool(build.kernels and build.kernels.libraries)
 
 
 def asked_by(option: Option) -> Bounds:

@@ -283,7 +283,10 @@ class _Proof:
         build = solution.build
         if solution.group.repairs and solution.names_to(Move.INSTALL):
             # What it is now says nothing of what it will be once it is repaired.
-            build = self._checker.session.catalog.twin_of(build) or build
+            catalog = self._checker.session.catalog
+            if twin := catalog.twin_of(build):
+                published = catalog.builds_beside(twin).published[twin]
+                build = catalog.build_of(build.release, published) if solution.index_url else twin
         checkup = self._checker.check(planned_stack(self._stack, solutions), NamedHosts([build]))
         for result in checkup.results:
             if result.build is build:
@@ -305,19 +308,21 @@ def planned_stack(stack: Stack, solutions: Sequence[Solution]) -> Stack:
     """Returns the Stack with its op packages changed. The framework is given as the host.
 
     What the check could not judge is left out: a package that is yet to be built, and one that
-    must come from another index than PyPI.
+    must come from conda or an unknown index.
     """
     pins, removed = [], set(stack.removed)
     exact = {pin.name: pin.release for pin in (*stack.constraints, *stack.pins) if pin.release}
     for solution in solutions:
         for choice in solution.choices:
             member = choice.member
-            is_other_build = member.channel in (Channel.OTHER_INDEX, Channel.CONDA)
+            is_other_build = member.channel is Channel.CONDA or (
+                member.channel is Channel.OTHER_INDEX and not solution.group.has_known_source
+            )
             if choice.move is Move.KEEP and not (is_other_build and solution.moves_framework):
                 continue
             removed.add(member.name)
-            if choice.published and not choice.is_from_elsewhere:
-                pins.append(Pin.of(choice.published.release))
+            if choice.new and choice.published and not choice.is_from_elsewhere:
+                pins.append(Pin.of(choice.new))
         for name, versions in solution.bounds.items():
             present = exact.get(name)
             if not (present and allows(versions, present.text)):

@@ -101,7 +101,10 @@ class Hosts:
         pinned = self._lookup.builds
         for framework in self._session.frameworks:
             pinned += self._lookup.implied_builds(framework)
-        installed = self._session.builds.in_environment(self._stack.environment)
+        installed = list(self._session.builds.in_environment(self._stack.environment))
+        for libraries in self._stack.libraries[1:]:
+            if libraries.wheel:  # A file of pins may name the framework's wheel by its path.
+                installed += self._session.builds.in_environment(libraries.environment)
         self._own = [*pinned, *installed]
         listed = list(self._named.builds) if self._named.were_asked_for else list(installed)
         listed += [build for build in pinned if not self._named.replace(build.framework)]
@@ -303,8 +306,6 @@ def not_catalogued(what: str, wanted: Declared, framework: Framework, catalog: C
     why = f"the catalog holds {catalog.describe(held)}"
     if newest:
         why = f"it is newer than the catalog, which ends at {newest.version}, of {newest.date}"
-    elif "+" in str(wanted.versions):
-        why = "it is another build than PyPI's, which is the one that the catalog holds"
     elif nearest := _nearest(wanted, held):
         why = f"the nearest {'are' if nearest[1:] else 'is'} {series(nearest)}, and {why}"
     return (

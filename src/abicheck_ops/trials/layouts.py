@@ -8,6 +8,7 @@ from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.packages.library import PackageLibrary, not_defined_in
 from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.trials.stand_ins import has_other_strings
 from abicheck_ops.trials.trial import Load, OwnRelease, Trial
 from abicheck_ops.versions import minor_numbers
 
@@ -20,6 +21,8 @@ def with_layouts(trial: Trial, catalog: Catalog) -> Trial:
     build, host = trial.build, trial.build.release.minor
     has_layouts = architecture_name(build.architecture) == ARCHITECTURES[0]
     if not (host and has_layouts and any(map(_uses_classes, trial.loads))):
+        return trial
+    if has_other_strings(trial):  # The catalog's layouts are those of PyPI's string ABI.
         return trial
     catalogued = _catalogued_minor(trial, catalog)
     if not trial.is_for_another_release and catalogued in (None, host):

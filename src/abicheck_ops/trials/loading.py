@@ -19,6 +19,7 @@ from abicheck_ops.packages.release_copies import without_this_release
 from abicheck_ops.trials.forecasting import forecast_for
 from abicheck_ops.trials.loaded_first import LoadedFirst
 from abicheck_ops.trials.severity import depends_on_machine, weigh_failures
+from abicheck_ops.trials.stand_ins import as_on_real_builds, has_other_strings
 from abicheck_ops.trials.trial import Impact, Load, Role, Trial
 
 _Comparison = Union[list[_core.VtableMismatch], str]  # or how the library is damaged
@@ -72,7 +73,7 @@ def _verdicts(
     for package, members in selection.items():
         loads = list(map(Load, members, outcomes))
         loads = list(_with_global_libraries(loads, helpers[package], process, root))
-        trials.append(Trial(package, build, imported, loads))
+        trials.append(as_on_real_builds(Trial(package, build, imported, loads)))
     return trials
 
 
@@ -159,7 +160,8 @@ def _compare_vtables(
         opened = load.library.opened
         if not load.library.op_of or not isinstance(opened, _core.ImportingModule):
             continue
-        if not load.really_fails or depends_on_machine(load, trial):
+        is_loading = not load.really_fails or depends_on_machine(load, trial)
+        if is_loading and not has_other_strings(trial):
             loading[place] = opened, load.outcome.scope
     found = _core.vtable_mismatches(
         list(loading.values()), build.own_modules(imported), build.framework.namespaces

@@ -167,6 +167,11 @@ class Trial(NamedTuple):
         return self.find_oldest() if self.find_oldest else None
 
     @property
+    def rests_on_stand_in(self) -> bool:
+        """Whether PyPI's libraries took the place of the package's own, or of the framework's."""
+        return bool(self.package.stand_in or self.build.stand_in)
+
+    @property
     def has_ops(self) -> bool:
         return any(load.library.op_of for load in self.loads)
 
