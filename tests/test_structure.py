@@ -39,7 +39,12 @@ ENTRY_POINTS = {
     # The solver
     "run.py": {"solve.solver", "report.plans"},
     # The readers of pins, roots, wheels and images
-    "inputs.py": {"pins.reading", "environments.roots", "environments.unpacking"},
+    "inputs.py": {
+        "pins.reading",
+        "pins.recognition",
+        "environments.roots",
+        "environments.unpacking",
+    },
     "environments/mounts.py": {"files.mounted", "files.trees", "images.image"},
     # The readers of Dockerfiles and of YAML
     "pins/formats/dockerfile.py": {"pins.docker.locks"},

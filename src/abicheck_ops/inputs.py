@@ -21,11 +21,11 @@ from abicheck_ops.environments.environment import Environment
 from abicheck_ops.environments.finder import EnvironmentFinder
 from abicheck_ops.environments.folders import Found, search_environment, search_path
 from abicheck_ops.environments.mounts import Mounts, Place
+from abicheck_ops.environments.project_folders import files_of_pins
 from abicheck_ops.environments.stack import Shelf, Stack
 from abicheck_ops.errors import InputError, collecting
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.installed import InstalledBuilds
-from abicheck_ops.phrases import series
 from abicheck_ops.progress import Progress
 
 _IMAGE_NAME = re.compile(r"[a-z0-9][\w.:/-]*(:\w[\w.-]*|@sha256:\w+)")
@@ -98,7 +98,8 @@ class InputReader:
         if not root.exists(path) and _IMAGE_NAME.fullmatch(path):
             save = f"docker save {shlex.quote(path)} -o image.tar"
             raise InputError(path, f"no such file or folder. If it is an image, run `{save}` first")
-        return search_path(self._finder, path, how.every_library, skipped)
+        found = search_path(self._finder, path, how.every_library, skipped)
+        return self._with_project_files(found, path, how)
 
     def _skipped_folders(self, how: HowToRead) -> list[str]:
         """The frameworks' headers hold no op, and are half of an environment's folders."""
@@ -112,23 +113,28 @@ class InputReader:
         """Returns None for a library, and for a path that leads nowhere."""
         if _core.is_library_name(os.path.basename(path)):
             return None
-        from abicheck_ops.pins.reading import PinsReader, format_of, known_formats, read_locks
+        from abicheck_ops.pins.reading import PinsReader
+        from abicheck_ops.pins.recognition import format_of, refusal
 
-        root = self._finder.root
-        if format_of(path) is None:
+        root, pipe = self._finder.root, self.mounts.pipe(path)
+        if pipe is None and format_of(path) is None:
             if root.is_file(path) and not _may_be_library(root, path):
-                kinds = ["a shared library", "a wheel", "a folder", "an image"]
-                kinds += (known.title for known in known_formats())
-                cause = f"it is not {series(kinds, len(kinds), 'or')}, so it was not checked"
-                raise InputError(path, cause)
+                raise refusal(root, path)
             return None
         reader = PinsReader(self._finder, self._catalog, how.python, how.architecture)
-        stacks = []
-        errors: list[InputError] = []
-        for extras, lock in read_locks(root, path).items():
-            with collecting(errors, path):
-                stacks.append(reader.stack(path, extras, lock))
-        return Found(stacks, (), errors)
+        return reader.read_pipe(pipe) if pipe else reader.read_file(path)
+
+    def _with_project_files(self, found: Found, folder: str, how: HowToRead) -> Found:
+        """Adds, to what is on disk in a folder, the files of pins of any project that it holds."""
+        paths = files_of_pins(self._finder, folder)
+        if not paths:
+            return found
+        from abicheck_ops.pins.reading import PinsReader
+
+        reader = PinsReader(self._finder, self._catalog, how.python, how.architecture)
+        pinned = reader.read_project(paths)
+        unreadable = [*found.unreadable, *pinned.unreadable]
+        return Found([*found.stacks, *pinned.stacks], found.wheels, unreadable)
 
     def _find_in_roots(self, places: Sequence[Place], how: HowToRead) -> Found:
         stacks: list[Stack] = []

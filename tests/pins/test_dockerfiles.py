@@ -8,7 +8,8 @@ from abicheck_ops.environments.stack import Place, Target
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import Root
 from abicheck_ops.pins.formats import dockerfile
-from abicheck_ops.pins.reading import format_of, pins_for, read_locks
+from abicheck_ops.pins.reading import pins_for, read_locks
+from abicheck_ops.pins.recognition import format_of
 from abicheck_ops.versions import Channel
 
 TARGET = Target("x86_64", ("3.11",))

@@ -49,9 +49,10 @@ def _check(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         metavar="PATH",
         help="site-packages, a venv or conda prefix, a package folder, a library, a wheel, "
-        "a folder of wheels, a requirements file, uv.lock, poetry.lock, pylock.toml, or an image: "
-        "a `docker save` or OCI archive, an OCI folder, or - for one on standard input "
-        "(default: the active environment)",
+        "a folder of wheels, a project's folder, a file of pins (requirements, pyproject.toml, "
+        "a lock file, environment.yml, a Dockerfile), an image (a `docker save` or OCI archive, "
+        "or an OCI folder), or - for standard input: an image, or the output of `pip freeze`, "
+        "`pip list` or `conda list` (default: the active environment)",
     )
     add(
         "--against",

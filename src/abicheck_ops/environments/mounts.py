@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck_ops.environments.finder import EnvironmentFinder
 from abicheck_ops.errors import InputError
+from abicheck_ops.files.pipes import Pipe, is_pipe_name
 from abicheck_ops.files.root import Root
-from abicheck_ops.images.formats import is_image
+from abicheck_ops.images.formats import is_image, is_text
 from abicheck_ops.phrases import series
 from abicheck_ops.progress import Progress
 
@@ -40,11 +41,18 @@ class Mounts:
         self._cleanup = cleanup
         self._progress = progress
         self._files: dict[str, ImageFile | InputError] = {}
+        self._pipes: dict[str, Pipe] = {}
         self._places: dict[tuple[str, str], Place] = {}
         self._finders: dict[Root, EnvironmentFinder] = {}
 
     def finder(self, root: Root) -> EnvironmentFinder:
         return self._finders.get(root, self._machine)
+
+    def pipe(self, path: str) -> Pipe | None:
+        """Returns the pipe that a path names, if it names one."""
+        if is_pipe_name(path) and path not in self._pipes:
+            self._pipes[path] = Pipe(path, self._cleanup)
+        return self._pipes.get(path)
 
     def places(
         self, typed: str, within: str | None = None, architecture: str | None = None
@@ -55,7 +63,10 @@ class Mounts:
         path = self._path_on_disk(typed)
         choice, _, inside = typed[len(path) :].partition(":/")
         places = []
-        if is_image(self._machine.root, path):
+        pipe = self.pipe(path)
+        if pipe and is_text(pipe.start):
+            return []
+        if pipe or is_image(self._machine.root, path):
             places = self._images(path, choice[1:], architecture)
         elif not choice:
             places = self._unpacked_root(path, is_explicit=path != typed)
@@ -123,7 +134,7 @@ class Mounts:
 
         if path not in self._files:
             try:
-                self._files[path] = ImageFile(path, self._cleanup, self._progress)
+                self._files[path] = ImageFile(path, self._cleanup, self._progress, self.pipe(path))
             except InputError as error:  # A pipe cannot be read again to fail in the same way.
                 self._files[path] = error
         file = self._files[path]

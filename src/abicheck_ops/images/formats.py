@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 
 from abicheck_ops.files.root import Root
 
-STANDARD_INPUT = "-"
-_PIPE = re.compile(r"-|/dev/stdin|/(dev|proc/self)/fd/\d+")
 # A zstd file may begin with a frame that is to be skipped, as those of pzstd do.
 _COMPRESSION = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
@@ -26,13 +25,18 @@ def is_tar(start: bytes) -> bool:
     return start[257:262] == b"ustar"
 
 
+def is_text(start: bytes) -> bool:
+    """Whether a pipe that starts so holds text, and no image. A tar's header has NULs."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return True
+    return not compression_of(start) and b"\0" not in start
+
+
 def is_image(root: Root, path: str) -> bool:
-    """Whether the path is a folder, a file or a pipe that should be read as an image."""
+    """Whether the path is a folder or a file that should be read as an image."""
     if root.is_folder(path):
         return _is_image_folder(root, path)
-    if root.is_file(path):
-        return _is_image_file(root, path)
-    return bool(_PIPE.fullmatch(path))
+    return root.is_file(path) and _is_image_file(root, path)
 
 
 def _is_image_folder(root: Root, folder: str) -> bool:

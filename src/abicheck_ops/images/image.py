@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,8 +14,9 @@ from abicheck_ops.errors import InputError
 from abicheck_ops.files.archives import remove_unpacked
 from abicheck_ops.files.image_facts import Blob, Manifest, Step
 from abicheck_ops.files.mounted import MountedRoot
+from abicheck_ops.files.pipes import Pipe
 from abicheck_ops.images.archive import Archive, FolderArchive, StreamedArchive, TarArchive
-from abicheck_ops.images.formats import STANDARD_INPUT, compression_of
+from abicheck_ops.images.formats import compression_of
 from abicheck_ops.images.layers import LayeredTree, LayerReader, ScratchError, is_library_path
 from abicheck_ops.images.manifests import read_manifests, require_layers
 from abicheck_ops.images.startup import read_startup
@@ -87,7 +87,9 @@ class ImageFile:
     `cleanup` deletes the scratch folder that holds what is kept of the layers.
     """
 
-    def __init__(self, path: str, cleanup: ExitStack, progress: Progress) -> None:
+    def __init__(
+        self, path: str, cleanup: ExitStack, progress: Progress, pipe: Pipe | None = None
+    ) -> None:
         self._path = path
         budget = Budget(os.path.basename(path.rstrip("/")), progress)
         with self._failing_clearly():
@@ -96,7 +98,7 @@ class ImageFile:
             except OSError as error:
                 raise ScratchError(error.strerror) from error
             cleanup.callback(remove_unpacked, scratch)
-            self._archive = _open(path, LayerReader(scratch, budget), budget)
+            self._archive = _open(path, pipe, LayerReader(scratch, budget), budget)
             self.manifests = read_manifests(self._archive)
 
     def images(self, manifests: Sequence[Manifest], typed: str) -> list[Image]:
@@ -128,11 +130,9 @@ class ImageFile:
             raise InputError(self._path, error) from error
 
 
-def _open(path: str, reader: LayerReader, budget: Budget) -> Archive:
-    if path == STANDARD_INPUT:
-        if sys.stdin is None or sys.stdin.isatty():
-            raise ImageError("nothing is piped in; try `docker save IMAGE | abicheck -`")
-        return StreamedArchive(sys.stdin.buffer, reader, budget)
+def _open(path: str, pipe: Pipe | None, reader: LayerReader, budget: Budget) -> Archive:
+    if pipe:
+        return StreamedArchive(pipe.stream, reader, budget)
     if os.path.isdir(path):
         return FolderArchive(path, reader, budget)
     with open(path, "rb") as file:

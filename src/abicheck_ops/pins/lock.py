@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.environments.stack import PYPI, Omission, Pin, Place
+from abicheck_ops.environments.stack import PYPI, Command, Omission, Pin, Place
 
 Markers = Mapping[str, str]  # the variables of PEP 508, for one Python on one processor
 
+AS_LISTED = Command(resolves=False)  # how a lock is installed
+
+_PROJECT_ROOT = re.compile(r"^(/?\$\{PROJECT_ROOT\}|\{root:uri\})/")  # as PDM and Hatch write it
+_PYPI_FILE = re.compile(r"https?://files\.pythonhosted\.org/")
 _PYPI_URL = re.compile(r"https?://(pypi\.org|pypi\.python\.org)(/simple|/pypi)?/?")
 
 
@@ -52,6 +58,9 @@ class Lock(NamedTuple):
     is_locked: bool = True  # False if an installer still resolves it
     how_to_change: str = "Edit the project's requirements to match, then lock it again."
     omissions: Sequence[Omission] = ()
+    lists_pins: bool = False  # whether it has any, whatever their markers
+    # Whether it is checked only if its frameworks and op packages differ from the earlier Locks'.
+    is_secondary: bool = False
 
 
 def holds(marker: Marker | None, markers: Mapping[str, object], place: Place) -> bool:
@@ -69,11 +78,23 @@ def index_list(urls: Iterable[str]) -> tuple[str, ...]:
     return () if list(indexes) == [PYPI] else tuple(indexes)
 
 
-def choices_of(extras: Sequence[str], exclusive: Collection[str]) -> dict[str, list[str]]:
-    """The extras to install together, by a label: all of them, but one `exclusive` at a time."""
-    shared = [extra for extra in extras if extra not in exclusive]
-    choices = {}
-    for extra in extras:
-        if extra in exclusive:
-            choices[extra] = [*shared, extra]
-    return choices or {"": shared}
+def index_of_file(url: str) -> str:
+    """Returns the index that a file's URL shows it to be from, as far as it does: its folder."""
+    if _PYPI_FILE.match(url):
+        return PYPI
+    return re.sub(r"[?#].*", "", url).rpartition("/")[0]
+
+
+def wheel_on_disk(url: str, folder: str) -> str:
+    """Turns a wheel's `file:` URL, or its path from a folder, into a path that can be opened.
+
+    Any other URL or path is returned as it is.
+    """
+    path = url
+    if url.startswith("file:"):
+        path = unquote(re.sub(r"^file:(//(localhost)?)?|#.*", "", url))
+    path = _PROJECT_ROOT.sub("", path)
+    path = re.sub(r"(?<=\.whl)\[.*\]$", "", path)  # pip allows extras after a path.
+    if "://" in path or not path.endswith(".whl"):
+        return url
+    return os.path.normpath(os.path.join(folder, path))

@@ -19,7 +19,7 @@ from packaging.specifiers import SpecifierSet
 from abicheck_ops.environments.stack import PYPI, Command, Pin, Place
 from abicheck_ops.errors import InputError
 from abicheck_ops.masking import masked
-from abicheck_ops.pins.lock import Markers, Source, holds, index_list
+from abicheck_ops.pins.lock import Markers, Source, holds, index_list, wheel_on_disk
 from abicheck_ops.versions import normalise
 
 _SHORT = {"-r": "requirement", "-c": "constraint", "-e": "editable", "-i": "index-url"}
@@ -101,6 +101,11 @@ class PipRun:
         return self._selected(markers, ["constraint", "override"])
 
     @property
+    def requirements(self) -> list[tuple[Pin, Marker | None]]:
+        """Each requirement with its marker, whether or not that holds."""
+        return self._with_markers(["requirement"])
+
+    @property
     def command(self) -> Command:
         strategy = self.options.get("index-strategy")
         overridden = [line.pin.name for line in self._lines if line.role == "override"]
@@ -122,14 +127,22 @@ class PipRun:
         return index_list([self._main_index, *self._extra_indexes, *self._links])
 
     def _selected(self, markers: Markers, roles: Collection[str]) -> list[Pin]:
+        pins = []
+        for pin, marker in self._with_markers(roles):
+            if holds(marker, markers, pin.place):
+                pins.append(pin)
+        return pins
+
+    def _with_markers(self, roles: Collection[str]) -> list[tuple[Pin, Marker | None]]:
         by_default = self._is_built.get(":all:", False)
         command = self.command
-        pins = []
+        found = []
         for pin, marker, role in self._lines:
-            if role in roles and holds(marker, markers, pin.place):
-                pin = pin._replace(indexes=command.indexes, command=command)
-                pins.append(pin._replace(is_built=self._is_built.get(pin.name, by_default)))
-        return pins
+            if role in roles:
+                is_built = self._is_built.get(pin.name, by_default)
+                pin = pin._replace(indexes=command.indexes, command=command, is_built=is_built)
+                found.append((pin, marker))
+        return found
 
     def _read_lines(
         self, path: str, text: str, first_line: int, role: str, chain: Sequence[str]
@@ -171,10 +184,10 @@ class PipRun:
 
     def _add(self, pin: Pin, marker: Marker | None, role: str) -> None:
         """pip seeks a wheel from the working directory, which is often the file's own folder."""
-        if pin.url and pin.url.endswith(".whl") and "://" not in pin.url:
-            path = pin.url.removeprefix("file:")
-            beside = os.path.normpath(os.path.join(os.path.dirname(pin.place.path), path))
-            if not self._source.exists(path) and self._source.exists(beside):
+        if pin.url:
+            path = wheel_on_disk(pin.url, "")
+            beside = wheel_on_disk(pin.url, os.path.dirname(pin.place.path))
+            if path != beside and not self._source.exists(path) and self._source.exists(beside):
                 path = beside
             pin = pin._replace(url=path)
         self._lines.append(_Line(pin, marker, role))

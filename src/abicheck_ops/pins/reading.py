@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
 import json
-import os
-import pkgutil
 import re
 import sys
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.environments.finder import EnvironmentFinder
+from abicheck_ops.environments.folders import Found
 from abicheck_ops.environments.stack import (
     HostSource,
     Libraries,
@@ -25,56 +23,41 @@ from abicheck_ops.environments.stack import (
     Target,
 )
 from abicheck_ops.environments.wheels import tags_of
-from abicheck_ops.errors import InputError
+from abicheck_ops.errors import InputError, collecting
 from abicheck_ops.files.architectures import architecture_name
+from abicheck_ops.files.pipes import Pipe
 from abicheck_ops.files.root import LARGEST_TEXT, Root
 from abicheck_ops.packages.requirements import marker_values
-from abicheck_ops.pins import formats
 from abicheck_ops.pins.formats import requirements
 from abicheck_ops.pins.lock import Format, Lock, Markers, Source, holds
+from abicheck_ops.pins.recognition import format_of, format_of_text, is_log, log_refusal
 from abicheck_ops.versions import minor_numbers, overlap
 
 _PYTHONS = [f"3.{minor}" for minor in range(6, 20)]
 _CONSTRAINTS_NAME = re.compile(r"constraint[^/]*$|(^|/)constraints/[^/]*$", re.IGNORECASE)
 
 
-@cache
-def known_formats() -> list[Format]:
-    found = []
-    for module in pkgutil.iter_modules(formats.__path__):
-        found.append(importlib.import_module(f"{formats.__name__}.{module.name}").FORMAT)
-    return found
-
-
-def format_of(path: str) -> Format | None:
-    """Returns the format that a file's name says it has."""
-    name = os.path.basename(path).lower()
-    for candidate in known_formats():
-        if re.fullmatch(candidate.file_names, name):
-            return candidate
-    return None
-
-
 def read_locks(root: Root, path: str) -> dict[str, Lock]:
     """Returns what a file installs, by the extras that exclude each other."""
     file_format = format_of(path)
     assert file_format is not None
-    read = partial(_text, root)
-    text = read(path)
-    if file_format is requirements.FORMAT:
-        file_format = _format_of_text(text)
-    return dict(file_format.read(Source(path, text, read, root.variables, root.exists)))
+    return _read_text(root, path, _text(root, path), file_format)
 
 
-def _format_of_text(text: str) -> Format:
-    for candidate in known_formats():
-        if candidate.looks_like and candidate.looks_like(text):
-            return candidate
-    return requirements.FORMAT
+def _read_text(root: Root, path: str, text: str, file_format: Format) -> dict[str, Lock]:
+    source = Source(path, text, partial(_text, root), root.variables, root.exists)
+    if file_format is not requirements.FORMAT:
+        return dict(file_format.read(source))
+    try:
+        return dict(format_of_text(text).read(source))
+    except InputError:
+        if is_log(text):
+            raise log_refusal(path) from None
+        raise
 
 
 def pins_for(lock: Lock, target: Target) -> list[Pin]:
-    return [pin for pin in lock.pins(_markers_of(target)) if _is_for_linux(pin)]
+    return [pin for pin in lock.pins(_markers_of(target, lock)) if _is_for_linux(pin)]
 
 
 class PinsReader:
@@ -92,6 +75,68 @@ class PinsReader:
         self._python = python
         self._architecture = architecture
 
+    def read_file(self, path: str) -> Found:
+        return self._stacks(path, read_locks(self._finder.root, path))
+
+    def read_pipe(self, pipe: Pipe) -> Found:
+        """A pipe has no name to go by, so its text decides its format, as for a *.txt."""
+        text = _decoded(pipe.contents)
+        if not text.strip():
+            raise InputError(pipe.label, "it is empty; did the command before the pipe fail?")
+        locks = _read_text(self._finder.root, pipe.label, text, requirements.FORMAT)
+        return self._stacks(pipe.label, locks)
+
+    def read_project(self, paths: Sequence[str]) -> Found:
+        """Reads the files of one project. One that only includes another's pins is left out."""
+        stacks: list[Stack] = []
+        errors: list[InputError] = []
+        seen: list[list[Pin]] = []
+        for path in paths:
+            with collecting(errors, path):
+                found = self.read_file(path)
+                errors += found.unreadable
+                for stack in found.stacks:
+                    judged = self._worth_judging(stack.pins)
+                    has_omissions = stack.pins_file and stack.pins_file.omissions
+                    if has_omissions or (stack.pins and judged not in seen):
+                        stacks.append(stack)
+                        seen.append(judged)
+        return Found(stacks, (), errors)
+
+    def _stacks(self, path: str, locks: Mapping[str, Lock]) -> Found:
+        stacks: list[Stack] = []
+        errors: list[InputError] = []
+        for extras, lock in locks.items():
+            if lock.is_secondary:  # Without its extras, a project may well install nothing.
+                lock = lock._replace(lists_pins=False)
+            with collecting(errors, path):
+                stack = self.stack(path, extras, lock)
+                if not (lock.is_secondary and self._adds_nothing(stack, stacks, lock.is_locked)):
+                    stacks.append(stack)
+        return Found(stacks, (), errors)
+
+    def _adds_nothing(self, stack: Stack, earlier: Sequence[Stack], is_locked: bool) -> bool:
+        """Whether a check of the earlier Stacks covers this one.
+
+        Part of a lock is as healthy as the whole. But with fewer ranges to meet, an installer may
+        pick other releases.
+        """
+        judged = self._worth_judging(stack.pins)
+        for other in earlier:
+            covered = self._worth_judging(other.pins)
+            if judged == covered or (is_locked and all(pin in covered for pin in judged)):
+                return True
+        return not judged and bool(earlier)
+
+    def _worth_judging(self, pins: Sequence[Pin]) -> list[Pin]:
+        """Returns the pins of frameworks, op packages and NumPy, and those that name a wheel."""
+        found = []
+        for pin in pins:
+            is_wheel = ".whl" in (pin.url or "")
+            if is_wheel or pin.name == "numpy" or self._catalog.knows(pin.name):
+                found.append(pin)
+        return found
+
     def stack(self, path: str, extras: str, lock: Lock) -> Stack:
         label = f"{path}[{extras}]" if extras else path
         target = self._choose_target(label, lock)
@@ -101,7 +146,7 @@ class PinsReader:
             target,
             [Libraries(self._finder.empty)],
             pins_for(lock, target),
-            lock.constraints(_markers_of(target)),
+            lock.constraints(_markers_of(target, lock)),
             host_sources=[HostSource.DECLARED],
             is_installed=False,
             pins_file=PinsFile(
@@ -123,11 +168,27 @@ class PinsReader:
         if not suitable and not (candidates and (python or self._architecture)):
             cause = "it is for no Python 3 on Linux, which is all that abicheck knows"
             raise InputError(label, cause)
-        for target in suitable:
+        usable = []
+        for target in suitable or candidates:
+            if self._why_unusable(lock, target):
+                continue
             pins = [pin for pin in pins_for(lock, target) if self._catalog.knows(pin.name)]
             if all(_lists_wheel_for(pin, target) for pin in pins):
                 return target
-        return (suitable or candidates)[0]
+            usable.append(target)
+        if not usable:
+            raise InputError(label, self._why_unusable(lock, (suitable or candidates)[0]))
+        return usable[0]
+
+    def _why_unusable(self, lock: Lock, target: Target) -> str:
+        """Says why the file is not for this target, if a check would pass only for lack of pins."""
+        pins = lock.pins(_markers_of(target, lock))
+        if lock.lists_pins and not pins:
+            return f"its markers leave out every one of its pins for Linux, with {target}"
+        known = [pin for pin in pins if self._catalog.knows(pin.name)]
+        if pins and not any(map(_is_for_linux, known or pins)):
+            return f"it lists no wheel of {(known or pins)[0].name} for Linux"
+        return ""
 
     def _candidates(self, lock: Lock) -> list[Target]:
         """Returns the targets that the options and the file allow, the nearest first."""
@@ -170,13 +231,21 @@ def _text(root: Root, path: str) -> str:
             data = file.read()
     except OSError as error:
         raise InputError(path, error) from error
+    return _decoded(data)
+
+
+def _decoded(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "replace")  # PowerShell writes UTF-16.
 
 
-def _markers_of(target: Target) -> Markers:
+def _markers_of(target: Target, lock: Lock) -> Markers:
+    """Takes the Python to be the last patch that the file allows."""
     markers = next(marker_values(target))
-    last_patch = f"{markers['python_version']}.99"
-    return {**markers, "python_full_version": last_patch}
+    patches = [f"{markers['python_version']}.{patch}" for patch in (99, *range(30, -1, -1))]
+    for patch in patches:
+        if any(patch in versions for versions in lock.pythons):
+            return {**markers, "python_full_version": patch}
+    return {**markers, "python_full_version": patches[0]}
 
 
 def _admits(ranges: Sequence[SpecifierSet], python: str) -> bool:
@@ -187,7 +256,7 @@ def _admits(ranges: Sequence[SpecifierSet], python: str) -> bool:
 def _is_locked_for(target: Target, lock: Lock, label: str) -> bool:
     if not lock.environments:
         return True
-    markers = _markers_of(target)
+    markers = _markers_of(target, lock)
     return any(holds(marker, markers, Place(label, 1)) for marker in lock.environments)
 
 

@@ -6,9 +6,10 @@ installed follows from the markers on the dependencies, starting at the project.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -16,13 +17,20 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.environments.stack import Pin, Place
-from abicheck_ops.pins.document import Document, files_of, locked_pin, toml_reader
-from abicheck_ops.pins.lock import Format, Lock, Markers, holds
+from abicheck_ops.pins.document import Document, files_of, locked_pin, reader_of
+from abicheck_ops.pins.extras import (
+    EXTRA,
+    GROUP,
+    Option,
+    given_extras,
+    selections_among,
+    sibling_conflicts,
+)
+from abicheck_ops.pins.lock import Format, Lock, Markers, holds, wheel_on_disk
 
 _HOW_TO_CHANGE = "Edit the project's requirements to match, then run `uv lock`."
-_MOST_CHOICES = 64
+_PROJECT = "project"  # a kind of Option
 _DIRECT_SOURCES = ("git", "url", "path", "directory", "editable", "virtual")
-_EXTRA_TEST = re.compile(r"""extra (==|!=) ['"]([^'"]+)['"]""")
 
 
 class _Package(NamedTuple):
@@ -31,59 +39,39 @@ class _Package(NamedTuple):
 
 
 def _read(document: Document) -> dict[str, Lock]:
-    """One lock, or one for each choice among the extras and groups that conflict."""
+    """One lock, or one for each selection among the extras and groups that conflict."""
     data = document.data
     document.require_format(data.get("version"), "uv.lock", ["1"])
-    packages = document.packages("package", _package)
+    packages = document.packages("package", partial(_package, document))
     pythons = [SpecifierSet(data.get("requires-python", ""))]
     environments = list(map(Marker, data.get("supported-markers", [])))
-    conflicts = [dict(map(_option, options)) for options in data.get("conflicts", [])]
-    names = _option_names(conflicts)
+    members = data.get("manifest", {}).get("members", [])
+    projects = []
+    for package in packages:
+        if package.pin.url == "." or package.pin.name in members:
+            projects.append(package)
+    conflicts: list[Collection[Option]] = []
+    for conflict in data.get("conflicts", []):
+        conflicts.append(list(map(_option, conflict)))
+    declared = {option for conflict in conflicts for option in conflict}
+    conflicts += _undeclared_conflicts(document, projects, declared)
+    options = [option for project in projects for option in _edges_by_option(project.table)]
     locks = {}
-    for chosen in _largest_choices(conflicts):
-        graph = _Graph(document, packages, chosen, names.keys() - chosen)
-        label = ",".join(name for key, name in names.items() if key in chosen)
-        locks[label] = Lock(
+    for selection in selections_among(options, conflicts):
+        graph = _Graph(document, packages, projects, selection.options, declared)
+        locks[selection.label] = Lock(
             graph.installed,
             pythons=pythons,
             environments=environments,
             members=graph.members,
             how_to_change=_HOW_TO_CHANGE,
+            lists_pins=len(packages) > len(projects),
+            is_secondary=selection.is_secondary,
         )
     return locks
 
 
-def _option_names(conflicts: Sequence[Mapping[str, str]]) -> dict[str, str]:
-    """Returns the name to show for each extra or group that conflicts with another."""
-    names: dict[str, str] = {}
-    for options in conflicts:
-        names.update(options)
-    if len(set(names.values())) < len(names):  # An extra and a group may have one name.
-        for key, name in names.items():
-            kind = key.partition("-")[0]
-            names[key] = f"{kind} {name}"
-    return names
-
-
-def _largest_choices(conflicts: Sequence[Collection[str]]) -> list[frozenset[str]]:
-    """Each way to install as many options as can be, with at most one of each conflicting set."""
-    rivals_of: dict[str, set[str]] = {}
-    for options in conflicts:
-        for key in options:
-            rivals_of.setdefault(key, set()).update(options)
-    choices = [frozenset[str]()]
-    for key, rivals in rivals_of.items():
-        with_key = [(choice - rivals) | {key} for choice in choices]
-        candidates = dict.fromkeys([*choices, *with_key])
-        choices = []
-        for choice in candidates:
-            if not any(choice < other for other in candidates):
-                choices.append(choice)
-        del choices[_MOST_CHOICES:]
-    return choices
-
-
-def _package(table: Any, place: Place) -> _Package:
+def _package(document: Document, table: Any, place: Place) -> _Package:
     source = table["source"]
     url = None
     for key in _DIRECT_SOURCES:
@@ -93,43 +81,89 @@ def _package(table: Any, place: Place) -> _Package:
     names = []
     for file in files_of(table):
         names.append(file.get("url") or file.get("path") or file.get("filename", ""))
-    return _Package(locked_pin(table, place, url, [source.get("registry", "")], names), table)
+    registry = source.get("registry", "")
+    if registry and "://" not in registry and len(names) == 1:  # It is a folder of wheels.
+        wheel = os.path.join(registry, names[0])
+        if wheel.endswith(".whl") and document.source.exists(wheel_on_disk(wheel, document.folder)):
+            url = wheel
+    needs = [edge["name"] for edge in table.get("dependencies", [])]
+    return _Package(locked_pin(table, place, url, [registry], names, needs), table)
 
 
-def _option(conflicting: Any) -> tuple[str, str]:
-    """Returns how markers spell an extra, a group or a whole project, and its plain name."""
+def _option(conflicting: Any) -> Option:
+    """Reads one side of a conflict: an extra, a group or a whole project."""
     package = conflicting["package"]
-    for kind in ("extra", "group"):
+    for kind in (EXTRA, GROUP):
         if kind in conflicting:
-            return _key(kind, package, conflicting[kind]), conflicting[kind]
-    return f"project-{len(package)}-{package}", package
+            return Option(kind, conflicting[kind], package)
+    return Option(_PROJECT, package, package)
 
 
-def _key(kind: str, package: str, name: str) -> str:
-    return f"{kind}-{len(package)}-{package}-{name}"
+def _spelled(option: Option) -> str:
+    """Returns the name that the lock's markers have for an option."""
+    start = f"{option.kind}-{len(option.owner)}-{option.owner}"
+    return start if option.kind == _PROJECT else f"{start}-{option.name}"
+
+
+def _edges_by_option(table: Any) -> dict[Option, Sequence[Any]]:
+    """Returns the dependencies of each extra and each group of a project."""
+    found = {}
+    for kind, key in ((EXTRA, "optional-dependencies"), (GROUP, "dev-dependencies")):
+        for name, edges in table.get(key, {}).items():
+            found[Option(kind, name, table["name"])] = edges
+    return found
+
+
+def _included_extras(table: Any, option: Option) -> set[Option]:
+    """Returns a project's extra with those that it includes, as `all = ["project[gpu]"]` does.
+
+    The lock copies their dependencies into it, so only the project's metadata shows this.
+    """
+    included = [option]
+    for outer in included:
+        for requirement in table.get("metadata", {}).get("requires-dist", []):
+            is_of_outer = f"extra == '{outer.name}'" in requirement.get("marker", "")
+            if requirement["name"] == table["name"] and is_of_outer and outer.kind == EXTRA:
+                inner = [option._replace(name=name) for name in requirement.get("extras", ())]
+                included += (extra for extra in inner if extra not in included)
+    return set(included)
+
+
+def _undeclared_conflicts(
+    document: Document, projects: Sequence[_Package], declared: set[Option]
+) -> list[tuple[Option, Option]]:
+    """Pairs the options that name sibling packages, where the project declares no conflict."""
+    names = {}
+    for project in projects:
+        with document.blaming(project.pin.place):
+            for option, edges in _edges_by_option(project.table).items():
+                if declared.isdisjoint(_included_extras(project.table, option)):
+                    names[option] = [edge["name"] for edge in edges]
+    return sibling_conflicts(names)
 
 
 class _Graph:
-    """Follows dependencies from the project, with all its extras and groups but the `excluded`."""
+    """Follows dependencies from the projects, with the `chosen` extras and groups.
+
+    `declared` are all the options that the project says conflict with another.
+    """
 
     def __init__(
         self,
         document: Document,
-        packages: list[_Package],
-        chosen: Collection[str],
-        excluded: Collection[str],
+        packages: Sequence[_Package],
+        projects: Sequence[_Package],
+        chosen: frozenset[Option],
+        declared: set[Option],
     ) -> None:
         self._document = document
-        self._excluded = excluded
-        self._marker = cache(partial(_marker_given, chosen))
+        self._projects = projects
+        self._chosen = chosen
+        self._excluded = declared - chosen
+        self._marker = partial(given_extras, chosen=frozenset(map(_spelled, chosen)))
         self._by_name: dict[str, list[_Package]] = {}
         for package in packages:
             self._by_name.setdefault(package.table["name"], []).append(package)
-        members = document.data.get("manifest", {}).get("members", [])
-        self._projects: list[_Package] = []
-        for package in packages:
-            if package.pin.url == "." or package.pin.name in members:
-                self._projects.append(package)
 
     @property
     def members(self) -> list[tuple[str, str]]:
@@ -190,10 +224,11 @@ class _Graph:
             return
         yield from table.get("dependencies", ())
         if extra == "*":
-            for kind, lists in (("extra", extras), ("group", table.get("dev-dependencies", {}))):
-                for name, edges in lists.items():
-                    if _key(kind, table["name"], name) not in self._excluded:
-                        yield from edges
+            for option, edges in _edges_by_option(table).items():
+                included = _included_extras(table, option) - {option}
+                is_allowed = self._excluded.isdisjoint(included)
+                if option in self._chosen and is_allowed:
+                    yield from edges
 
     def _is_resolved_for(self, package: _Package, markers: Markers) -> bool:
         with self._document.blaming(package.pin.place):
@@ -212,14 +247,8 @@ def _with_extras(package: _Package, extras: Sequence[str]) -> Iterator[tuple[_Pa
         yield package, extra
 
 
-def _marker_given(chosen: Collection[str], text: str | None) -> Marker | None:
-    """Settles the marker's tests of which conflicting extras are chosen."""
-
-    def settle(test: re.Match[str]) -> str:
-        is_true = (test[2] in chosen) == (test[1] == "==")
-        return "os_name != ''" if is_true else "os_name == ''"
-
-    return Marker(_EXTRA_TEST.sub(settle, text)) if text else None
+def _looks_like(text: str) -> bool:
+    return bool(re.match(r"version = \d+\s", text))
 
 
-FORMAT = Format("uv.lock", r"(uv|.*\.py)\.lock", toml_reader(_read))
+FORMAT = Format("uv.lock", r"(uv|.*\.py)\.lock", reader_of(_read), _looks_like)
