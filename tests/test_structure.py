@@ -39,7 +39,12 @@ ENTRY_POINTS = {
     # The solver
     "run.py": {"solve.solver", "report.plans"},
     # The readers of pins, roots, wheels and images
-    "inputs.py": {"pins.reading", "environments.roots", "environments.unpacking"},
+    "inputs.py": {
+        "pins.reading",
+        "pins.recognition",
+        "environments.roots",
+        "environments.unpacking",
+    },
     "environments/mounts.py": {"files.mounted", "files.trees", "images.image"},
     # The readers of Dockerfiles and of YAML
     "pins/formats/dockerfile.py": {"pins.docker.locks"},
@@ -144,9 +149,9 @@ def test_a_healthy_check_imports_no_reader_that_it_does_not_use_and_no_solver(ho
 
 
 def test_only_the_solver_chooses_what_to_install():
-    """Nothing else asks whether a release can be installed, or builds the parts of a plan."""
+    """Nothing else builds the parts of a plan. pins/picks.py only predicts an installer's choice."""
     choosers = users_of("installs_on", "is_yanked") - {"catalog/published.py"}
-    assert folders(choosers - {"report/reference.py"}) == {"solve"}
+    assert folders(choosers - {"report/reference.py", "pins/picks.py"}) == {"solve"}
     for name, tree in MODULES.items():
         made = {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
         assert name.startswith("solve/") or made.isdisjoint(("Plan", "Solution", "Choice")), name

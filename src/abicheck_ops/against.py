@@ -95,9 +95,10 @@ def _builds_named(
 
 def _in_pins(typed: str, session: Session, how: HowToRead) -> list[Build]:
     """Returns the builds that a file of pins installs, or none if it is another kind of file."""
-    found = None if is_snapshot(session.root, typed) else session.inputs.read_pins(typed, how)
-    if found is None:
+    if is_snapshot(session.root, typed) or not session.inputs.is_named_like_pins(typed):
         return []
+    found = session.inputs.read_pins(typed, how)
+    assert found is not None
     builds: list[Build] = []
     for stack in found.stacks:
         lookup = Lookup(stack, session.catalog)
