@@ -149,7 +149,7 @@ def test_a_healthy_check_imports_no_reader_that_it_does_not_use_and_no_solver(ho
 
 
 def test_only_the_solver_chooses_what_to_install():
-    """Nothing else builds the parts of a plan. pins/picks.py only predicts an installer's choice."""
+    """Nothing else builds the parts of a plan. pins/picks.py only predicts an installer."""
     choosers = users_of("installs_on", "is_yanked") - {"catalog/published.py"}
     assert folders(choosers - {"report/reference.py", "pins/picks.py"}) == {"solve"}
     for name, tree in MODULES.items():

@@ -134,7 +134,10 @@ class OldNumPy(RefusedModules):
         super().__init__(owner, modules, severity)
         self._modules = [module.inside for module in modules]
         self._numpy = numpy
-        self._state = "pinned" if "numpy" in context.lookup.exact else "installed"
+        self._state = "is installed"
+        for pin in context.stack.pins:
+            if pin.name == "numpy":
+                self._state = "would be picked" if pin.pick and pin.is_range else "is pinned"
         environment = context.stack.environment
         if isinstance(owner, Build):
             environment = owner.environment or environment
@@ -185,7 +188,7 @@ class OldNumPy(RefusedModules):
     def wording(self) -> Wording:
         loss = "It imports, but fails where it uses NumPy."
         return Wording(
-            f"{self._owner} was compiled for NumPy 1, and NumPy {self._numpy} is {self._state}",
+            f"{self._owner} was compiled for NumPy 1, and NumPy {self._numpy} {self._state}",
             [f"{module}: uses the C API of NumPy 1" for module in self._modules],
             consequence="Importing it will fail." if self.is_fatal else loss,
         )

@@ -266,7 +266,7 @@ class UnknownMachine(Finding):
         if needed:
             clauses.append(f"the machine must have {_needs_and_users(needed)}")
         if optional:
-            clauses.append(f"some features need {_needs_and_users(optional)}")
+            clauses.append(f"some optional libraries need {_needs_and_users(optional)}")
         explanation = [finding.wording().message for finding in self._findings]
         return Wording("; ".join(clauses), explanation=explanation)
 

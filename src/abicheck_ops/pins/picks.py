@@ -107,7 +107,7 @@ class _Run:
         chosen: dict[str, Candidate] = {}
         required: Bounds = {}
         waiting = sorted(self._named, key=lambda name: self._named[name].release is None)
-        for name in waiting:  # It grows by what each choice requires.
+        for name in waiting:  # It grows by the framework that each choice requires.
             candidates = self._candidates(name)
             if name in chosen or not candidates:
                 continue
@@ -121,7 +121,7 @@ class _Run:
             if fitting or is_contradicted or (name in self._named and self._named[name].release):
                 chosen[name] = (fitting or candidates)[0]
                 required = joined(required, chosen[name].requires)
-                waiting += chosen[name].requires
+                waiting += filter(self._catalog.framework_named, chosen[name].requires)
         return chosen
 
     # What there is to choose among

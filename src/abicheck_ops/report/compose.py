@@ -104,7 +104,8 @@ def _pins_read(checkup: Checkup, catalog: Catalog) -> PinsRead | None:
 
 def _stable_abi_remarks(trials: Sequence[Trial]) -> Iterator[str]:
     for trial in trials:
-        if oldest := trial.oldest:
+        # That is for a package's maker to know, and not for whoever pins it.
+        if not trial.package.is_recorded and (oldest := trial.oldest):
             yield (
                 f"{trial.package} uses only {trial.framework.title}'s stable ABI, "
                 f"and the oldest release that it loads into is {oldest}"

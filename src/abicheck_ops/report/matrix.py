@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from abicheck_ops.findings.variants import STAND_IN
 from abicheck_ops.phrases import count, release_ranges, series
 from abicheck_ops.report.worded import GpuRow, WordedCheck, WordedFinding, WordedReport
 from abicheck_ops.result import SEVERITIES, Finding, Severity
@@ -116,6 +117,9 @@ def _nothing_found(report: WordedReport, judged: Sequence[WordedCheck]) -> str:
     if report.errors or len(judged) < len(report.checks):
         return ""  # What was not checked may have op libraries.
     text = "no op library found"
+    for check in judged:
+        if any(worded.public.code == STAND_IN.code for worded in check.findings):
+            text = "no op library read"  # A wheel may have been judged by its name.
     if hosts := _hosts_in_brief(report, judged):
         text += f" beside {hosts}"
     folders: list[str] = []

@@ -321,6 +321,8 @@ def _describe_alternative(plan: Plan, other: Plan) -> str:
     if not plan.exists:
         rest = series(builds + moves, 9)
         return f"Without {series(dropped, 9)}, the rest would work with {rest}."
+    if not moves and not any(choice.member.rebuild for choice in _choices(plan)):
+        return f"To keep the op packages as they are, use {series(builds)} instead."
     if not moves:
         return f"To rebuild nothing, use {series(builds)} instead."
     return f"To keep {series(builds)} instead, use {series(moves, 9)}."

@@ -124,18 +124,16 @@ def _gpu_libraries_lacking(
         own = [name for name in dict.fromkeys(needed) if _is_frameworks_gpu_library(name, trial)]
         suffix = {"rocm": "_hip", "xpu": "_xpu"}.get(wanted.accelerator, "_cuda")
         return [name.replace("_cuda", suffix) for name in own]
-    if not wanted.cuda_major or present.cuda_major in ("", wanted.cuda_major):
+    # Another build of the op may ship the CUDA runtime, though PyPI's does not.
+    if trial.package.stand_in or not present.cuda_major:
         return []
-    shipped = {library.name for library in load.outcome.plan.added if not library.is_system}
     lacking = []
     for name in dict.fromkeys(needed):
-        if (major := names.cuda_version_of(name)) and name not in shipped:
-            lacking.append(name if major == wanted.cuda_major else _renumbered(name, wanted))
+        shipped = load.outcome.plan.names.get(name)
+        is_other_cuda = names.cuda_version_of(name) not in (None, present.cuda_major)
+        if is_other_cuda and (shipped is None or shipped.is_system):
+            lacking.append(name)
     return lacking
-
-
-def _renumbered(library: str, variant: Variant) -> str:
-    return f"{library.partition('.so')[0]}.so.{variant.cuda_major}"
 
 
 def _without_strings(symbols: list[Unresolved], trial: Trial) -> list[Unresolved]:
