@@ -77,7 +77,7 @@ class Log:
         self.catalog = session.catalog
         self.stack = stack_of(shown, session.catalog, session.environments.empty)
         self._checker = cache(lambda hardware: Checker(session, HowToCheck(hardware)))
-        self.check: Callable[[tuple[Pin, ...], Hardware], Checkup] = cache(self._check)
+        self.check: Callable[..., Checkup] = cache(self._check)
         self.solve: Callable[..., Plan] = cache(self._solve)
 
     def _check(self, pins: tuple[Pin, ...], hardware: Hardware) -> Checkup:
