@@ -35,10 +35,10 @@ def run_conda(context: Context, program: Program) -> Program | None:
     """Returns the command that `conda run` starts."""
     stage = context.stage
     command = after_options(program, _WITH_VALUE)
-    is_env = "".join(command.words[:1]) == "env"
+    is_env = command.verb == "env"
     if is_env:
         command = command.after(1)
-    verb = "".join(command.words[:1])
+    verb = command.verb
     arguments = arguments_of(command, _WITH_VALUE)
     if verb == "run":
         inner = after_options(command, _WITH_VALUE)
@@ -81,7 +81,7 @@ def _configure(stage: Stage, words: Sequence[str]) -> None:
 
 def _key(stage: Stage, program: Program, arguments: Arguments, default_name: str = "") -> str:
     if prefix := arguments.last("-p", "--prefix"):
-        prefix = os.path.normpath(os.path.join(program.state.folder, prefix))
+        prefix = program.path(prefix)
         key = stage.key_of(prefix)
         return prefix if key == SYSTEM and program.words[0] == "create" else key
     if name := arguments.last("-n", "--name") or default_name:
@@ -140,7 +140,7 @@ def _install_file(context: Context, program: Program, arguments: Arguments, name
     """Returns the environment that it went into, which the file itself may name."""
     stage = context.stage
     key = _key(stage, program, arguments)
-    path = os.path.normpath(os.path.join(program.state.folder, name))
+    path = program.path(name)
     files = ImageFiles(context, program, key)
     if first_mark(path):
         context.omit_word(path, program.lines[0], key)

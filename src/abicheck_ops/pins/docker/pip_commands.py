@@ -40,7 +40,7 @@ _SWITCHES = ("no-deps", "no-index", "upgrade")
 def run_pip(context: Context, program: Program, key: str) -> None:
     """`key` is the environment that this pip belongs to."""
     command = after_options(program, _GENERAL_OPTIONS)
-    verb = "".join(command.words[:1])
+    verb = command.verb
     if verb == "config":
         _configure(context.stage, command)
     elif verb in ("install", "uninstall"):
@@ -50,20 +50,20 @@ def run_pip(context: Context, program: Program, key: str) -> None:
 
 def run_uv(context: Context, program: Program) -> None:
     command = after_options(program, _GENERAL_OPTIONS_OF_UV)
-    verb = "".join(command.words[:1])
+    verb = command.verb
     stage, state = context.stage, program.state
     if verb == "venv":
         _make_uv_venv(stage, command)
     elif verb in ("sync", "add"):
         folder = state.get("UV_PROJECT_ENVIRONMENT") or ".venv"
-        key = stage.key_of(os.path.join(state.folder, folder))
+        key = stage.key_of(program.path(folder))
         if verb == "sync" and "--inexact" not in command.words and program.is_sure:
             stage.environment(key).installs.clear()
         clause = f"`uv {verb}` installs from uv.lock, so check that file"
         context.omit(program.lines[0], clause, key)
     elif verb == "pip":
         command = after_options(command, _GENERAL_OPTIONS_OF_UV)
-        if "".join(command.words[:1]) in ("install", "uninstall", "sync"):
+        if command.verb in ("install", "uninstall", "sync"):
             key = _destination(stage, command, _default_for_uv(stage, command))
             _change(context, command, key, is_uv=True)
 
@@ -91,7 +91,7 @@ def _default_for_uv(stage: Stage, program: Program) -> str:
         key = stage.key_for_program("python", state)
         return SYSTEM if key.startswith("/") else key  # It passes over virtual environments.
     if active := state.get("VIRTUAL_ENV") or state.get("CONDA_PREFIX"):
-        return stage.key_of(os.path.join(state.folder, active))
+        return stage.key_of(program.path(active))
     folder = state.folder
     while len(folder) > 1 and os.path.join(folder, ".venv") not in stage.environments:
         folder = os.path.dirname(folder)
@@ -102,18 +102,18 @@ def _default_for_uv(stage: Stage, program: Program) -> str:
 
 def _destination(stage: Stage, program: Program, key: str) -> str:
     """Applies the options that send packages elsewhere than to the environment `key`."""
-    arguments, folder = arguments_of(program, _PLACES), program.state.folder
+    arguments = arguments_of(program, _PLACES)
     python = arguments.last("--python", "-p")
     if "/bin/" in python or python.startswith("python"):
         key = key_for_python(stage, python, program)
     elif "/" in python or python.startswith("."):
-        key = stage.key_of(os.path.join(folder, python))
+        key = stage.key_of(program.path(python))
     elif stage.environment(key).python is None:
         stage.environment(key).python = python_named(python)
     target = arguments.last("--target", "-t", "--prefix")
     if not target or target.rstrip("/") in ("/usr", "/usr/local"):
         return key
-    target = os.path.normpath(os.path.join(folder, target))
+    target = program.path(target)
     stage.environment(target).python = stage.python_of(key)
     return target
 
@@ -123,7 +123,7 @@ def make_venv(stage: Stage, program: Program, base: str) -> None:
     arguments = arguments_of(program, ("--prompt", "--python", "-p"))
     python = python_named(arguments.last("--python", "-p")) or stage.python_of(base)
     for folder, _ in arguments.operands:
-        stage.create(os.path.normpath(os.path.join(program.state.folder, folder)), python)
+        stage.create(program.path(folder), python)
 
 
 def _make_uv_venv(stage: Stage, program: Program) -> None:
@@ -132,7 +132,7 @@ def _make_uv_venv(stage: Stage, program: Program) -> None:
     asked = arguments.last("--python", "-p") or state.get("UV_PYTHON")
     python = python_named(asked) if asked else stage.environment(SYSTEM).python
     folder = arguments.operands[0][0] if arguments.operands else ".venv"
-    environment = stage.create(os.path.normpath(os.path.join(state.folder, folder)), python)
+    environment = stage.create(program.path(folder), python)
     environment.has_pip = arguments.has("--seed")
 
 
@@ -268,7 +268,7 @@ def _wheels_on_this_machine(context: Context, program: Program) -> dict[str, str
     wheels = {}
     for word in program.words:
         if word.endswith(".whl") and "://" not in word:
-            path = os.path.normpath(os.path.join(program.state.folder, word))
+            path = program.path(word)
             wheels[word] = context.stage.files.on_this_machine(path) or context.shell.shown(path)
     return wheels
 

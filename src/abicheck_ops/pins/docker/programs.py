@@ -31,7 +31,7 @@ _INSTALLS = re.compile(
     r"\b(pip[\d.]*|mim|conda|(micro)?mamba) (-\S{1,40} ){0,5}(install|uninstall|sync)\b"
     r"|setup\.py (\S{1,40} ){0,5}(install|develop)\b|\bpip-sync\b"
 )
-_CONDA_INSTALLER = re.compile(r"(mini|ana)conda|(mini|mamba)forge|mamba|conda\.sh", re.IGNORECASE)
+_CONDA_INSTALLER = re.compile(r"miniconda|miniforge|mamba|\bconda\.sh", re.IGNORECASE)
 _BRINGS_PYTHON = re.compile(r"python-?(3\.\d+)|conda|mamba|miniforge|pyenv", re.IGNORECASE)
 _ACTIVATION = re.compile(r"\s*(source|\.|conda|mamba|micromamba) [^;&|]*activate\b[^;&|]*")
 _RC_FILES = (".bashrc", ".bash_profile", ".profile")
@@ -105,8 +105,8 @@ def _omit_if_it_installs(context: Context, program: Program) -> None:
 
 
 def _omit_script(context: Context, program: Program) -> None:
-    """conda's own scripts install no framework."""
-    if not _CONDA_INSTALLER.search(program.name) or "Anaconda" in program.name:
+    """conda's own scripts install no framework. Anaconda's installs NumPy."""
+    if not _CONDA_INSTALLER.search(program.name):
         clause = f"what the script {context.shown(program.words[0])} installs is not followed"
         context.omit(program.lines[0], clause)
 
@@ -128,16 +128,16 @@ def _unwrapped(program: Program) -> Program:
 
 def _run_python(context: Context, program: Program) -> None:
     stage = context.stage
-    options = program.words[1 : len(program.words) - len(after_options(program, ("-W",)).words)]
     command = after_options(program, ("-W",))
+    options = program.words[1 : len(program.words) - len(command.words)]
     if "-mpip" in options:
         command = program.after(len(options))._replace(words=["pip", *command.words])
     elif not any(re.fullmatch(r"-[A-Za-z]*m", option) for option in options):
-        if "".join(command.words[:1]).endswith("get-pip.py"):
+        if command.verb.endswith("get-pip.py"):
             pip_commands.key_for_python(stage, program.words[0], program)
         _omit_if_it_installs(context, program)
         return
-    module = "".join(command.words[:1])
+    module = command.verb
     if module == "pip":
         key = pip_commands.key_for_python(stage, program.words[0], program)
         pip_commands.run_pip(context, command, key)
@@ -206,7 +206,7 @@ def _source(context: Context, program: Program) -> None:
     elif len(script.words) > 1:
         conda_commands.activate(context.stage, script.words[1], state)
     elif "/" in script.words[0]:
-        prefix = os.path.normpath(os.path.join(state.folder, script.words[0], "../.."))
+        prefix = program.path(f"{script.words[0]}/../..")
         if context.stage.key_of(prefix) != SYSTEM:
             state.export("VIRTUAL_ENV", prefix)
             state.export("PATH", f"{prefix}/bin:{state.get('PATH')}")
@@ -261,10 +261,9 @@ def _write(context: Context, program: Program, output: list[tuple[str, int]] | N
 
 
 def _change_files(context: Context, program: Program) -> None:
-    files, folder = context.stage.files, program.state.folder
-    name = program.name
+    files, name = context.stage.files, program.name
     arguments = arguments_of(program, ("-e", "-b", "--branch", "--depth"))
-    paths = [os.path.normpath(os.path.join(folder, word)) for word, _ in arguments.operands]
+    paths = [program.path(word) for word, _ in arguments.operands]
     if name in ("wget", "curl", "tar", "unzip") or (name == "git" and "clone" in program.words):
         files.has_downloads = True
     is_in_place = any(word.startswith(("-i", "--in-place")) for word in program.words)

@@ -50,6 +50,15 @@ class Program(NamedTuple):
     def name(self) -> str:
         return os.path.basename(self.words[0])
 
+    @property
+    def verb(self) -> str:
+        """The first word of a subcommand, which may have none."""
+        return self.words[0] if self.words else ""
+
+    def path(self, typed: str) -> str:
+        """Returns the absolute path that one of its words stands for."""
+        return os.path.normpath(os.path.join(self.state.folder, typed))
+
     def after(self, count: int) -> Program:
         """Returns the command that its words make, less the first few."""
         return self._replace(words=self.words[count:], lines=self.lines[count:])
@@ -134,9 +143,15 @@ class Shell(CommandReader):
 
     def shown(self, text: str) -> str:
         """Returns the text with `${NAME}` for each part that is not known."""
-        while mark := first_mark(text):
-            text = text.replace(mark, f"${{{self._names.get(mark, '...')}}}")
-        return text
+        if not first_mark(text):
+            return text
+        parts = []
+        for character in text:
+            if first_mark(character):
+                parts.append("${" + self._names.get(character, "...") + "}")
+            else:
+                parts.append(character)
+        return "".join(parts)
 
     def docker_words(self, text: Text, state: State, splits: bool = True) -> list[str]:
         """Expands the arguments of ENV and its like, where no operator of the shell is special."""
@@ -272,5 +287,5 @@ class Shell(CommandReader):
         if not node.writes:
             return program
         target = node.writes[-1]
-        path = os.path.normpath(os.path.join(program.state.folder, expander.text(target)))
+        path = program.path(expander.text(target))
         return program._replace(output=path, appends=getattr(target, "redirection", "") == ">>")

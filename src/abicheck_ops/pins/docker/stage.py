@@ -80,9 +80,7 @@ class Stage:
     omissions: list[Omission] = field(default_factory=list)  # that bear on every environment
     pip_settings: dict[str, str] = field(default_factory=dict)  # from `pip config set`
     conda_channels: Sequence[str] = ()  # from `conda config`
-    activations: Sequence[
-        Sequence[str]
-    ] = ()  # the commands in ~/.bashrc that choose an environment
+    activations: Sequence[Sequence[str]] = ()  # the commands in ~/.bashrc that choose one
     # The Python of the base image's distribution, until anything brings another.
     system_python: str | None = None
     is_copied_from: bool = False
