@@ -325,6 +325,44 @@ def test_stages(lab):
 
 
 @pytest.mark.parametrize(
+    ("install", "copy", "then"),
+    [
+        ("python -m venv /app/v && /app/v/bin/pip install", "/app /srv", "/srv/v/bin/pip"),
+        ("pip install --prefix /install", "/install /usr/local", "pip"),
+        ("pip install --user", "/root/.local /home/app/.local", "pip"),
+        ("pip install", "/usr/lib/python3/dist-packages/ /usr/lib/python3/dist-packages/", "pip"),
+        ("conda create -n job", "/opt/conda /opt/conda", "conda run -n job pip"),
+        ("conda create -n job", "/opt/conda/envs/job /c/envs/job", "/c/envs/job/bin/pip"),
+    ],
+)
+def test_a_copied_environment_goes_on_in_the_image(lab, install, copy, then):
+    builder = f"FROM ours AS builder\nRUN {install} torch\n"
+    locks = read(lab, f"{builder}FROM ubuntu\nCOPY --from=builder {copy}\nRUN {then} install a")
+    assert by_label(locks) == {"": ["torch", "a"]}
+    assert omitted(locks[""]) == [(1, "what the base image ours holds is not known")]
+
+
+def test_packages_that_are_copied_over_others_are_checked_apart(lab):
+    builder = "FROM python AS builder\nRUN pip install torch\n"
+    image = "FROM python\nRUN pip install a\nCOPY --from=builder /usr/local /usr/local"
+    locks = read(lab, builder + image)
+    assert by_label(locks) == {"": ["a"], "builder": ["torch"]}
+    assert [line for line, _ in omitted(locks[""])] == [5]
+
+
+def test_a_stage_that_installs_nothing_more_is_not_checked_again(lab):
+    base = "FROM python AS base\nRUN pip install torch\nFROM base AS wheels\nRUN make\n"
+    locks = read(lab, base + "FROM base\nCOPY --from=wheels /w /w\nRUN pip install a")
+    assert by_label(locks) == {"": ["torch", "a"]}
+
+
+def test_stages_cannot_multiply_the_pins_without_end(lab):
+    names = " ".join(f"torch{number}" for number in range(1000))
+    with pytest.raises(InputError, match="its commands are too many"):
+        read(lab, f"FROM a AS base\nRUN pip install {names}\n" + "FROM base\n" * 200)
+
+
+@pytest.mark.parametrize(
     ("image", "script", "python", "is_plain"),
     [
         ("docker.io/library/python:3.9.2-slim@sha256:ab", "true", "3.9", True),

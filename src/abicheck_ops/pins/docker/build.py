@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 
-from abicheck_ops.environments.stack import Omission, Place
+from abicheck_ops.environments.stack import Place
 from abicheck_ops.images.shell.conda import is_manager
 from abicheck_ops.images.shell.parser import ShellSyntaxError
 from abicheck_ops.images.shell.reader import TooLongError
 from abicheck_ops.images.shell.state import State, first_mark
-from abicheck_ops.pins.docker import conda_commands, programs
+from abicheck_ops.pins.docker import conda_commands, copies, programs
 from abicheck_ops.pins.docker.base_image import base_image
 from abicheck_ops.pins.docker.context import Context
 from abicheck_ops.pins.docker.files import Copied, Files, Unknown, Written
@@ -22,8 +22,6 @@ from abicheck_ops.pins.lock import Source
 _LONGEST = 1 << 20
 _PROCESSORS = {"linux/amd64": "x86_64", "linux/x86_64": "x86_64"}
 _PROCESSORS |= {"linux/arm64": "aarch64", "linux/aarch64": "aarch64"}
-# What is copied from these paths may be installed packages.
-_HOLDS_PACKAGES = re.compile(r"env\b|-packages|conda|mamba|python3|\.local/?$|^/(usr(/local)?)?/?$")
 _ONLY_A_DOCUMENT = re.compile(r"""<<-? ?["']?[\w.-]+["']?\s*""")
 
 
@@ -107,7 +105,7 @@ class _Build:
         name = context.shown(rest[1]) if rest else f"stage {number}"
         parent = None if image.isdecimal() else self._by_name.get(image.lower())
         if parent:
-            self._shell.spend(parent.size // 16)
+            self._shell.spend(parent.size // 2)
             stage = context.stage = parent.child(name)
         else:
             stage = context.stage = self._new_stage(name)
@@ -176,17 +174,13 @@ class _Build:
     def _copy_from(self, origin: str, source: str, destination: str, place: Place) -> None:
         stage, other = self._context.stage, self._by_name.get(origin.lower())
         stage.files.has_downloads = True
-        if other:
-            other.is_copied_from = True
         path = os.path.normpath(os.path.join("/", source))
         stage.files.put(os.path.join(destination, os.path.basename(path)), Unknown())
-        if _HOLDS_PACKAGES.search(path) or (other and path in other.environments):
-            shown = self._context.shown(origin)
-            if other:
-                clause = f"packages that are copied from {shown} are checked in that stage"
-                stage.copies.append(Omission(place, clause))
-            elif not base_image(origin).is_plain:
-                self._context.omit(place.line, f"what is copied from {shown} is not known")
+        if other:
+            other.is_copied_from = True
+            copies.copy_from_stage(self._context, other, path, destination, place.line)
+        else:
+            copies.copy_from_image(self._context, origin, path, place.line)
 
     # RUN
 

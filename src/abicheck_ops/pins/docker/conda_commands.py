@@ -21,6 +21,7 @@ from abicheck_ops.pins.docker.context import (
 from abicheck_ops.pins.docker.script import Program
 from abicheck_ops.pins.docker.stage import SYSTEM, Install, Stage
 from abicheck_ops.pins.formats.environment import EnvironmentFile
+from abicheck_ops.versions import Channel
 
 _WITH_VALUE = (
     *("-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file", "-r", "--root-prefix"),
@@ -50,7 +51,7 @@ def run_conda(context: Context, program: Program) -> Program | None:
     if verb in ("activate", "deactivate"):
         activate(stage, arguments.operands[0][0] if arguments.operands else "base", program.state)
     elif verb == "config":
-        _configure(stage, command.words)
+        _configure(stage, [context.shell.shown(word) for word in command.words])
     elif verb in (*_INSTALLS, *_REMOVALS):
         _change(context, command, arguments, is_env)
     return None
@@ -133,7 +134,7 @@ def _install_specs(context: Context, program: Program, arguments: Arguments, key
     pins = conda.conda_pins(packages, context.take_numbers())
     if program.words[0] in ("update", "upgrade"):
         pins = [pin._replace(command=pin.command._replace(upgrades=True)) for pin in pins]
-    _record(context.stage, key, packages, Install(lambda markers: pins))
+    _record(context.stage, key, packages, Install(len(pins), lambda markers: pins))
 
 
 def _install_file(context: Context, program: Program, arguments: Arguments, name: str) -> str:
@@ -154,11 +155,14 @@ def _install_file(context: Context, program: Program, arguments: Arguments, name
         return key
     source = files.source._replace(path=path, text=text)
     with files.placing_errors():
-        file = EnvironmentFile(source, stage.architecture or "x86_64", context.take_numbers(2))
+        file = EnvironmentFile(
+            source, stage.architecture or context.processor, context.take_numbers(2)
+        )
     key = _key(stage, program, arguments, file.name)
     if program.words[0] == "create":
         stage.create(key, None)
     install = Install(
+        text.count("\n"),
         lambda markers: list(map(files.placed, file.pins(markers))),
         lambda markers: list(map(files.placed, file.constraints(markers))),
     )
@@ -181,5 +185,6 @@ def _remove(context: Context, arguments: Arguments, key: str, is_whole: bool) ->
     pins = []
     for word, line in arguments.operands:
         if name := conda.pypi_name(leading_name(word)):
-            pins.append(Pin(name, SpecifierSet(), context.place(line), command=command))
-    context.stage.environment(key).installs.append(Install(lambda markers: pins))
+            place = context.place(line)
+            pins.append(Pin(name, SpecifierSet(), place, channel=Channel.CONDA, command=command))
+    context.stage.environment(key).installs.append(Install(len(pins), lambda markers: pins))

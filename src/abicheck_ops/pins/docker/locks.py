@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from abicheck_ops.images.shell.state import first_mark
 from abicheck_ops.pins.docker.build import read_stages
-from abicheck_ops.pins.docker.stage import ANY_MACHINE, SYSTEM, Environment, Stage
+from abicheck_ops.pins.docker.stage import ANY_MACHINE, SYSTEM, Environment, Install, Stage
 from abicheck_ops.pins.lock import Lock, Markers, Source
 
 _FRAMEWORK = re.compile("torch|tensorflow")
 # An environment that holds only these is there to make the others.
 _TOOLS = {
-    *("conda", "conda-libmamba-solver", "conda-pack", "hatch", "mamba", "pdm", "pip", "pip-tools"),
-    *("pipenv", "pipx", "poetry", "setuptools", "uv", "virtualenv", "wheel"),
+    *("conda", "conda-build", "conda-libmamba-solver", "conda-pack", "hatch", "mamba", "pdm"),
+    *("pip", "pip-tools", "pipenv", "pipx", "poetry", "setuptools", "uv", "virtualenv", "wheel"),
 }
 _ASKS_FOR_PROCESSOR = re.compile(r"TARGET(ARCH|PLATFORM)|uname -m|\barch\b|--print-architecture")
 _HOW_TO_CHANGE = "Edit the lines to match, then build the image again."
@@ -51,52 +51,39 @@ def _either(on_x86: Lock, on_arm: Lock) -> Lock:
 
 
 def _locks_of_build(stages: Sequence[Stage]) -> dict[str, Lock]:
-    """The last stage is the image. Another stage counts if it is copied from or has a framework."""
+    """The last stage is the image. Another stage counts if it is copied from or has a framework.
+
+    An environment is left out if a later stage that counts has all of its installs.
+    """
+    locks: dict[str, Lock] = {}
+    checked: set[Install] = set()
     final = stages[-1]
-    parents = {stage.parent for stage in stages}
-    others: dict[str, Lock] = {}
-    for stage in stages[:-1]:
-        if stage in parents and not stage.is_copied_from:
-            continue  # What it installs is judged in the stages that are FROM it.
-        keys = _used_keys(stage)
-        if not stage.is_copied_from:
-            keys = [key for key in keys if _has_framework(stage.environments[key])]
-        others.update(
-            _locks(stage, [key for key in keys if _is_new(stage, key, final)], stage.name)
-        )
-    keys = _used_keys(final)
-    if not keys and (final.omissions or not others):
-        keys = [SYSTEM]
-    return {**_locks(final, keys, ""), **others}
+    for stage in reversed(stages):
+        keys = []
+        for key, environment in stage.environments.items():
+            names = _names(environment)
+            is_used = bool(environment.omissions or names - _TOOLS)
+            matters = stage.is_copied_from or any(map(_FRAMEWORK.search, names))
+            is_new = not checked.issuperset(environment.installs)
+            if is_used and (stage is final or (matters and is_new)):
+                keys.append(key)
+        for key in keys:
+            checked.update(stage.environments[key].installs)
+        locks.update(_locks(stage, keys, "" if stage is final else stage.name))
+        if stage is final and not keys and final.omissions:
+            locks.update(_locks(final, [SYSTEM], ""))
+    return locks or _locks(final, [SYSTEM], "")
 
 
 def _names(environment: Environment) -> set[str]:
     return {pin.name for pin in environment.pins(ANY_MACHINE)}
 
 
-def _has_framework(environment: Environment) -> bool:
-    return any(map(_FRAMEWORK.search, _names(environment)))
-
-
-def _used_keys(stage: Stage) -> list[str]:
-    keys = []
-    for key, environment in stage.environments.items():
-        if environment.omissions or _names(environment) - _TOOLS:
-            keys.append(key)
-    return keys
-
-
-def _is_new(stage: Stage, key: str, final: Stage) -> bool:
-    """Whether the image's own environment has anything but just the same installs."""
-    own, images = stage.environments[key], final.environments.get(key)
-    return images is None or (own.installs, own.omissions) != (images.installs, images.omissions)
-
-
 def _locks(stage: Stage, keys: Sequence[str], stage_label: str) -> dict[str, Lock]:
     locks = {}
     for key in keys:
         environment, python = stage.environment(key), stage.python_of(key)
-        omissions = [*stage.omissions, *stage.copies, *environment.omissions]
+        omissions = [*stage.omissions, *environment.omissions]
         labels = [stage_label]
         if len(keys) > 1:
             labels.append(_label_of(key))

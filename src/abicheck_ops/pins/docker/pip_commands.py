@@ -212,7 +212,7 @@ def _change(context: Context, program: Program, key: str, is_uv: bool) -> None:
     wheels = _wheels_on_this_machine(context, program)
     finish = partial(_finished, files, command, line_of, wheels)
     environment.installs.append(
-        Install(partial(finish, run.pins), partial(finish, run.constraints))
+        Install(len(pins), partial(finish, run.pins), partial(finish, run.constraints))
     )
 
 

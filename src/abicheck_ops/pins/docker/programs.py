@@ -50,6 +50,8 @@ def run_program(context: Context, program: Program) -> str | None:
     """Follows one program, and returns its output if that is known."""
     if not program.words:
         return None
+    state = program.state
+    context.shell.spend(len(state.variables) // 64 + len(state.get("PATH") + state.folder) // 256)
     _note_other_pythons(context, program)
     output = _output_of(context, program)
     if program.output:

@@ -28,6 +28,7 @@ _LIKE_A_VENV = re.compile(r"[\w.-]*(venv|virtualenv)[\w.-]*|\.?env")
 class Install(NamedTuple):
     """One run of an installer."""
 
+    count: int  # of its pins, roughly
     pins: Callable[[Markers], Sequence[Pin]]
     constraints: Callable[[Markers], Sequence[Pin]] = lambda markers: ()
 
@@ -72,7 +73,6 @@ class Stage:
     name: str
     state: State  # as ENV, ARG and WORKDIR have left it
     files: Files
-    parent: Stage | None = None
     architecture: str | None = None
     shell: Sequence[str] = ("/bin/sh", "-c")
     defined: set[str] = field(default_factory=set)  # the names that ENV has set
@@ -84,7 +84,6 @@ class Stage:
     # The Python of the base image's distribution, until anything brings another.
     system_python: str | None = None
     is_copied_from: bool = False
-    copies: list[Omission] = field(default_factory=list)  # of other stages' packages
 
     def child(self, name: str) -> Stage:
         """Returns a stage that is FROM this one."""
@@ -93,20 +92,21 @@ class Stage:
             name=name,
             state=self.state.copy(),
             files=self.files.copy(),
-            parent=self,
             defined=set(self.defined),
             environments={key: value.copy() for key, value in self.environments.items()},
             omissions=list(self.omissions),
             pip_settings=dict(self.pip_settings),
             is_copied_from=False,
-            copies=list(self.copies),
         )
 
     @property
     def size(self) -> int:
-        size = len(self.omissions) + len(self.copies) + len(self.state.variables)
+        """How much there is to copy into another stage, and to check again there."""
+        size = len(self.omissions) + len(self.state.variables) // 16
         for environment in self.environments.values():
-            size += 1 + len(environment.installs) + len(environment.omissions)
+            size += 1 + len(environment.omissions) + len(environment.replaced)
+            for install in environment.installs:
+                size += 1 + install.count
         return size
 
     def environment(self, key: str) -> Environment:
