@@ -42,6 +42,7 @@ def test_names():
     for name in ("Dockerfile", "Dockerfile.gpu", "gpu.Dockerfile", "Containerfile", "Dockerfile-a"):
         assert format_of(f"docker/{name}") is dockerfile.FORMAT
     assert format_of("Dockerfile.dockerignore") is None
+    assert format_of("dockerfile-requirements.txt") is not dockerfile.FORMAT
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -103,6 +104,12 @@ def test_variables(lab):
 def test_an_unknown_install_takes_the_place_of_an_earlier_pin(lab):
     lock = built(lab, "RUN pip install torch==2.0.0 numpy", "RUN pip install torch==$VERSION")
     assert spelled(lock) == ["numpy"]
+
+
+def test_a_pattern_of_wheels_takes_the_place_of_an_earlier_pin(lab):
+    lock = built(lab, "RUN pip install flash-attn==2.0 a", "RUN pip install w/flash_attn-*.whl")
+    assert spelled(lock) == ["a"]
+    assert omitted(lock) == [(3, "which wheel w/flash_attn-*.whl stands for is not known")]
 
 
 @pytest.mark.parametrize(
@@ -222,6 +229,14 @@ def test_the_file_beside_it_is_not_taken_for_another(lab, before, is_known):
     assert (spelled(lock), bool(lock.omissions)) == (["torch"] * is_known, not is_known)
 
 
+def test_the_build_may_start_at_the_top_of_the_repository_and_no_higher(lab):
+    lab.write("project/.git/HEAD", "")
+    lab.write("project/inside.txt", "a\n")
+    lab.write("outside.txt", "b\n")
+    text = "FROM python\nCOPY . .\nRUN pip install -r inside.txt -r outside.txt"
+    assert by_label(read(lab, text, "project/tools/gpu/Dockerfile")) == {"": ["a"]}
+
+
 def test_here_documents_and_written_files(lab):
     lock = read(
         lab,
@@ -274,6 +289,16 @@ def test_environments_are_not_mixed(lab):
     }
     pythons = [str(locks[label].pythons[0]) for label in ("/opt/venv", "/x", "/app/.venv")]
     assert pythons == ["==3.11.*", "==3.12.*", "==3.10.*"]
+
+
+def test_a_virtual_environment_may_see_the_systems_packages(lab):
+    script = "pip install a && python -m venv --system-site-packages /v && /v/bin/pip install b"
+    assert spelled(read(lab, f"FROM python\nRUN {script}")["/v"]) == ["a", "b"]
+
+
+def test_uv_keeps_to_its_pinned_python(lab):
+    lock = built(lab, "RUN uv python pin 3.9", "RUN uv venv && uv pip install a")
+    assert list(map(str, lock.pythons)) == ["==3.9.*"]
 
 
 def test_conda(lab):

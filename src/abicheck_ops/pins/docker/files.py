@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from abicheck_ops.environments.stack import Place
@@ -108,18 +108,23 @@ class Files:
         return None
 
     def _in_context(self, name: str) -> str | None:
-        folder = os.path.dirname(self._source.path)
-        folders = [folder]
-        parts = os.path.abspath(folder).split("/")
-        if _FOLDER_OF_DOCKERFILES.fullmatch(parts[-1]):
-            folders.append(os.path.join(folder, ".."))
-        elif len(parts) > 1 and _FOLDER_OF_DOCKERFILES.fullmatch(parts[-2]):
-            folders.append(os.path.join(folder, "../.."))
-        for context in folders:
+        for context in self._contexts():
             path = os.path.normpath(os.path.join(context, name))
             if self._source.exists(path):
                 return path
         return None
+
+    def _contexts(self) -> Iterator[str]:
+        """Yields the folders that the image may be built from, the likeliest first."""
+        folder = os.path.dirname(self._source.path)
+        yield folder
+        for height, name in enumerate(reversed(os.path.abspath(folder).split("/")[1:])):
+            if self._source.exists(os.path.join(folder, ".git")):
+                yield folder
+                return
+            folder = os.path.join(folder, "..")
+            if height < 2 and _FOLDER_OF_DOCKERFILES.fullmatch(name):
+                yield folder
 
 
 def _names_in_context(source: str, inside: str) -> list[str]:

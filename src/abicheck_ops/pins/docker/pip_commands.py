@@ -44,7 +44,7 @@ def run_pip(context: Context, program: Program, key: str) -> None:
     if verb == "config":
         _configure(context.stage, command)
     elif verb in ("install", "uninstall"):
-        key = _destination(context.stage, program, key)
+        key = _destination(context.stage, program, key, program.state.get("PIP_PYTHON"))
         _change(context, command, key, is_uv=False)
 
 
@@ -61,10 +61,14 @@ def run_uv(context: Context, program: Program) -> None:
             stage.environment(key).installs.clear()
         clause = f"`uv {verb}` installs from uv.lock, so check that file"
         context.omit(program.lines[0], clause, key)
+    elif list(command.words[:2]) == ["python", "pin"]:
+        for lasting in (state, stage.state):  # The file that it writes outlasts the RUN.
+            lasting.export("UV_PYTHON", command.words[-1])
     elif verb == "pip":
         command = after_options(command, _GENERAL_OPTIONS_OF_UV)
         if command.verb in ("install", "uninstall", "sync"):
-            key = _destination(stage, command, _default_for_uv(stage, command))
+            key = _default_for_uv(stage, command)
+            key = _destination(stage, command, key, state.get("UV_PYTHON"))
             _change(context, command, key, is_uv=True)
 
 
@@ -100,10 +104,10 @@ def _default_for_uv(stage: Stage, program: Program) -> str:
     return stage.key_for_program("python", state)
 
 
-def _destination(stage: Stage, program: Program, key: str) -> str:
+def _destination(stage: Stage, program: Program, key: str, default_python: str) -> str:
     """Applies the options that send packages elsewhere than to the environment `key`."""
     arguments = arguments_of(program, _PLACES)
-    python = arguments.last("--python", "-p")
+    python = arguments.last("--python", "-p") or default_python
     if "/bin/" in python or python.startswith("python"):
         key = key_for_python(stage, python, program)
     elif "/" in python or python.startswith("."):
@@ -123,7 +127,9 @@ def make_venv(stage: Stage, program: Program, base: str) -> None:
     arguments = arguments_of(program, ("--prompt", "--python", "-p"))
     python = python_named(arguments.last("--python", "-p")) or stage.python_of(base)
     for folder, _ in arguments.operands:
-        stage.create(program.path(folder), python)
+        environment = stage.create(program.path(folder), python)
+        if arguments.has("--system-site-packages"):
+            environment.installs = list(stage.environment(base).installs)
 
 
 def _make_uv_venv(stage: Stage, program: Program) -> None:
@@ -238,6 +244,10 @@ def _known_words(
         if "://" in value and (option or before) in _FILE_OPTIONS:
             context.omit(line, f"what {context.shown(value)} holds is not known", key)
             known.append(option + equals + "${...}")
+        elif word.endswith(".whl") and "*" in word:
+            context.omit(line, f"which wheel {context.shown(word)} stands for is not known", key)
+            context.forget([os.path.basename(word).partition("-")[0]], key)
+            known.append("${...}")
         elif "://" in word or not first_mark(word):
             # A password is no part of what is installed.
             address = re.sub(r"^[^/]*@", "", word.partition("://")[2]).partition("?")[0]

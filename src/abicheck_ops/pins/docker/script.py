@@ -105,7 +105,7 @@ class _Parser(Parser):
 class _Expander(Expander):
     def matching_files(self, pattern: str, text: str) -> list[str]:
         """A pattern that matches no file stays as it is, as `torch==2.4.*` and `a[gpu]` do."""
-        if "://" in text or re.fullmatch(r"[^*?]*([=<>].*)?", text):
+        if "://" in text or text.endswith(".whl") or re.fullmatch(r"[^*?]*([=<>].*)?", text):
             return [text]
         return super().matching_files(pattern, text)
 

@@ -7,7 +7,8 @@ import re
 from abicheck_ops.pins.lock import Format, Lock, Source
 
 _NAMES = (
-    r"(?!.*\.(dockerignore|py|md)$)((docker|container)file([._-].*)?|.*\.(docker|container)file)"
+    r"(?!.*\.(dockerignore|json|md|py|sh|txt|ya?ml)$)"
+    r"((docker|container)file([._-].*)?|.*\.(docker|container)file)"
 )
 
 
