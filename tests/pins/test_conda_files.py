@@ -253,10 +253,11 @@ RECORDS = [dict(zip(KEYS, row)) for row in ROWS]
         'List of packages in environment: "/e"\n\n  Name  Version  Build  Channel\n─────\n' + TABLE,
         TABLE,
         "".join("=".join(row[:3]) + "\r\n" for row in ROWS),
+        "List of packages in environment\n" + "".join(f"c::{'-'.join(row[:3])}\n" for row in ROWS),
         json.dumps(RECORDS, indent=2),
         json.dumps({"packages": RECORDS}),
     ],
-    ids=["conda", "micromamba", "no heading", "export", "json", "micromamba's json"],
+    ids=["conda", "micromamba", "no heading", "export", "canonical", "json", "micromamba's json"],
 )
 def test_conda_list(lab, text):
     lock = locks_of(lab, "list.txt", text)[""]

@@ -77,6 +77,8 @@ def _text_rows(source: Source) -> Iterator[_Row]:
         words = line.split()
         if len(words) == 1 and "/" in line and "::" not in line:
             yield _Row(conda.package_at(line, place), conda.subdir_of(line))
+        elif "::" in line and "=" not in line:  # `--canonical` prints CHANNEL::NAME-VERSION-BUILD.
+            yield _Row(conda.package_at(line.replace("::", "/") + ".conda", place))
         elif "=" in line or len(words) == 1:
             yield _Row(conda.parse_spec(line, place, ()))
         elif len(words) >= 3:
