@@ -375,6 +375,13 @@ def test_packages_that_are_copied_over_others_are_checked_apart(lab):
     assert [line for line, _ in omitted(locks[""])] == [5]
 
 
+@pytest.mark.parametrize("folder", ["/app", "/app/.venv"])
+def test_what_is_not_followed_in_a_copied_stage_is_still_told(lab, folder):
+    builder = "FROM python AS builder\nRUN poetry install\n"
+    lock = read(lab, f"{builder}FROM python\nCOPY --from=builder {folder} {folder}")[""]
+    assert omitted(lock) == [(2, "poetry installs from poetry.lock, so check that file")]
+
+
 def test_a_stage_that_installs_nothing_more_is_not_checked_again(lab):
     base = "FROM python AS base\nRUN pip install torch\nFROM base AS wheels\nRUN make\n"
     locks = read(lab, base + "FROM base\nCOPY --from=wheels /w /w\nRUN pip install a")

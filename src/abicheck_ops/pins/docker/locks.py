@@ -72,7 +72,12 @@ def _locks_of_build(stages: Sequence[Stage]) -> dict[str, Lock]:
         locks.update(_locks(stage, keys, "" if stage is final else stage.name))
         if stage is final and not keys and final.omissions:
             locks.update(_locks(final, [SYSTEM], ""))
-    return locks or _locks(final, [SYSTEM], "")
+    if locks:
+        return locks
+    for stage in stages[:-1]:  # With no pin anywhere, these say where the packages come from.
+        if stage.is_copied_from:
+            final.omissions += stage.omissions
+    return _locks(final, [SYSTEM], "")
 
 
 def _names(environment: Environment) -> set[str]:
