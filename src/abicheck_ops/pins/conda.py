@@ -203,6 +203,12 @@ def pypi_name(name: str) -> str:
     return str(_facts()["renamed"].get(name, name))
 
 
+def leading_name(text: str) -> str:
+    """Returns the name that a dependency starts with."""
+    match = _NAME.match(text)
+    return normalise(match[0]) if match else ""
+
+
 def pythons_of(packages: Sequence[Package]) -> list[SpecifierSet]:
     """Returns what the package `python` says of the Python, as a Lock holds it."""
     for package in packages:

@@ -23,7 +23,6 @@ from abicheck_ops.versions import minor_of, normalise
 
 _OLDEST_FORMAT, _NEWEST_FORMAT = 4, 7
 _KINDS = ("conda", "conda_source", "pypi")
-_NAME = re.compile(r"[\w.+-]*")
 _AFTER_CONDA = Command(1, resolves=False)
 _HOW_TO_CHANGE = "Edit the workspace's dependencies to match, then run `pixi lock`."
 
@@ -127,23 +126,18 @@ def _kind_and_location(node: Node) -> tuple[str, str]:
     raise node.place.error("the package has no URL and no path")
 
 
-def _leading_name(text: str) -> str:
-    match = _NAME.match(text)
-    return normalise(match[0]) if match else ""
-
-
 def _needs(record: Node, key: str) -> list[str]:
     names = []
     for node in record.get(key).items(f"`{key}`"):
         requirement = node.text("a dependency")
         if not re.search(r"\bextra *==", requirement):
-            names.append(_leading_name(requirement))
+            names.append(conda.leading_name(requirement))
     return names
 
 
 def _source_pin(location: str, record: Node) -> Pin:
     """pixi builds this package from a folder. Format 7 spells that `NAME[HASH] @ FOLDER`."""
-    name = _leading_name(record.get("name").text("`name`") or location)
+    name = conda.leading_name(record.get("name").text("`name`") or location)
     return Pin(
         conda.pypi_name(name),
         SpecifierSet(),
