@@ -252,12 +252,22 @@ RECORDS = [dict(zip(KEYS, row)) for row in ROWS]
         "# packages in environment at /opt/conda:\n#\n# Name  Version  Build  Channel\n" + TABLE,
         'List of packages in environment: "/e"\n\n  Name  Version  Build  Channel\n─────\n' + TABLE,
         TABLE,
+        "\x1b[32mList of packages in environment\x1b[0m\r".replace(" ", "\xa0") + TABLE,
         "".join("=".join(row[:3]) + "\r\n" for row in ROWS),
         "List of packages in environment\n" + "".join(f"c::{'-'.join(row[:3])}\n" for row in ROWS),
         json.dumps(RECORDS, indent=2),
         json.dumps({"packages": RECORDS}),
     ],
-    ids=["conda", "micromamba", "no heading", "export", "canonical", "json", "micromamba's json"],
+    ids=[
+        "conda",
+        "micromamba",
+        "no heading",
+        "pasted",
+        "export",
+        "canonical",
+        "json",
+        "micromamba's json",
+    ],
 )
 def test_conda_list(lab, text):
     lock = locks_of(lab, "list.txt", text)[""]

@@ -19,6 +19,7 @@ _SIGNS = re.compile(
     re.MULTILINE,
 )
 _HEADING = re.compile(r"#|@EXPLICIT$|List of packages in environment|Name +Version +Build|[^\w]+$")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PLATFORM = re.compile(r"^# platform: *([\w-]+)", re.MULTILINE)
 _JSON_PACKAGE = re.compile(r'"name" *:')
 # A row without its heading, as `grep` leaves it. No requirement has either shape.
@@ -36,6 +37,7 @@ class _Row(NamedTuple):
 
 
 def _read(source: Source) -> dict[str, Lock]:
+    source = source._replace(text=_plain(source.text))
     read_rows = _json_rows if _is_json(source.text) else _text_rows
     packages, by_pip = [], []
     subdirs = set(_PLATFORM.findall(source.text))
@@ -114,11 +116,17 @@ def _lines_of_names(text: str) -> Iterator[int]:
             yield number
 
 
+def _plain(text: str) -> str:
+    """Undoes what a terminal or a web page does to a list that is copied from it."""
+    return "\n".join(_COLOUR.sub("", text).replace("\N{NO-BREAK SPACE}", " ").splitlines())
+
+
 def _is_json(text: str) -> bool:
     return text.lstrip().startswith(("[", "{"))
 
 
 def _looks_like(text: str) -> bool:
+    text = _plain(text)
     if _is_json(text):
         return '"build_string"' in text
     first_line = text.lstrip().partition("\n")[0].strip()
