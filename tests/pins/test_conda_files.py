@@ -155,7 +155,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("env.yml", "dependencies: " + "[" * 50 + "]" * 50, "line 1: its values are nested"),
         ("env.yml", BOMB, "line 12: its aliases stand for far more"),
         ("pixi.lock", "version: 8\n", "line 1: its format, 8, is newer"),
-        ("pixi.lock", "version: 6\nenvironments: {}\n", "no environment for linux-64"),
+        ("pixi.lock", "version: 6\nenvironments: {}\n", "line 2: it has no environment for"),
         ("list.txt", "# Name Version Build\na 1 h0\nb 2\n", "line 3: 'b 2' is not a name"),
         ("list.txt", "# platform: win-64\n@EXPLICIT\nhttps://c/win-64/a-1-0.conda", "for win-64"),
         ("list.txt", '[{"build_string":\n', "line 2: it is not valid JSON"),

@@ -15,7 +15,6 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.environments.stack import PYPI, Command, Pin
-from abicheck_ops.errors import InputError
 from abicheck_ops.pins import conda
 from abicheck_ops.pins.lock import Format, Lock, Markers, Source, index_list
 from abicheck_ops.pins.yaml_tree import Node, parse_yaml
@@ -29,7 +28,6 @@ _HOW_TO_CHANGE = "Edit the workspace's dependencies to match, then run `pixi loc
 
 class _PixiLock:
     def __init__(self, source: Source) -> None:
-        self._path = source.path
         self._document = document = parse_yaml(source.path, source.text)
         _require_format(document.get("version"))
         self._records: dict[str, Node] = {}  # by URL or path
@@ -42,12 +40,13 @@ class _PixiLock:
 
     def locks(self) -> dict[str, Lock]:
         locks = {}
-        for name, environment in self._document.get("environments").table("`environments`").items():
+        environments = self._document.get("environments")
+        for name, environment in environments.table("`environments`").items():
             for label, platforms in self._choices(name, environment).items():
                 locks[label] = self._lock(environment, platforms)
         if not locks:
             cause = "it has no environment for linux-64 or linux-aarch64"
-            raise InputError(self._path, f"{cause}, which are all that abicheck knows")
+            raise environments.place.error(f"{cause}, which are all that abicheck knows")
         if list(locks) == ["default"]:
             return {"": locks["default"]}
         return locks
