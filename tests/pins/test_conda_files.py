@@ -101,7 +101,7 @@ def test_conda_installs_first_and_then_pip(lab, encoding, line_end):
     torch, vision, xformers = pins["torch"], pins["torchvision"], pins["xformers"]
     assert (str(torch), torch.place.line, torch.channel) == ("torch==2.4.0", 5, Channel.CONDA)
     assert (torch.build, vision.build, pins["torch-scatter"].build) == ("cuda12.1", "cuda12.1", "")
-    assert (torch.indexes, vision.indexes) == (["pytorch", "nvidia", "defaults"], ["conda-forge"])
+    assert (torch.indexes, vision.indexes) == (("pytorch", "nvidia", "defaults"), ("conda-forge",))
     assert (torch.command.number, torch.command.resolves) == (0, False)
     assert (xformers.command.number, xformers.command.resolves, xformers.place.line) == (
         1,
@@ -207,15 +207,16 @@ def test_each_environment_of_pixi_is_a_lock(lab):
     assert list(locks) == ["default", "pip"]
     torch, ours = pins_of(locks["default"], "aarch64").values()
     assert (str(torch), torch.build, torch.place.line) == ("torch==2.4.0", "cpu_py312_1", 22)
-    assert (torch.indexes, torch.needs) == (["conda-forge"], ["numpy", "typing-extensions"])
-    assert (str(ours), ours.is_built, ours.needs) == ("ours @ ./ours", True, ["torch"])
+    assert (torch.indexes, torch.needs) == (("conda-forge",), ("numpy", "typing-extensions"))
+    assert (str(ours), ours.is_built, ours.needs) == ("ours @ ./ours", True, ("torch",))
     with pytest.raises(InputError, match="locked for aarch64, not x86_64"):
         pins_of(locks["default"])
 
     (torch,) = pins_of(locks["pip"]).values()
-    assert (str(torch), torch.channel, torch.needs) == ("torch==2.5.1+cpu", Channel.PYPI, ["sympy"])
+    assert (str(torch), torch.channel) == ("torch==2.5.1+cpu", Channel.PYPI)
+    assert torch.needs == ("sympy",)
     assert torch.indexes == ("https://download.pytorch.org/whl/cpu",)
-    assert torch.wheels == ["torch-2.5.1+cpu-cp311-cp311-linux_x86_64.whl"]
+    assert torch.wheels == ("torch-2.5.1+cpu-cp311-cp311-linux_x86_64.whl",)
     assert list(map(str, locks["pip"].pythons)) == ["==3.11.9"]
 
 
@@ -283,7 +284,7 @@ def test_conda_list(lab, text):
 def test_an_explicit_list_gives_the_processor_and_the_channels(lab):
     text = "@EXPLICIT\nhttps://mirror.test/pytorch/linux-aarch64/pytorch-2.4.0-cpu_0.tar.bz2#ab\n"
     lock = locks_of(lab, "spec.txt", text)[""]
-    assert (lock.architecture, pins_of(lock)["torch"].indexes) == ("aarch64", ["pytorch"])
+    assert (lock.architecture, pins_of(lock)["torch"].indexes) == ("aarch64", ("pytorch",))
 
 
 def test_a_requirements_file_imports_no_parser_of_another_format(lab):

@@ -323,7 +323,7 @@ def test_conda(lab):
     }
     torch = pins_for(locks["job"], TARGET)[0]
     assert (torch.channel, torch.build, torch.place.line) == (Channel.CONDA, "cuda11.3", 3)
-    assert (torch.indexes, str(locks["job"].pythons[0])) == (["pytorch", "defaults"], "==3.9.*")
+    assert (torch.indexes, str(locks["job"].pythons[0])) == (("pytorch", "defaults"), "==3.9.*")
     numpy, b, c = pins_for(locks["other"], TARGET)
     assert numpy.place == Place(str(file), 3)
     assert numpy.command.number < b.command.number < c.command.number

@@ -255,10 +255,10 @@ def _joined(name: str, parts: Sequence[Package]) -> Pin:
         name,
         SpecifierSet(",".join(dict.fromkeys(map(str, bounds)))),
         first.place,
-        indexes=first.channels,
+        indexes=tuple(first.channels),
         channel=Channel.CONDA,
         build=next(filter(None, builds), ""),
-        needs=[need for need in dict.fromkeys(needs) if need != name],
+        needs=tuple(need for need in dict.fromkeys(needs) if need != name),
     )
 
 

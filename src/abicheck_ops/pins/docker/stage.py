@@ -28,7 +28,7 @@ _LIKE_A_VENV = re.compile(r"[\w.-]*(venv|virtualenv)[\w.-]*|\.?env")
 class Install(NamedTuple):
     """One run of an installer."""
 
-    count: int  # of its pins, roughly
+    size: int  # roughly how many pins it has
     pins: Callable[[Markers], Sequence[Pin]]
     constraints: Callable[[Markers], Sequence[Pin]] = lambda markers: ()
 
@@ -106,7 +106,7 @@ class Stage:
         for environment in self.environments.values():
             size += 1 + len(environment.omissions) + len(environment.replaced)
             for install in environment.installs:
-                size += 1 + install.count
+                size += 1 + install.size
         return size
 
     def environment(self, key: str) -> Environment:

@@ -118,7 +118,7 @@ def _lines_of_names(text: str) -> Iterator[int]:
 
 def _plain(text: str) -> str:
     """Undoes what a terminal or a web page does to a list that is copied from it."""
-    return "\n".join(_COLOUR.sub("", text).replace("\N{NO-BREAK SPACE}", " ").splitlines())
+    return re.sub(r"\r\n?", "\n", _COLOUR.sub("", text).replace("\N{NO-BREAK SPACE}", " "))
 
 
 def _is_json(text: str) -> bool:

@@ -125,13 +125,13 @@ def _kind_and_location(node: Node) -> tuple[str, str]:
     raise node.place.error("the package has no URL and no path")
 
 
-def _needs(record: Node, key: str) -> list[str]:
+def _needs(record: Node, key: str) -> tuple[str, ...]:
     names = []
     for node in record.get(key).items(f"`{key}`"):
         requirement = node.text("a dependency")
         if not re.search(r"\bextra *==", requirement):
             names.append(conda.leading_name(requirement))
-    return names
+    return tuple(names)
 
 
 def _source_pin(location: str, record: Node) -> Pin:
@@ -143,7 +143,7 @@ def _source_pin(location: str, record: Node) -> Pin:
         record.place,
         location.rpartition(" @ ")[2],
         is_built=True,
-        needs=[conda.pypi_name(need) for need in _needs(record, "depends")],
+        needs=tuple(map(conda.pypi_name, _needs(record, "depends"))),
         command=_AFTER_CONDA,
     )
 
@@ -153,7 +153,7 @@ def _pypi_pin(location: str, record: Node, indexes: Sequence[str]) -> Pin:
     if not name:
         raise record.place.error("the package lacks the key 'name'")
     file_name = unquote(location.partition("#")[0].partition("?")[0].rpartition("/")[2])
-    wheels = [file_name] if file_name.endswith(".whl") else []
+    wheels = (file_name,) if file_name.endswith(".whl") else ()
     pin = Pin(
         name,
         SpecifierSet(),
