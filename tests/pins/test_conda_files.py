@@ -101,7 +101,7 @@ def test_conda_installs_first_and_then_pip(lab, encoding, line_end):
     torch, vision, xformers = pins["torch"], pins["torchvision"], pins["xformers"]
     assert (str(torch), torch.place.line, torch.channel) == ("torch==2.4.0", 5, Channel.CONDA)
     assert (torch.build, vision.build, pins["torch-scatter"].build) == ("cuda12.1", "cuda12.1", "")
-    assert (torch.indexes, vision.indexes) == (["pytorch", "nvidia", "defaults"], ["conda-forge"])
+    assert (torch.indexes, vision.indexes) == (("pytorch", "nvidia", "defaults"), ("conda-forge",))
     assert (torch.command.number, torch.command.resolves) == (0, False)
     assert (xformers.command.number, xformers.command.resolves, xformers.place.line) == (
         1,
@@ -155,7 +155,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("env.yml", "dependencies: " + "[" * 50 + "]" * 50, "line 1: its values are nested"),
         ("env.yml", BOMB, "line 12: its aliases stand for far more"),
         ("pixi.lock", "version: 8\n", "line 1: its format, 8, is newer"),
-        ("pixi.lock", "version: 6\nenvironments: {}\n", "no environment for linux-64"),
+        ("pixi.lock", "version: 6\nenvironments: {}\n", "line 2: it has no environment for"),
         ("list.txt", "# Name Version Build\na 1 h0\nb 2\n", "line 3: 'b 2' is not a name"),
         ("list.txt", "# platform: win-64\n@EXPLICIT\nhttps://c/win-64/a-1-0.conda", "for win-64"),
         ("list.txt", '[{"build_string":\n', "line 2: it is not valid JSON"),
@@ -207,15 +207,16 @@ def test_each_environment_of_pixi_is_a_lock(lab):
     assert list(locks) == ["default", "pip"]
     torch, ours = pins_of(locks["default"], "aarch64").values()
     assert (str(torch), torch.build, torch.place.line) == ("torch==2.4.0", "cpu_py312_1", 22)
-    assert (torch.indexes, torch.needs) == (["conda-forge"], ["numpy", "typing-extensions"])
-    assert (str(ours), ours.is_built, ours.needs) == ("ours @ ./ours", True, ["torch"])
+    assert (torch.indexes, torch.needs) == (("conda-forge",), ("numpy", "typing-extensions"))
+    assert (str(ours), ours.is_built, ours.needs) == ("ours @ ./ours", True, ("torch",))
     with pytest.raises(InputError, match="locked for aarch64, not x86_64"):
         pins_of(locks["default"])
 
     (torch,) = pins_of(locks["pip"]).values()
-    assert (str(torch), torch.channel, torch.needs) == ("torch==2.5.1+cpu", Channel.PYPI, ["sympy"])
+    assert (str(torch), torch.channel) == ("torch==2.5.1+cpu", Channel.PYPI)
+    assert torch.needs == ("sympy",)
     assert torch.indexes == ("https://download.pytorch.org/whl/cpu",)
-    assert torch.wheels == ["torch-2.5.1+cpu-cp311-cp311-linux_x86_64.whl"]
+    assert torch.wheels == ("torch-2.5.1+cpu-cp311-cp311-linux_x86_64.whl",)
     assert list(map(str, locks["pip"].pythons)) == ["==3.11.9"]
 
 
@@ -252,11 +253,22 @@ RECORDS = [dict(zip(KEYS, row)) for row in ROWS]
         "# packages in environment at /opt/conda:\n#\n# Name  Version  Build  Channel\n" + TABLE,
         'List of packages in environment: "/e"\n\n  Name  Version  Build  Channel\n─────\n' + TABLE,
         TABLE,
+        "\x1b[32mList of packages in environment\x1b[0m\r".replace(" ", "\xa0") + TABLE,
         "".join("=".join(row[:3]) + "\r\n" for row in ROWS),
+        "List of packages in environment\n" + "".join(f"c::{'-'.join(row[:3])}\n" for row in ROWS),
         json.dumps(RECORDS, indent=2),
         json.dumps({"packages": RECORDS}),
     ],
-    ids=["conda", "micromamba", "no heading", "export", "json", "micromamba's json"],
+    ids=[
+        "conda",
+        "micromamba",
+        "no heading",
+        "pasted",
+        "export",
+        "canonical",
+        "json",
+        "micromamba's json",
+    ],
 )
 def test_conda_list(lab, text):
     lock = locks_of(lab, "list.txt", text)[""]
@@ -272,7 +284,7 @@ def test_conda_list(lab, text):
 def test_an_explicit_list_gives_the_processor_and_the_channels(lab):
     text = "@EXPLICIT\nhttps://mirror.test/pytorch/linux-aarch64/pytorch-2.4.0-cpu_0.tar.bz2#ab\n"
     lock = locks_of(lab, "spec.txt", text)[""]
-    assert (lock.architecture, pins_of(lock)["torch"].indexes) == ("aarch64", ["pytorch"])
+    assert (lock.architecture, pins_of(lock)["torch"].indexes) == ("aarch64", ("pytorch",))
 
 
 def test_a_requirements_file_imports_no_parser_of_another_format(lab):

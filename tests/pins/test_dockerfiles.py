@@ -43,6 +43,7 @@ def test_names():
     for name in ("Dockerfile", "Dockerfile.gpu", "gpu.Dockerfile", "Containerfile", "Dockerfile-a"):
         assert format_of(f"docker/{name}") is dockerfile.FORMAT
     assert format_of("Dockerfile.dockerignore") is None
+    assert format_of("dockerfile-requirements.txt") is not dockerfile.FORMAT
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -104,6 +105,12 @@ def test_variables(lab):
 def test_an_unknown_install_takes_the_place_of_an_earlier_pin(lab):
     lock = built(lab, "RUN pip install torch==2.0.0 numpy", "RUN pip install torch==$VERSION")
     assert spelled(lock) == ["numpy"]
+
+
+def test_a_pattern_of_wheels_takes_the_place_of_an_earlier_pin(lab):
+    lock = built(lab, "RUN pip install flash-attn==2.0 a", "RUN pip install w/flash_attn-*.whl")
+    assert spelled(lock) == ["a"]
+    assert omitted(lock) == [(3, "which wheel w/flash_attn-*.whl stands for is not known")]
 
 
 @pytest.mark.parametrize(
@@ -223,6 +230,14 @@ def test_the_file_beside_it_is_not_taken_for_another(lab, before, is_known):
     assert (spelled(lock), bool(lock.omissions)) == (["torch"] * is_known, not is_known)
 
 
+def test_the_build_may_start_at_the_top_of_the_repository_and_no_higher(lab):
+    lab.write("project/.git/HEAD", "")
+    lab.write("project/inside.txt", "a\n")
+    lab.write("outside.txt", "b\n")
+    text = "FROM python\nCOPY . .\nRUN pip install -r inside.txt -r outside.txt"
+    assert by_label(read(lab, text, "project/tools/gpu/Dockerfile")) == {"": ["a"]}
+
+
 def test_here_documents_and_written_files(lab):
     lock = read(
         lab,
@@ -277,6 +292,16 @@ def test_environments_are_not_mixed(lab):
     assert pythons == ["==3.11.*", "==3.12.*", "==3.10.*"]
 
 
+def test_a_virtual_environment_may_see_the_systems_packages(lab):
+    script = "pip install a && python -m venv --system-site-packages /v && /v/bin/pip install b"
+    assert spelled(read(lab, f"FROM python\nRUN {script}")["/v"]) == ["a", "b"]
+
+
+def test_uv_keeps_to_its_pinned_python(lab):
+    lock = built(lab, "RUN uv python pin 3.9", "RUN uv venv && uv pip install a")
+    assert list(map(str, lock.pythons)) == ["==3.9.*"]
+
+
 def test_conda(lab):
     file = lab.write("env.yml", "name: other\ndependencies:\n- numpy\n- pip: [b]\n")
     locks = read(
@@ -299,7 +324,7 @@ def test_conda(lab):
     }
     torch = pins_for(locks["job"], TARGET)[0]
     assert (torch.channel, torch.build, torch.place.line) == (Channel.CONDA, "cuda11.3", 3)
-    assert (torch.indexes, str(locks["job"].pythons[0])) == (["pytorch", "defaults"], "==3.9.*")
+    assert (torch.indexes, str(locks["job"].pythons[0])) == (("pytorch", "defaults"), "==3.9.*")
     numpy, b, c = pins_for(locks["other"], TARGET)
     assert numpy.place == Place(str(file), 3)
     assert numpy.command.number < b.command.number < c.command.number
@@ -323,6 +348,51 @@ def test_stages(lab):
         """,
     )
     assert by_label(locks) == {"": ["a", "c"], "builder": ["b"], "gpu": ["a", "torch"]}
+
+
+@pytest.mark.parametrize(
+    ("install", "copy", "then"),
+    [
+        ("python -m venv /app/v && /app/v/bin/pip install", "/app /srv", "/srv/v/bin/pip"),
+        ("pip install --prefix /install", "/install /usr/local", "pip"),
+        ("pip install --user", "/root/.local /home/app/.local", "pip"),
+        ("pip install", "/usr/lib/python3/dist-packages/ /usr/lib/python3/dist-packages/", "pip"),
+        ("conda create -n job", "/opt/conda /opt/conda", "conda run -n job pip"),
+        ("conda create -n job", "/opt/conda/envs/job /c/envs/job", "/c/envs/job/bin/pip"),
+    ],
+)
+def test_a_copied_environment_goes_on_in_the_image(lab, install, copy, then):
+    builder = f"FROM ours AS builder\nRUN {install} torch\n"
+    locks = read(lab, f"{builder}FROM ubuntu\nCOPY --from=builder {copy}\nRUN {then} install a")
+    assert by_label(locks) == {"": ["torch", "a"]}
+    assert omitted(locks[""]) == [(1, "what the base image ours holds is not known")]
+
+
+def test_packages_that_are_copied_over_others_are_checked_apart(lab):
+    builder = "FROM python AS builder\nRUN pip install torch\n"
+    image = "FROM python\nRUN pip install a\nCOPY --from=builder /usr/local /usr/local"
+    locks = read(lab, builder + image)
+    assert by_label(locks) == {"": ["a"], "builder": ["torch"]}
+    assert [line for line, _ in omitted(locks[""])] == [5]
+
+
+@pytest.mark.parametrize("folder", ["/app", "/app/.venv"])
+def test_what_is_not_followed_in_a_copied_stage_is_still_told(lab, folder):
+    builder = "FROM python AS builder\nRUN poetry install\n"
+    lock = read(lab, f"{builder}FROM python\nCOPY --from=builder {folder} {folder}")[""]
+    assert omitted(lock) == [(2, "poetry installs from poetry.lock, so check that file")]
+
+
+def test_a_stage_that_installs_nothing_more_is_not_checked_again(lab):
+    base = "FROM python AS base\nRUN pip install torch\nFROM base AS wheels\nRUN make\n"
+    locks = read(lab, base + "FROM base\nCOPY --from=wheels /w /w\nRUN pip install a")
+    assert by_label(locks) == {"": ["torch", "a"]}
+
+
+def test_stages_cannot_multiply_the_pins_without_end(lab):
+    names = " ".join(f"torch{number}" for number in range(1000))
+    with pytest.raises(InputError, match="its commands are too many"):
+        read(lab, f"FROM a AS base\nRUN pip install {names}\n" + "FROM base\n" * 200)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from abicheck_ops.pins.docker.context import (
 from abicheck_ops.pins.docker.script import Program
 from abicheck_ops.pins.docker.stage import SYSTEM, Install, Stage
 from abicheck_ops.pins.formats.environment import EnvironmentFile
+from abicheck_ops.versions import Channel
 
 _WITH_VALUE = (
     *("-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file", "-r", "--root-prefix"),
@@ -35,10 +36,10 @@ def run_conda(context: Context, program: Program) -> Program | None:
     """Returns the command that `conda run` starts."""
     stage = context.stage
     command = after_options(program, _WITH_VALUE)
-    is_env = "".join(command.words[:1]) == "env"
+    is_env = command.verb == "env"
     if is_env:
         command = command.after(1)
-    verb = "".join(command.words[:1])
+    verb = command.verb
     arguments = arguments_of(command, _WITH_VALUE)
     if verb == "run":
         inner = after_options(command, _WITH_VALUE)
@@ -50,7 +51,7 @@ def run_conda(context: Context, program: Program) -> Program | None:
     if verb in ("activate", "deactivate"):
         activate(stage, arguments.operands[0][0] if arguments.operands else "base", program.state)
     elif verb == "config":
-        _configure(stage, command.words)
+        _configure(stage, [context.shell.shown(word) for word in command.words])
     elif verb in (*_INSTALLS, *_REMOVALS):
         _change(context, command, arguments, is_env)
     return None
@@ -81,7 +82,7 @@ def _configure(stage: Stage, words: Sequence[str]) -> None:
 
 def _key(stage: Stage, program: Program, arguments: Arguments, default_name: str = "") -> str:
     if prefix := arguments.last("-p", "--prefix"):
-        prefix = os.path.normpath(os.path.join(program.state.folder, prefix))
+        prefix = program.path(prefix)
         key = stage.key_of(prefix)
         return prefix if key == SYSTEM and program.words[0] == "create" else key
     if name := arguments.last("-n", "--name") or default_name:
@@ -133,14 +134,14 @@ def _install_specs(context: Context, program: Program, arguments: Arguments, key
     pins = conda.conda_pins(packages, context.take_numbers())
     if program.words[0] in ("update", "upgrade"):
         pins = [pin._replace(command=pin.command._replace(upgrades=True)) for pin in pins]
-    _record(context.stage, key, packages, Install(lambda markers: pins))
+    _record(context.stage, key, packages, Install(len(pins), lambda markers: pins))
 
 
 def _install_file(context: Context, program: Program, arguments: Arguments, name: str) -> str:
     """Returns the environment that it went into, which the file itself may name."""
     stage = context.stage
     key = _key(stage, program, arguments)
-    path = os.path.normpath(os.path.join(program.state.folder, name))
+    path = program.path(name)
     files = ImageFiles(context, program, key)
     if first_mark(path):
         context.omit_word(path, program.lines[0], key)
@@ -154,11 +155,14 @@ def _install_file(context: Context, program: Program, arguments: Arguments, name
         return key
     source = files.source._replace(path=path, text=text)
     with files.placing_errors():
-        file = EnvironmentFile(source, stage.architecture or "x86_64", context.take_numbers(2))
+        file = EnvironmentFile(
+            source, stage.architecture or context.processor, context.take_numbers(2)
+        )
     key = _key(stage, program, arguments, file.name)
     if program.words[0] == "create":
         stage.create(key, None)
     install = Install(
+        text.count("\n"),
         lambda markers: list(map(files.placed, file.pins(markers))),
         lambda markers: list(map(files.placed, file.constraints(markers))),
     )
@@ -181,5 +185,6 @@ def _remove(context: Context, arguments: Arguments, key: str, is_whole: bool) ->
     pins = []
     for word, line in arguments.operands:
         if name := conda.pypi_name(leading_name(word)):
-            pins.append(Pin(name, SpecifierSet(), context.place(line), command=command))
-    context.stage.environment(key).installs.append(Install(lambda markers: pins))
+            place = context.place(line)
+            pins.append(Pin(name, SpecifierSet(), place, channel=Channel.CONDA, command=command))
+    context.stage.environment(key).installs.append(Install(len(pins), lambda markers: pins))

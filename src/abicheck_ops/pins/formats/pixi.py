@@ -15,7 +15,6 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.environments.stack import PYPI, Command, Pin
-from abicheck_ops.errors import InputError
 from abicheck_ops.pins import conda
 from abicheck_ops.pins.lock import Format, Lock, Markers, Source, index_list
 from abicheck_ops.pins.yaml_tree import Node, parse_yaml
@@ -23,14 +22,12 @@ from abicheck_ops.versions import minor_of, normalise
 
 _OLDEST_FORMAT, _NEWEST_FORMAT = 4, 7
 _KINDS = ("conda", "conda_source", "pypi")
-_NAME = re.compile(r"[\w.+-]*")
 _AFTER_CONDA = Command(1, resolves=False)
 _HOW_TO_CHANGE = "Edit the workspace's dependencies to match, then run `pixi lock`."
 
 
 class _PixiLock:
     def __init__(self, source: Source) -> None:
-        self._path = source.path
         self._document = document = parse_yaml(source.path, source.text)
         _require_format(document.get("version"))
         self._records: dict[str, Node] = {}  # by URL or path
@@ -43,12 +40,13 @@ class _PixiLock:
 
     def locks(self) -> dict[str, Lock]:
         locks = {}
-        for name, environment in self._document.get("environments").table("`environments`").items():
+        environments = self._document.get("environments")
+        for name, environment in environments.table("`environments`").items():
             for label, platforms in self._choices(name, environment).items():
                 locks[label] = self._lock(environment, platforms)
         if not locks:
             cause = "it has no environment for linux-64 or linux-aarch64"
-            raise InputError(self._path, f"{cause}, which are all that abicheck knows")
+            raise environments.place.error(f"{cause}, which are all that abicheck knows")
         if list(locks) == ["default"]:
             return {"": locks["default"]}
         return locks
@@ -127,30 +125,25 @@ def _kind_and_location(node: Node) -> tuple[str, str]:
     raise node.place.error("the package has no URL and no path")
 
 
-def _leading_name(text: str) -> str:
-    match = _NAME.match(text)
-    return normalise(match[0]) if match else ""
-
-
-def _needs(record: Node, key: str) -> list[str]:
+def _needs(record: Node, key: str) -> tuple[str, ...]:
     names = []
     for node in record.get(key).items(f"`{key}`"):
         requirement = node.text("a dependency")
         if not re.search(r"\bextra *==", requirement):
-            names.append(_leading_name(requirement))
-    return names
+            names.append(conda.leading_name(requirement))
+    return tuple(names)
 
 
 def _source_pin(location: str, record: Node) -> Pin:
     """pixi builds this package from a folder. Format 7 spells that `NAME[HASH] @ FOLDER`."""
-    name = _leading_name(record.get("name").text("`name`") or location)
+    name = conda.leading_name(record.get("name").text("`name`") or location)
     return Pin(
         conda.pypi_name(name),
         SpecifierSet(),
         record.place,
         location.rpartition(" @ ")[2],
         is_built=True,
-        needs=[conda.pypi_name(need) for need in _needs(record, "depends")],
+        needs=tuple(map(conda.pypi_name, _needs(record, "depends"))),
         command=_AFTER_CONDA,
     )
 
@@ -160,7 +153,7 @@ def _pypi_pin(location: str, record: Node, indexes: Sequence[str]) -> Pin:
     if not name:
         raise record.place.error("the package lacks the key 'name'")
     file_name = unquote(location.partition("#")[0].partition("?")[0].rpartition("/")[2])
-    wheels = [file_name] if file_name.endswith(".whl") else []
+    wheels = (file_name,) if file_name.endswith(".whl") else ()
     pin = Pin(
         name,
         SpecifierSet(),
