@@ -26,21 +26,18 @@ jobs:
       - id: update
         run: python scripts/build_catalog.py
         continue-on-error: true
-      - id: neutral
-        run: python scripts/update_neutral.py
-        continue-on-error: true
       - name: Test the new data
         run: pip install '.[test]' && python scripts/update_docs.py && python -m pytest tests/catalog
       - name: Open a pull request
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          git add data/catalog data/neutral.json docs
+          git add data/catalog docs
           git diff --cached --quiet && exit 0
           git switch --create catalog-update
           git -c user.name=abicheck -c user.email=abicheck@users.noreply.github.com \
             commit --message 'Add new releases to the catalog'
           git push --force origin catalog-update
           [ -n "$(gh pr list --head catalog-update --json number --jq '.[]')" ] || gh pr create --fill
-      - if: steps.update.outcome == 'failure' || steps.neutral.outcome == 'failure'
+      - if: steps.update.outcome == 'failure'
         run: exit 1

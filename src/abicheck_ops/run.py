@@ -94,6 +94,16 @@ def _solve(
     return answers, word_plan(plan, checker.session.catalog)
 
 
+def _pins_were_judged(checkup: Checkup, result: Result) -> bool:
+    """A framework that only an unjudged pin brings in does not count."""
+    if not (checkup.stack.pins and result.host):
+        return False
+    if any(entry.claim and entry.claim.minors for entry in checkup.lookup.entries.values()):
+        return True
+    entry = checkup.lookup.entries.get(result.host.name)
+    return not (entry and entry.pin.pick and entry.pin.pick.brought_by)
+
+
 class _Coverage:
     """Notes how much of each PATH was judged, since a run that judged nothing must not pass."""
 
@@ -110,7 +120,7 @@ class _Coverage:
             libraries = result.libraries
             self._has_ops |= any(library.op_of for library in libraries)
             if result.is_judged:
-                if libraries or stack.standing or (stack.pins and result.host):
+                if libraries or stack.standing or _pins_were_judged(checkup, result):
                     self._judged.add(stack.typed)
             elif any(finding.rule is NOT_JUDGED for finding in result.findings):
                 self._gaps[stack.typed] = bool(stack.pins)

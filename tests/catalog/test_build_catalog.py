@@ -155,7 +155,10 @@ def test_a_record_keeps_virtual_tables_and_what_the_import_reaches(lab, index):
         check(path, against=["tensorflow<3"]) for path in (wheel, lab.write("r.txt", "myop==1.0"))
     ]
     of_wheel, of_pin = ([(f.code, f.severity, f.message) for f in r.findings] for r in reports)
-    assert of_pin == of_wheel
+    # What a pin lacks of the machine is one note.
+    assert [found for found in of_pin if found[0] != "missing-library"] == [
+        found for found in of_wheel if found[0] != "missing-library"
+    ]
     assert {"vtable-mismatch", "missing-library"} <= {code for code, _, _ in of_pin}
 
 

@@ -135,11 +135,11 @@ def test_a_pin_is_judged_by_what_its_import_does(lab, pins, status):
     assert abicheck(path, "--arch=x86_64", "--python-version=3.12").returncode == status
 
 
-def test_a_pin_that_lacks_only_what_a_machine_may_have_is_a_warning(lab):
+def test_a_pin_that_lacks_only_what_a_machine_may_have_is_a_note(lab):
     report = abicheck_ops.check(
         lab.write("pin.txt", "torchcodec==0.2.1\ntorch==2.6.0"), arch="x86_64"
     )
-    assert (codes(report), report.exit_status()) == (["missing-library"], 0)
+    assert (codes(report, "note"), report.exit_status("warning")) == (["missing-library"], 0)
     assert "FFmpeg" in report.findings[0].message
 
 

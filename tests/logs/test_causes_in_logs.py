@@ -22,9 +22,9 @@ MESSAGES = [
         "torch==2.5.1\nwith CUDA capability sm_120 is not compatible with the current PyTorch\n"
         "RuntimeError: CUDA error: no kernel image is available for execution on the device",
         "gpu-arch",
-        "pip install torch==2.8.0",
+        "whl/cu128 torch==2.7.1+cu128",
     ),
-    ("Found GPU0 Tesla V100 which is of cuda capability 7.0.", "gpu-arch", "torch==2.10.0"),
+    ("Found GPU0 Tesla V100 which is of cuda capability 7.0.", "gpu-arch", "+cu126"),
     (
         "PyTorch version: 2.5.1\nGPU 0: NVIDIA H100 PCIe\nno kernel image is available",
         "gpu-arch",
@@ -112,7 +112,7 @@ MESSAGES = [
     ("Illegal instruction (core dumped)", "cpu-instructions", "/proc/cpuinfo"),
     ("module was compiled against NumPy C-API version 0x12", "numpy-abi", "upgrade NumPy"),
     ("torch==2.9.1\nRuntimeError: Numpy is not available", "numpy-abi", "install NumPy"),
-    ("GPU0 V100 which is of compute capability (CC) 7.0.", "gpu-arch", "torch==2.10.0"),
+    ("GPU0 V100 which is of compute capability (CC) 7.0.", "gpu-arch", "+cu126"),
     ("ImportError: Extension horovod.torch has not been built: a.so", "missing-library", "rebuild"),
     ("Library not loaded: @rpath/libc10.dylib", "missing-library", "macOS"),
     ("OSError: [WinError 127] The specified procedure", "refused-library", "Visual C++"),
@@ -218,7 +218,7 @@ def test_a_framework_from_elsewhere_is_not_replaced_by_pypis(host):
     assert not commands(failure)
     too_old = "The NVIDIA driver on your system is too old (found version 11040)"
     failure = only_failure(f"{host}\n{too_old}")
-    assert ("torch 2.0.1" in said(failure), commands(failure)) == (True, [])
+    assert ("builds for CUDA 11.8" in said(failure), commands(failure)) == (True, [])
 
 
 def test_only_releases_for_the_logs_python_are_advised():

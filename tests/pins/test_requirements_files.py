@@ -7,7 +7,7 @@ from support.command import abicheck, abicheck_json
 from support.lab import codes
 
 TENSORFLOW, SAGEMAKER = "tensorflow==2.10.0", "sagemaker-tensorflow==2.10.0.1.16.0"
-BROKEN = f"{TENSORFLOW}\n{SAGEMAKER}\n"
+BROKEN = f"{TENSORFLOW}\n{SAGEMAKER}\nnumpy<2\n"
 HASH = f"--hash=sha256:{'0' * 64}"
 
 
@@ -38,7 +38,8 @@ def hosts(report):
 )
 def test_each_spelling_gives_the_same_error(lab, text):
     report = check(lab, text)
-    assert (codes(report), hosts(report)) == (["abseil-lts"], ["tensorflow 2.10.0"])
+    others = [code for code in codes(report) if code != "numpy-abi"]  # Some leave NumPy open.
+    assert (others, hosts(report)) == (["abseil-lts"], ["tensorflow 2.10.0"])
     assert report.exit_status() == 1
 
 
@@ -73,10 +74,9 @@ def test_markers_follow_the_options_then_the_file_then_the_active_environment(la
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("torchvision>=0.20", "allows several versions"),
-        ("torchvision==0.20.*", "allows several versions"),
+        ("torchvision>=99", "allows several versions"),
         ("torchvision==99.0", "newer than the catalog"),
-        ("torchvision==0.20.1+cpu", "another build"),
+        ("torchvision==0.21.0+4f2a1c", "may have been compiled for any"),
         ("torchvision==0.20.5", "nearest are 0.20.1 and 0.21.0"),
         ("torchvision @ https://me:secret@example.test/v.whl", "//***@example.test"),
         ("./wheels/torchvision-0.20.1-cp311-cp311-linux_x86_64.whl", "a URL or a path"),
@@ -84,13 +84,15 @@ def test_markers_follow_the_options_then_the_file_then_the_active_environment(la
         ("torchvision==0.20.1\n--no-binary torchvision", "built from source"),
         ("flash_attn==2.7.0", "flash-attn==2.7.0 ("),
         ("horovod[pytorch]==0.28.1", "only as source"),
-        ("vllm==0.6.4", "last patch of each minor version: 0.6.6.post1"),
+        ("vllm==0.2.3", "last patch of each minor version: 0.2.7"),
+        ("sgl-kernel==0.1.0", "does not hold its wheels"),
+        ("git+https://example.test/meta/detectron2.git@v0.6", "a URL or a path"),
         ("tensorflow-gpu==2.10.0", "only tensorflow and tensorflow-cpu"),
     ],
 )
 def test_a_pin_that_the_catalog_lacks_is_never_a_silent_pass(lab, line, words):
     report = check(lab, f"torch==2.5.1\n{line}")
-    (finding,) = report.findings
+    (finding,) = [finding for finding in report.findings if finding.code != "picked"]
     assert (finding.code, finding.severity, report.exit_status()) == ("not-judged", "warning", 0)
     assert words in finding.message
     assert "requirements.txt:2" in finding.message
@@ -99,7 +101,7 @@ def test_a_pin_that_the_catalog_lacks_is_never_a_silent_pass(lab, line, words):
 
 @pytest.mark.parametrize(
     "torch",
-    ["torch==2.5.1+cpu", "torch>=2", "torch==2.5.1\n-i https://example.test/whl/cu118"],
+    ["torch==99.0+cpu", "torch>=99", "torch>=2\n-i https://example.test/whl/nightly/cu128"],
 )
 def test_no_other_build_stands_in_for_a_framework_that_the_catalog_lacks(lab, torch):
     report = check(lab, f"{torch}\ntorchtext==0.18.0")

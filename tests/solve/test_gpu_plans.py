@@ -23,8 +23,10 @@ def planned(lab, pins, *options):
 
 
 @pytest.mark.parametrize("option", ["--gpu=V100", "--driver=535"])
-def test_torch_goes_back_to_its_last_release_for_cuda_12(lab, option):
-    assert planned(lab, TORCH, option)[0] == "torch==2.10.0"
+def test_torch_keeps_its_release_and_takes_the_build_for_cuda_12(lab, option):
+    option, index, torch, *_ = planned(lab, TORCH, option)
+    assert (option, index[-10:]) == ("--extra-index-url", "/whl/cu126")
+    assert torch == f"{TORCH.split()[0]}+cu126"
 
 
 def test_an_older_torch_moves_forward_for_a_new_gpu(lab):

@@ -14,8 +14,9 @@ from abicheck_ops.environments.stack import Pin, Stack
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.packages.requirements import applicable, required_name
-from abicheck_ops.versions import Channel, Release, allows
+from abicheck_ops.versions import Channel, Release, allows, normalise
 
+_REPOSITORY = re.compile(r"git\+\w+://[^/]+/[^/]+/([\w-]+)(\.git)?/?(@[^#]*)?$")
 _PYPI_FILE = re.compile(r"/packages/\w\w/\w\w/\w{60}/[^/]+$")
 
 
@@ -71,11 +72,12 @@ class Lookup:
         self._catalog = catalog
         self._is_locked = stack.pins_file is not None and stack.pins_file.is_locked
         self.entries: dict[str, Entry] = {}  # by name
-        self.unnamed = [Entry(pin, gap=Gap.UNNAMED) for pin in stack.pins if not pin.name]
-        named = [pin for pin in stack.pins if pin.name and not pin.on_disk]
-        for name, pins in by_name(named).items():
-            if self._is_of_interest(pins[0]):
-                self.entries[name] = self._look_up(merged(pins, self._is_locked))
+        pins = [self._with_name(pin) for pin in stack.pins if not pin.on_disk]
+        self.unnamed = [Entry(pin, gap=Gap.UNNAMED) for pin in pins if not pin.name]
+        named = [pin for pin in pins if pin.name]
+        for name, group in by_name(named).items():
+            if self._is_of_interest(group[0]):
+                self.entries[name] = self._look_up(merged(group, self._is_locked))
         self._drop_parts_of_builds()
         self._doubt_rebuilt_packages()
         self.exact: dict[str, Release] = {}  # of every name that is pinned to one release
@@ -119,6 +121,12 @@ class Lookup:
             allowed.append([build for build in builds if allows(versions, build.version)])
         shared = [build for build in builds if all(build in some for some in allowed)]
         return shared or min(filter(None, allowed), key=len, default=[])
+
+    def _with_name(self, pin: Pin) -> Pin:
+        """A repository that is named after an op package is taken to be that package."""
+        repository = None if pin.name else _REPOSITORY.match(pin.url or "")
+        name = normalise(repository[1]) if repository else ""
+        return pin._replace(name=name) if name in self._catalog.op_packages else pin
 
     def _is_of_interest(self, pin: Pin) -> bool:
         """Whether it is a framework or an op package. No list need name one that shows it."""

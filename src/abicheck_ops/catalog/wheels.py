@@ -21,7 +21,7 @@ from abicheck_ops.files.root import Root
 from abicheck_ops.files.views import RecordedRoot
 from abicheck_ops.gpu.device_code import Kernels, stored_kernels
 from abicheck_ops.packages.op_package import Recorded
-from abicheck_ops.versions import Channel, Release
+from abicheck_ops.versions import Channel, Release, variant_in
 
 _FOLDER = "/abicheck-catalog"  # The packages appear to be installed under it.
 _PYTHON_SUFFIX = re.compile(r"\.cpython-\w+-")
@@ -70,10 +70,12 @@ class CataloguedWheels:
         texts[f"{stem}.dist-info/RECORD"] = "".join(f"{member},,\n" for member in paths)
         for inside, text in texts.items():
             self._root.add(f"{prefix}/{SITE}/{inside}", text)
-        stand_in = self._catalog.variants_for(release.name).stand_in_for(build, release)
+        variants = self._catalog.variants_for(release.name)
+        stand_in = variants.stand_in_for(build, release)
+        on_pypi = variant_in(variants.label_on_pypi(release))
         kernels = kernels_of(stand_in) if stand_in else _kernels(release, paths)
         self._recorded[prefix] = Recorded(
-            record.usage, toolchains, kernels, release.built_with, build, stand_in
+            record.usage, toolchains, kernels, release.built_with, build, on_pypi, stand_in
         )
         wheel = Wheel(file_name, prefix, release.name, release.version, tags_of(tag), paths)
         return self._wheels.setdefault(prefix, wheel)

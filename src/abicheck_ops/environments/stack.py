@@ -156,6 +156,7 @@ class Pick(NamedTuple):
 
     asked: SpecifierSet  # the range in the file
     brought_by: str = ""  # the release that requires it, if the file does not name it
+    is_exact: bool = False  # whether that release requires this very version
     doubt: str = ""  # what may make the installer pick an older release, as a clause
 
 

@@ -112,7 +112,9 @@ def reinstall(case: Case, text: str, release: Published | None = None) -> Fix:
 
 def _from_elsewhere(build: Build, package: str | None) -> Fix:
     both = f" and {package}, both" if package else ","
-    return Fix(f"install {build}{both} from an index or conda channel that builds for your device")
+    release = f"{build.name} {build.release.public}"
+    device = build.variant.device if build.twin else "your device"
+    return Fix(f"install {release}{both} from an index or conda channel that builds for {device}")
 
 
 def rebuild(case: Case) -> Fix:

@@ -247,9 +247,10 @@ class MissingVersions(CannotLoad):
 
 
 class UnknownMachine(Finding):
-    """All that some pins need of a machine, which a file of pins does not describe."""
+    """All that some pins need of a machine, which a file of pins does not describe.
 
-    rules = (MISSING_LIBRARY,)
+    It is not looked for, but takes the place of other findings.
+    """
 
     def __init__(self, findings: Sequence[CannotLoad]) -> None:
         releases = {finding.release for finding in findings}
@@ -258,6 +259,10 @@ class UnknownMachine(Finding):
             libraries += finding.libraries
         super().__init__("note", releases.pop() if len(releases) == 1 else None, libraries)
         self._findings = findings
+
+    @property
+    def cause(self) -> Rule:
+        return MISSING_LIBRARY
 
     def wording(self) -> Wording:
         needed = [finding for finding in self._findings if finding.severity != "note"]

@@ -155,7 +155,8 @@ class Picked(Remark):
             entry = context.lookup.entries.get(pin.name)
             is_replaced = entry and entry.framework and context.named.replace(entry.framework)
             release = entry.release if entry else pin.release
-            if pin.pick and release and not is_replaced and (entry or _is_blamed(pin, found)):
+            is_choice = pin.pick is not None and not pin.pick.is_exact
+            if is_choice and release and not is_replaced and (entry or _is_blamed(pin, found)):
                 picks.append(str(release))
         if picks:
             yield cls("note", Wording(f"an installer would pick {series(picks, 9)}"))
@@ -197,8 +198,10 @@ class RequirementConflict(Finding):
             return
         broken = {finding.package_name for finding in found if finding.is_fatal and finding.need}
         for entry in context.lookup.entries.values():
-            is_from_pypi = entry.pin.channel is not Channel.CONDA and entry.pin.command.resolves
-            if is_from_pypi and not entry.framework and entry.pin.name not in broken:
+            is_own_build = entry.gap in (Gap.URL, Gap.OTHER_BUILD, Gap.BUILT_FROM_SOURCE)
+            has_pypis_metadata = entry.pin.channel is not Channel.CONDA and not is_own_build
+            is_heeded = has_pypis_metadata and entry.pin.command.resolves
+            if is_heeded and not entry.framework and entry.pin.name not in broken:
                 for required, pin in _conflicts(entry, context):
                     yield cls(entry, required, pin)
 

@@ -41,7 +41,6 @@ class KnownPackage(NamedTuple):
     wheel_hint: str = ""
     modules: Sequence[str] = ()  # what a log may call it: its modules that have other names
     shares_version: bool = False  # its version starts with the framework's minor release
-    has_variants: bool = False  # the framework's own index has a build of it for each device
     # For each framework, what its build must be given. Without it, many a setup.py downloads a
     # wheel and compiles nothing.
     build_variables: Mapping[str, str] = {}
@@ -75,7 +74,8 @@ class Recorded(NamedTuple):
     kernels: Kernels
     built_with: Mapping[str, str]  # as in catalog/published.py
     release: Release  # with the label of the build that is meant
-    stand_in: Variant | None  # that build's, if PyPI's libraries only stand in for its own
+    on_pypi: Variant  # the device of PyPI's build, if its framework's builds have labels
+    stand_in: Variant | None  # the meant build's, if PyPI's libraries only stand in for its own
 
 
 class PackageFacts(Protocol):

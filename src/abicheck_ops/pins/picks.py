@@ -159,6 +159,8 @@ class _Run:
         pin, target = self._pin_for(name), self._stack.target
         if pin.on_disk:
             return [Candidate(pin.on_disk.release, self._requires(pin.on_disk.requirements))]
+        if pin.url and not ((release := release_in_wheel_name(pin)) and release.label):
+            return [Candidate(release_in_wheel_name(pin))]  # Its metadata may not be PyPI's.
         if pin.url or pin.release:
             return [self._candidate_for(release_in_wheel_name(pin) or pin.release)]
         variants = self._catalog.variants_for(name)
@@ -205,13 +207,14 @@ class _Run:
         name, pin = release.name, self._pin_for(release.name)
         if pin.url or (name == _NUMPY and self._is_conda):
             return None
-        brought_by = ""
+        brought_by, is_exact = "", False
         if name not in self._named:
             requirer = next(other for other in chosen if name in chosen[other].requires)
             brought_by = str(chosen[requirer].release)
+            is_exact = not Pin(name, chosen[requirer].requires[name] & pin.versions).is_range
             if name not in self._constraints:
                 pin = pin._replace(place=self._place_of(requirer, chosen))
-        pick = Pick(pin.versions, brought_by, "" if is_fixed else self._doubt(name))
+        pick = Pick(pin.versions, brought_by, is_exact, "" if is_fixed else self._doubt(name))
         versions = SpecifierSet(f"=={release.text}")
         return pin._replace(versions=versions, pick=pick)
 

@@ -81,7 +81,7 @@ def compose_checks(
             (build.location or None) if build else None,
             stack.libraries[0].searched,
             checked.is_judged,
-            [*_stable_abi_remarks(checked.trials), *root_remarks(stack)],
+            [*_stable_abi_remarks(checked, checkup), *root_remarks(stack)],
             _pins_read(checkup, catalog),
             result.Image(image.manifest.tags, image.manifest.platform) if image else None,
             stack.standing.is_default if stack.standing else None,
@@ -102,10 +102,10 @@ def _pins_read(checkup: Checkup, catalog: Catalog) -> PinsRead | None:
     return PinsRead(str(stack.target), len(others - {"", "numpy", *checkup.lookup.entries}))
 
 
-def _stable_abi_remarks(trials: Sequence[Trial]) -> Iterator[str]:
-    for trial in trials:
-        # That is for a package's maker to know, and not for whoever pins it.
-        if not trial.package.is_recorded and (oldest := trial.oldest):
+def _stable_abi_remarks(checked: Result, checkup: Checkup) -> Iterator[str]:
+    """Whoever has pinned the framework has no use for them."""
+    for trial in () if checked.build in checkup.lookup.builds else checked.trials:
+        if oldest := trial.oldest:
             yield (
                 f"{trial.package} uses only {trial.framework.title}'s stable ABI, "
                 f"and the oldest release that it loads into is {oldest}"

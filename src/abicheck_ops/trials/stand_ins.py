@@ -49,7 +49,8 @@ def package_variant(trial: Trial) -> Variant:
     for load in trial.loads:
         needed += load.library.needed
     variant = _device_that_needs(needed, trial)
-    if cuda := trial.package.files.cuda_version:
+    recorded = trial.package.recorded
+    if cuda := trial.package.files.cuda_version or (recorded and recorded.on_pypi.toolkit):
         variant = Variant(accelerator="cuda", toolkit=cuda)
     return variant._replace(cxx11_abi=_uses_new_strings(trial.imports))
 
