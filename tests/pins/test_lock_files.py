@@ -146,3 +146,67 @@ def test_a_script_starts_from_its_own_requirements(lab):
         "train.py.lock", f"version = 1\n[manifest]\nrequirements = [{roots}]\n{packages}"
     )
     assert hosts(path) == [("train.py.lock", "torch 2.5.1")]
+
+
+def packages(table, *entries):
+    """Spells packages from their names, versions and any other lines."""
+    text = ""
+    for name, version, more in entries:
+        text += f'[[{table}]]\nname = "{name}"\nversion = "{version}"\n{more}\n'
+    return text
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "table", "key", "tests"),
+    [
+        (
+            "poetry.lock",
+            'metadata.lock-version = "2.1"\nextras.legacy = ["torch"]\n',
+            "package",
+            "markers",
+            ("extra != 'legacy'", "extra == 'legacy'"),
+        ),
+        (
+            "pylock.toml",
+            'lock-version = "1.0"\nextras = ["legacy"]\n',
+            "packages",
+            "marker",
+            ("'legacy' not in extras", "'legacy' in extras"),
+        ),
+    ],
+)
+def test_the_install_with_no_extras_is_checked_too(lab, name, start, table, key, tests):
+    new, old = (f'{key} = "{test}"' for test in tests)
+    entries = [("torch", "2.6.0", new), ("torch", "2.5.1", old), ("torchvision", "0.20.1", "")]
+    report = abicheck_ops.check(lab.write(name, start + packages(table, *entries)).name)
+    verdicts = {check.input: bool(check.findings) for check in report.checks}
+    assert verdicts == {f"{name}[legacy]": False, f"{name}[no extras]": True}
+
+
+def test_siblings_in_a_lock_of_poetry_1_are_alternatives_unless_the_project_says_which(lab):
+    text = packages("package", ("tensorflow", "2.15.0", ""), ("tensorflow-cpu", "2.14.0", ""))
+    path = lab.write("poetry.lock", f'{text}[metadata]\nlock-version = "2.0"')
+    assert hosts(path) == [
+        ("poetry.lock[tensorflow]", "tensorflow 2.15.0"),
+        ("poetry.lock[tensorflow-cpu]", "tensorflow-cpu 2.14.0"),
+    ]
+    lines = 'tensorflow = {version = "*", platform = "darwin"}\ntensorflow-cpu = "*"'
+    lab.write("pyproject.toml", f"[tool.poetry.dependencies]\n{lines}")
+    assert hosts(path) == [("poetry.lock", "tensorflow-cpu 2.14.0")]
+
+
+@pytest.mark.parametrize(
+    ("torch", "other", "words"),
+    [
+        ("marker = \"sys_platform == 'darwin'\"", [], "leave out every one of its pins"),
+        (
+            'wheels = [{ path = "torch-2.6.0-cp311-none-macosx_11_0_arm64.whl" }]',
+            [("six", "1.0", "")],
+            "no wheel of torch for Linux",
+        ),
+    ],
+)
+def test_a_lock_for_macos_does_not_pass(lab, torch, other, words):
+    text = 'lock-version = "1.0"\n' + packages("packages", ("torch", "2.6.0", torch), *other)
+    report = abicheck_ops.check(lab.write("pylock.toml", text).name)
+    assert (report.exit_status(), words in report.errors[0].message) == (2, True)

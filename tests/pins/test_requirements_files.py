@@ -3,7 +3,9 @@
 import pytest
 
 import abicheck_ops
-from support.command import abicheck, abicheck_json
+from abicheck_ops.files.root import Root
+from abicheck_ops.pins.reading import read_locks
+from support.command import abicheck, abicheck_json, child_environment
 from support.lab import codes
 
 TENSORFLOW, SAGEMAKER = "tensorflow==2.10.0", "sagemaker-tensorflow==2.10.0.1.16.0"
@@ -201,3 +203,39 @@ def test_a_secret_variable_is_not_shown_in_an_error(lab, monkeypatch):
     (error,) = check(lab, "torch==${PIP_TOKEN}").errors
     assert "${PIP_TOKEN}" in error.message
     assert "hunter2abc" not in error.message
+
+
+@pytest.mark.parametrize(
+    ("marker", "python"),
+    [
+        ('python_version == "3.10"', "3.10"),
+        ('python_full_version == "3.9.7"', "3.9"),
+        ('python_version >= "3.8" and python_version < "3.10"', "3.9"),
+    ],
+)
+def test_the_markers_of_poetry_export_give_the_python(lab, marker, python):
+    lab.write("env/lib/python3.12/site-packages/empty.py")
+    lab.write("requirements.txt", f"{TENSORFLOW} ; {marker}\n{SAGEMAKER} ; {marker}")
+    variables = {**child_environment(), "VIRTUAL_ENV": str(lab.root / "env")}
+    result = abicheck("requirements.txt", env=variables)
+    assert (result.returncode, f"read for Python {python} " in result.stdout) == (1, True)
+    result = abicheck("requirements.txt", "--python-version=3.12")
+    assert (result.returncode, "leave out every one of its pins" in result.stderr) == (2, True)
+
+
+def test_a_long_chain_of_files_is_no_circle(lab):
+    for number in range(60):
+        lab.write(f"{number}.txt", f"-r {number + 1}.txt")
+    (error,) = check(lab, "-r 0.txt").errors
+    assert "nested too deep" in error.message
+
+
+@pytest.mark.parametrize(
+    "form", ["{}", "{}[more]", "op @ file:{}", "file://{root}/deps/{}#sha256=0"]
+)
+def test_a_wheel_on_disk_has_a_path_that_can_be_opened(lab, form):
+    wheel = lab.write("deps/op-1.0+cpu-py3-none-any.whl", "")
+    name = wheel.name.replace("+", "%2B") if "file:" in form else wheel.name
+    lab.write("deps/requirements.txt", form.format(name, root=lab.root))
+    (pin,) = read_locks(Root(), "deps/requirements.txt")[""].pins({})
+    assert wheel.samefile(pin.url)

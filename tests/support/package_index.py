@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 
 class PackageIndex(ThreadingHTTPServer):
@@ -43,7 +44,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self):
         """Sends the headers, and returns the body."""
-        _, kind, name, *_ = self.path.split("/")
+        _, kind, name, *_ = unquote(self.path).split("/")
         status, media_type = 200, "application/octet-stream"
         if kind == "simple":
             self.server.asked.add(name)

@@ -20,7 +20,7 @@ EXTRA, GROUP = "extra", "group"
 
 _MOST_SELECTIONS = 64
 _EXTRA_TEST = re.compile(r"""\bextra *(==|!=) *['"]([^'"]*)['"]""")
-_DEVICE_SUFFIX = re.compile(r"-(cpu|gpu|rocm)$")
+_DEVICE_SUFFIX = re.compile(r"-(cpu|gpu|rocm|macos)$")
 
 
 class Option(NamedTuple):
@@ -61,7 +61,7 @@ def selections_among(
     if not contested:
         return selections
     groups = frozenset(option for option in free if option.kind != EXTRA)
-    if groups != free or any(option.kind != EXTRA for option in contested):
+    if groups != free:
         selections.append(
             Selection("without " + " or ".join(labels.values()), free, is_secondary=True)
         )

@@ -60,6 +60,10 @@ def pins_for(lock: Lock, target: Target) -> list[Pin]:
     return [pin for pin in lock.pins(_markers_of(target, lock)) if _is_for_linux(pin)]
 
 
+class _NothingToInstall(InputError):
+    """A file, or one set of its extras, is not for the target. That is no fault if another is."""
+
+
 class PinsReader:
     """`python` and `architecture` are the options that say what to read a file for."""
 
@@ -101,19 +105,17 @@ class PinsReader:
                     if has_omissions or (stack.pins and judged not in seen):
                         stacks.append(stack)
                         seen.append(judged)
-        return Found(stacks, (), errors)
+        return _found(stacks, errors)
 
     def _stacks(self, path: str, locks: Mapping[str, Lock]) -> Found:
         stacks: list[Stack] = []
         errors: list[InputError] = []
         for extras, lock in locks.items():
-            if lock.is_secondary:  # Without its extras, a project may well install nothing.
-                lock = lock._replace(lists_pins=False)
             with collecting(errors, path):
                 stack = self.stack(path, extras, lock)
                 if not (lock.is_secondary and self._adds_nothing(stack, stacks, lock.is_locked)):
                     stacks.append(stack)
-        return Found(stacks, (), errors)
+        return _found(stacks, errors)
 
     def _adds_nothing(self, stack: Stack, earlier: Sequence[Stack], is_locked: bool) -> bool:
         """Whether a check of the earlier Stacks covers this one.
@@ -177,7 +179,7 @@ class PinsReader:
                 return target
             usable.append(target)
         if not usable:
-            raise InputError(label, self._why_unusable(lock, (suitable or candidates)[0]))
+            raise _NothingToInstall(label, self._why_unusable(lock, (suitable or candidates)[0]))
         return usable[0]
 
     def _why_unusable(self, lock: Lock, target: Target) -> str:
@@ -219,6 +221,12 @@ class PinsReader:
         except InputError:
             python = None
         return python or "{}.{}".format(*sys.version_info)
+
+
+def _found(stacks: Sequence[Stack], errors: Sequence[InputError]) -> Found:
+    if any(stack.pins for stack in stacks):
+        errors = [error for error in errors if not isinstance(error, _NothingToInstall)]
+    return Found(stacks, (), errors)
 
 
 def _text(root: Root, path: str) -> str:

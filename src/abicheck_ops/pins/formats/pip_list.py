@@ -20,6 +20,8 @@ _RULE = re.compile(r"-+([ \t]+-+)+")
 _ROW = re.compile(r"(\w[\w.-]*)[ \t]+(\d[\w.!+~:-]*)([ \t].*)?")
 # What `grep` leaves of a table. A requirement that lacks its `==` has no such padding.
 _PADDED_ROW = re.compile(r"\w[\w.-]*( {2,}|\t)\d[\w.!+~:-]*([ \t]+/.*)?")
+_FOLDER = re.compile(r"/|[A-Za-z]:\\")
+_PROMPT = re.compile(r"[(\[$>]|\S+@\S+:|PS ")
 _JSON_NAME = re.compile(r'"name"\s*:')
 _HOW_TO_CHANGE = "Install those releases into the environment that was listed."
 
@@ -41,7 +43,7 @@ def _table_pins(source: Source) -> Iterator[Pin]:
     titles = lines[first - 1] if heading else ""
     for number, line in enumerate(lines[first:], first + 1):
         line, place = line.strip(), Place(source.path, number)
-        if not line or line.startswith("#") or _RULE.fullmatch(line):
+        if not line or line.startswith("#") or _RULE.fullmatch(line) or _PROMPT.match(line):
             continue
         if line.startswith(("-", "~")):  # what an interrupted uninstall left, such as `-orch`
             continue
@@ -60,7 +62,7 @@ def _other_columns(text: str | None, titles: str) -> dict[str, str]:
     words = (text or "").split()
     if "Installer" in titles and words:
         columns["installer"] = words[-1]
-    folders = [word for word in words if word.startswith("/")]
+    folders = [word for word in words if _FOLDER.match(word)]
     if len(folders) > int("Installer" in titles):
         columns["editable_project_location"] = folders[0]
     return columns

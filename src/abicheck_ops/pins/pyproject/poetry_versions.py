@@ -7,7 +7,7 @@ import re
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-_BOUND = re.compile(r"(\^|~=|~|===|[<>=!]=|[<>=])?\s*([^\s,]+)")
+_BOUND = re.compile(r"\s*(\^|~=|~|===|[<>=!]=|[<>=])?\s*([^\s,]+)")
 
 
 def alternatives(constraint: str) -> list[SpecifierSet]:

@@ -162,8 +162,11 @@ class Project:
         found = []
         for entry in self._overridden(self._entries_under([None, *selection.options])):
             if entry.applies(markers, extras):
-                found.append(_bound(entry, bound.get(entry.pin.name)))
-        return found
+                found.append(entry)
+                if entry.has_own_index:  # That holds for the other requirements of its name too.
+                    any_version = entry.pin._replace(versions=SpecifierSet())
+                    bound.setdefault(entry.pin.name, entry._replace(pin=any_version))
+        return [_bound(entry, bound.get(entry.pin.name)) for entry in found]
 
     def _overridden(self, entries: Sequence[Entry]) -> Iterator[Entry]:
         """An override takes the place of each requirement of its name, and of that one's marker."""
