@@ -117,11 +117,11 @@ def test_a_project_with_a_lock_has_that_checked_and_its_environment(lab, prefix_
 
 
 def test_a_malformed_file_of_a_project_does_not_hide_the_others(lab):
-    lab.write("pyproject.toml", "[project")
-    lab.write("requirements.txt", HEALTHY)
-    status, report = abicheck_json(".")
-    assert (status, report["errors"][0]["path"]) == (2, "pyproject.toml")
-    assert [check["input"] for check in report["checks"]] == ["requirements.txt"]
+    lab.write("app/pyproject.toml", "[project")
+    lab.write("app/requirements.txt", HEALTHY)
+    status, report = abicheck_json("app")
+    assert (status, report["errors"][0]["path"]) == (2, "app/pyproject.toml")
+    assert [check["input"] for check in report["checks"]] == ["app/requirements.txt"]
 
 
 def test_an_environment_or_a_folder_of_wheels_is_no_project(lab, host):

@@ -8,7 +8,6 @@ import abicheck_ops
 from abicheck_ops.environments.stack import PYPI, Target
 from abicheck_ops.files.root import Root
 from abicheck_ops.pins.reading import pins_for, read_locks
-from support.command import abicheck_json
 from support.lab import codes
 
 CPU, OTHER = "https://example.test/whl/cpu", "https://example.test/simple"
@@ -106,16 +105,25 @@ def test_poetrys_constraints(lab, constraint, versions):
     [
         (f'[[tool.uv.index]]\nurl = "{CPU}"', (CPU, PYPI)),
         (f'[[tool.uv.index]]\nurl = "{CPU}"\nexplicit = true', ()),
-        (f'[tool.uv]\nindex = [{{url = "{OTHER}", default = true}}, {{url = "{CPU}"}}]', (CPU, OTHER)),
+        (
+            f'[tool.uv]\nindex = [{{url = "{OTHER}", default = true}}, {{url = "{CPU}"}}]',
+            (CPU, OTHER),
+        ),
         (f'[tool.uv]\nextra-index-url = ["{CPU}"]', (CPU, PYPI)),
         (f'[[tool.poetry.source]]\nname = "a"\nurl = "{CPU}"', (CPU,)),
         (f'[[tool.poetry.source]]\nname = "a"\nurl = "{CPU}"\npriority = "explicit"', ()),
-        (f'[[tool.poetry.source]]\nname = "a"\nurl = "{CPU}"\npriority = "supplemental"', (PYPI, CPU)),
-        (f'[tool.poetry]\nsource = [{{name = "a", url = "{CPU}"}}, {{name = "PyPI"}}]', (CPU, PYPI)),
+        (
+            f'[[tool.poetry.source]]\nname = "a"\nurl = "{CPU}"\npriority = "supplemental"',
+            (PYPI, CPU),
+        ),
+        (
+            f'[tool.poetry]\nsource = [{{name = "a", url = "{CPU}"}}, {{name = "PyPI"}}]',
+            (CPU, PYPI),
+        ),
         (f'[[tool.pdm.source]]\nname = "a"\nurl = "{CPU}"', (PYPI, CPU)),
         (f'[[tool.pdm.source]]\nname = "pypi"\nurl = "{CPU}"', (CPU,)),
     ],
-)  # fmt: skip
+)
 def test_indexes_are_in_the_order_that_the_tool_tries_them(lab, settings, indexes):
     pin = read(lab, PROJECT + settings)[""][0]
     assert pin.indexes == pin.command.indexes == indexes
@@ -184,25 +192,42 @@ def test_dynamic_dependencies_are_read_from_their_file_or_else_are_an_omission(l
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("pyproject.toml", PROJECT.replace('1",', '1"'), "not valid TOML: Unclosed array (at line 7"),
+        (
+            "pyproject.toml",
+            PROJECT.replace('1",', '1"'),
+            "not valid TOML: Unclosed array (at line 7",
+        ),
         ("pyproject.toml", PROJECT.replace("==2.5", "=2.5"), "line 6: 'torch=2.5.1' is not a"),
         ("pyproject.toml", PROJECT.replace(">=3.10", "3.10"), "line 3: requires-python has a bad"),
         ("pyproject.toml", '[project]\ndependencies = "torch"', "line 2: dependencies must be an"),
         ("pyproject.toml", "[project]\ndependencies = [1]", "line 2: each requirement must be"),
         ("pyproject.toml", "\nproject = 3", "line 2: project must be a table"),
-        ("pyproject.toml", f'{PROJECT}[tool.uv.sources]\ntorch.index = "x"', "line 10: no [[tool.uv"),
-        ("pyproject.toml", f'{PROJECT}[[tool.uv.index]]\nname = "x"', "line 9: index lacks the key"),
+        (
+            "pyproject.toml",
+            f'{PROJECT}[tool.uv.sources]\ntorch.index = "x"',
+            "line 10: no [[tool.uv",
+        ),
+        (
+            "pyproject.toml",
+            f'{PROJECT}[[tool.uv.index]]\nname = "x"',
+            "line 9: index lacks the key",
+        ),
         ("pyproject.toml", POETRY.replace('"2.5.1"', '"^two"'), "line 3: torch has a bad value"),
         ("pyproject.toml", POETRY.replace('"2.5.1"', "2.5"), "line 3: torch has a value of the"),
         ("Pipfile", PIPFILE.replace("{ ", '{ index = "x", '), "line 3: no source has the name 'x'"),
         ("Pipfile.lock", PIPFILE_LOCK[:-9], "line 19: it is not valid JSON"),
         ("Pipfile.lock", PIPFILE_LOCK.replace("==0.21.0", "two"), "line 17: torchvision has a bad"),
         ("Pipfile.lock", "[]", "line 1: the file has a value of the wrong type"),
-        ("pdm.lock", PDM_LOCK.replace('version = "2.5.1"', ""), "line 7: the package lacks the key"),
+        (
+            "pdm.lock",
+            PDM_LOCK.replace('version = "2.5.1"', ""),
+            "line 7: the package lacks the key",
+        ),
         ("pdm.lock", PDM_LOCK.replace("4.5.0", "5.0"), "line 1: its format, 5.0, is newer"),
     ],
-)  # fmt: skip
+)
 def test_a_malformed_file_gets_its_line(lab, name, text, words):
-    status, report = abicheck_json(lab.write(name, text).name)
-    assert (status, report["errors"][0]["path"]) == (2, name)
-    assert words in report["errors"][0]["message"]
+    lab.write(f"app/{name}", text)
+    report = abicheck_ops.check(f"app/{name}")
+    assert (report.exit_status(), report.errors[0].path) == (2, f"app/{name}")
+    assert words in report.errors[0].message

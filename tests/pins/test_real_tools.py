@@ -70,7 +70,7 @@ def indexes(tmp_path_factory):
 
 
 class Tool:
-    """Runs a tool in the working directory, on the environment in .venv, with no user's settings."""
+    """Runs a tool in the working directory, on its .venv, with no user's settings."""
 
     def __init__(self, requirement=None):
         self._command = [find_uv_bin()]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
@@ -17,9 +18,11 @@ from abicheck_ops.pins.extras import GROUP, Option, Selection, selections_among,
 from abicheck_ops.pins.lock import Format, Lock, Markers, holds, index_of_file
 from abicheck_ops.pins.pyproject.pdm import indexes_for
 from abicheck_ops.pins.pyproject.reading import pyproject_beside
+from abicheck_ops.versions import parse_version
 
 _HOW_TO_CHANGE = "Edit the project's requirements to match, then run `pdm lock`."
 _FORMATS = ["2", "3", "4"]
+_LABELLED_WHEEL = re.compile(r"-([\w.]+\+[\w.]+)-[^/]*(linux[^/]*|any)\.whl")
 _ALWAYS = "default"  # PDM's name for the main group
 
 
@@ -69,10 +72,22 @@ def _package(pyproject: Document | None, table: Any, place: Place) -> _Package:
     if "git" in table:
         url = "git+" + table["git"].removeprefix("git+")
     files = [file.get("url") or file["file"] for file in table.get("files", [])]
+    if not url:
+        table = {**table, "version": _full_version(table["version"], files)}
     needs = map(required_name, table.get("dependencies", []))
     pin = locked_pin(table, place, url, _indexes(pyproject, table, files), files, needs)
     marker = Marker(table["marker"]) if table.get("marker") else None
     return _Package(pin, marker, list(map(str, table.get("groups", [_ALWAYS]))))
+
+
+def _full_version(version: str, files: Sequence[str]) -> str:
+    """PDM leaves out a label such as `+cpu`, so only the names of the wheels have it."""
+    versions = [version]
+    for file in files:
+        labelled = _LABELLED_WHEEL.search(unquote(file))
+        if labelled and labelled[1].startswith(f"{version}+"):
+            versions.append(labelled[1])
+    return max(versions, key=parse_version)
 
 
 def _indexes(pyproject: Document | None, table: Any, files: Sequence[str]) -> Sequence[str]:
