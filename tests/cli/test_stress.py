@@ -95,7 +95,7 @@ def test_a_pure_wheel_with_huge_metadata(host):
     assert (codes(report), report.errors) == (["abseil-lts"], ())
 
 
-@pytest.mark.parametrize("name", ["Pipfile.lock", "image.tar"])
+@pytest.mark.parametrize("name", ["Cargo.lock", "image.tar"])
 def test_a_file_of_another_kind_is_not_called_damaged(lab, name):
     status, report = abicheck_json(lab.write(name, "tensorflow==2.15.0\n"))
     assert (status, report["checks"]) == (2, [])

@@ -1,5 +1,6 @@
 """Lists of packages on standard input, and the folder of a project."""
 
+import gzip
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 import abicheck_ops
 from support.command import abicheck, abicheck_json, child_environment
+from support.images import docker_archive, tar_of
 from support.lab import codes
 from support.wheels import make_wheel
 
@@ -29,6 +31,8 @@ LOG = "Traceback (most recent call last):\nImportError: _C.so: undefined symbol:
         f"Using Python 3.11.7 environment at: .venv\n{BROKEN}",
         f"WARNING: Ignoring invalid distribution -orch\nsix @ file:///build/six/work\n{BROKEN}",
         TABLE,
+        TABLE.replace(" ", "\N{NO-BREAK SPACE}"),
+        BROKEN.replace("torch==", "\x1b[1mtorch\x1b[0m=="),
         f"(env) me@box:~$ pip list\n{TABLE}\n[notice] A new release of pip is available\n(env) $ ",
         "torch        2.5.1\ntorchvision  0.21.0\n",
         '[{"name": "torch", "version": "2.5.1"}, {"name": "torchvision", "version": "0.21.0"}]',
@@ -41,6 +45,13 @@ def test_standard_input_is_known_by_its_text(text):
     assert (status, report["errors"]) == (1, [])
     (check,) = report["checks"]
     assert (check["input"], check["host"]["version"]) == ("standard input", "2.5.1")
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_standard_input_may_still_be_an_image(lab, pack):
+    archive = docker_archive(tar_of(("etc/hostname", b"box")), config={"os": "windows"})
+    with lab.write("image", pack(archive)).open("rb") as file:
+        assert "it is an image for windows" in abicheck("-", stdin=file).stderr
 
 
 def test_a_shells_pipe_and_powershells_encoding():
@@ -60,6 +71,8 @@ def test_a_shells_pipe_and_powershells_encoding():
         ("[]", "holds no package"),
         (f"{TABLE}torchaudio\n", "line 6: 'torchaudio' is not a name and a version"),
         ('[\n{"name": "torch"}]', "line 2: the package lacks the key 'version'"),
+        ('[{"name": "tor ch", "version": "1"}]', "line 1: the package has a bad value"),
+        (f"{BROKEN}s\0i\0x\0", "line 3: it holds NUL bytes"),
         (LOG, "abicheck explain"),
     ],
 )

@@ -277,7 +277,7 @@ source = [
     pdm = Tool("pdm[locked]>=2.20")
     pdm.run("lock --group :all")
     assert pins_in("pdm.lock")["cpu"]["middle"].needs == ("leaf", "mac-only", "speedup")
-    commands = {"cpu": "sync -G cpu", "gpu": "sync -G gpu", "no extras": "sync"}
+    commands = {"cpu": "sync -G cpu", "gpu": "sync -G gpu", "no extras": "sync -G dev"}
     assert_agree(pdm, "pdm.lock", "pyproject.toml", commands, indexes[1])
 
 

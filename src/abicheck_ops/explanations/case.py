@@ -77,8 +77,8 @@ class Log:
         self.catalog = session.catalog
         self.stack = stack_of(shown, session.catalog, session.environments.empty)
         self._checker = cache(lambda hardware: Checker(session, HowToCheck(hardware)))
-        self.check = cache(self._check)
-        self.solve = cache(self._solve)
+        self.check: Callable[..., Checkup] = cache(self._check)
+        self.solve: Callable[..., Plan] = cache(self._solve)
 
     def _check(self, pins: tuple[Pin, ...], hardware: Hardware) -> Checkup:
         return self._checker(hardware).check(replace(self.stack, pins=pins), NamedHosts())

@@ -26,10 +26,10 @@ def is_tar(start: bytes) -> bool:
 
 
 def is_text(start: bytes) -> bool:
-    """Whether a pipe that starts so holds text, and no image. A tar's header has NULs."""
+    """Whether a pipe that starts so holds text, and no image. A tar's header has runs of NULs."""
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return True
-    return not compression_of(start) and b"\0" not in start
+    return not compression_of(start) and bytes(4) not in start
 
 
 def is_image(root: Root, path: str) -> bool:

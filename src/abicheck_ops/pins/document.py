@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from abicheck_ops.environments.stack import Pin, Place
 from abicheck_ops.errors import InputError
@@ -61,7 +62,8 @@ class Document:
         if version is None:
             raise Place(self.path, 1).error(f"it gives no format version, as a {kind} must")
         if str(version).partition(".")[0] not in known:
-            cause = f"its format, {version}, is newer than this abicheck reads"
+            how = "newer than" if str(version)[:1].isdigit() else "not one that"
+            cause = f"its format, {version}, is {how} this abicheck reads"
             raise Place(self.path, 1).error(cause)
 
     # Values
@@ -207,6 +209,11 @@ def files_of(table: Any) -> list[Any]:
     return files
 
 
+def package_name(text: str) -> str:
+    """Normalises a name. Raises ValueError if it is none, so that a damaged one is not skipped."""
+    return canonicalize_name(text.strip(), validate=True)
+
+
 def locked_pin(
     table: Any,
     place: Place,
@@ -222,7 +229,7 @@ def locked_pin(
         if name.endswith(".whl"):
             wheels.append(name)
     return Pin(
-        normalise(table["name"]),
+        package_name(table["name"]),
         SpecifierSet("" if url else f"=={table['version']}"),
         place,
         wheel_on_disk(url, os.path.dirname(place.path)) if url else None,

@@ -12,12 +12,13 @@ _MESSAGE = re.compile(
     r"|Note: you may need to restart).*",
     re.MULTILINE,
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PYTHON = re.compile(r"^Using Python (3\.\d+)\S* environment at", re.MULTILINE)
 
 
 def without_messages(text: str) -> str:
-    """Blanks those lines, so that the others keep their numbers."""
-    return _MESSAGE.sub("", text)
+    """Blanks those lines, so that the others keep their numbers, and takes out any colours."""
+    return _MESSAGE.sub("", _COLOUR.sub("", text))
 
 
 def python_of(text: str) -> list[SpecifierSet]:

@@ -10,10 +10,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from abicheck_ops.environments.stack import Pin, Place
 from abicheck_ops.errors import InputError
 from abicheck_ops.masking import masked
-from abicheck_ops.pins.document import JsonDocument
+from abicheck_ops.pins.document import JsonDocument, package_name
 from abicheck_ops.pins.lock import AS_LISTED, Format, Lock, Source
 from abicheck_ops.pins.pip_output import python_of, without_messages
-from abicheck_ops.versions import Channel, normalise
+from abicheck_ops.versions import Channel
 
 _HEADING = re.compile(r"^[ \t]*Package[ \t]+Version\b", re.MULTILINE)
 _RULE = re.compile(r"-+([ \t]+-+)+")
@@ -28,11 +28,16 @@ _HOW_TO_CHANGE = "Install those releases into the environment that was listed."
 
 def _read(source: Source) -> dict[str, Lock]:
     pythons = python_of(source.text)
-    source = source._replace(text=without_messages(source.text))
+    source = source._replace(text=_tidied(source.text))
     pins = list(_json_pins(source) if _is_json(source.text) else _table_pins(source))
     if not pins:
         raise InputError(source.path, "it is a list of pip's that holds no package")
     return {"": Lock(lambda markers: pins, pythons=pythons, how_to_change=_HOW_TO_CHANGE)}
+
+
+def _tidied(text: str) -> str:
+    """A table that was copied from a web page may have spaces that do not break."""
+    return without_messages("\n".join(text.splitlines())).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _table_pins(source: Source) -> Iterator[Pin]:
@@ -80,7 +85,7 @@ def _json_pins(source: Source) -> Iterator[Pin]:
 
 
 def _pin(record: Mapping[str, str], place: Place) -> Pin:
-    pin = Pin(normalise(record["name"]), SpecifierSet(), place, command=AS_LISTED)
+    pin = Pin(package_name(record["name"]), SpecifierSet(), place, command=AS_LISTED)
     if folder := record.get("editable_project_location"):
         return pin._replace(url=str(folder))
     try:
@@ -96,7 +101,7 @@ def _is_json(text: str) -> bool:
 
 
 def _looks_like(text: str) -> bool:
-    text = without_messages(text)
+    text = _tidied(text)
     if _is_json(text):
         return '"build_string"' not in text  # That is conda's.
     if _HEADING.search(text):
