@@ -28,7 +28,17 @@ LAYERS = [
     *("_core", "masking", "errors", "versions", "phrases", "progress", "background"),
     *("files", "images", "loader", "abi", "result", "gpu", "environments", "imports"),
     *("frameworks", "packages", "catalog", "pins", "logs", "inputs", "session", "trials"),
-    *("against", "findings", "solve", "report", "explanations", "settings", "run", "api"),
+    *(
+        "fetching",
+        "against",
+        "findings",
+        "solve",
+        "report",
+        "explanations",
+        "settings",
+        "run",
+        "api",
+    ),
     *("__init__", "hook", "cli", "__main__"),
 ]
 # The only imports inside functions. Each starts a command, the solver or a reader.

@@ -149,6 +149,16 @@ class Command(NamedTuple):
     upgrades: bool = False  # whether it chooses again a release that it names, and that is there
     replaces_all: bool = False  # whether it removes all that it does not name, as `uv sync` does
     uninstalls: bool = False  # whether it removes what it names
+    links: Collection[str] = ()  # those of its and its pins' `indexes` that are find-links pages
+
+
+class LockedFile(NamedTuple):
+    """A file that a lock allows for a pin. What the lock does not say of it is left empty."""
+
+    name: str = ""
+    sha256: str = ""
+    size: int | None = None
+    url: str = ""
 
 
 class Pick(NamedTuple):
@@ -177,6 +187,8 @@ class Pin(NamedTuple):
     needs: Sequence[str] = ()  # the names of its dependencies, where the file lists them
     command: Command = Command()
     pick: Pick | None = None
+    files: Sequence[LockedFile] = ()
+    record: str = ""  # the file in a catalog folder that was fetched for it
     on_disk: Distribution | None = None  # if its wheel is at hand, and is among the `libraries`
 
     @classmethod
