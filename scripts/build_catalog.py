@@ -13,20 +13,21 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.version import Version
-from pypi_simple import PYPI_SIMPLE_ENDPOINT
 from tqdm import tqdm
 
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.imports.conditions import deep_stack
-from cataloguing.fitting import with_fits
+from abicheck_ops.fetching.fitting import with_fits
 from cataloguing.frameworks import add_builds
-from cataloguing.index import Index, Release
+from abicheck_ops.fetching.index import PYPI_URL, IndexRelease
+from abicheck_ops.catalog.published import Published
+from cataloguing.index import CachedIndex
 from cataloguing.layouts import update_layouts
 from cataloguing.listing import Listing, key_of
 from cataloguing.op_packages import add_op_releases
@@ -38,12 +39,12 @@ class Scope(NamedTuple):
     # the last. Builds in one file share their symbols, so more files make a larger catalog.
     files_from: Sequence[str]
     python: str  # Of a release's wheels, the one for this Python or the nearest is read.
-    ops_from: datetime.date  # An op package that is older is for an older framework.
+    ops_from: str  # An op package that is older is for an older framework.
 
 
 SCOPES = {
-    "tensorflow": Scope(("2.4", "2.20"), "3.9", datetime.date(2020, 12, 1)),
-    "pytorch": Scope(("1.13", "2.14"), "3.11", datetime.date(2022, 10, 14)),
+    "tensorflow": Scope(("2.4", "2.20"), "3.9", "2020-12-01"),
+    "pytorch": Scope(("1.13", "2.14"), "3.11", "2022-10-14"),
 }
 NUMPY_FROM = Version("1.19")
 DOWNLOADS = 4  # at once
@@ -52,7 +53,7 @@ DOWNLOADS = 4  # at once
 class Update:
     """Adds the missing releases of some distributions."""
 
-    def __init__(self, data: Path, index: Index, names: Sequence[str]) -> None:
+    def __init__(self, data: Path, index: CachedIndex, names: Sequence[str]) -> None:
         self.failures: list[str] = []
         self._catalog = Catalog(SUPPORTED, str(data))
         self._index = index
@@ -76,7 +77,7 @@ class Update:
     def _framework_jobs(self) -> Iterator[Callable[[], None]]:
         for framework in SUPPORTED:
             scope = SCOPES[framework.key]
-            by_file: dict[str, list[Release]] = {}
+            by_file: dict[str, list[IndexRelease]] = {}
             for name in filter(self._names.__contains__, framework.catalogued):
                 first = Version(scope.files_from[0])
                 wanted = [it for it in self._index.releases(name) if it.version >= first]
@@ -100,7 +101,7 @@ class Update:
             yield partial(add_op_releases, to_read, scope.python, self._catalog, *arguments)
             yield partial(add_unread_releases, to_list, scope.python, *arguments)
 
-    def _missing(self, releases: Sequence[Release], must_be_read: bool = True) -> list[Release]:
+    def _missing(self, releases: Sequence[IndexRelease], must_be_read: bool = True) -> list[IndexRelease]:
         self._listing.refresh(releases)
         missing = []
         for release in releases:
@@ -111,7 +112,7 @@ class Update:
         return missing
 
     @contextmanager
-    def _reading(self, release: Release) -> Iterator[None]:
+    def _reading(self, release: IndexRelease) -> Iterator[None]:
         """One release that cannot be read must not keep the others out."""
         if self._is_stopped:
             raise KeyboardInterrupt
@@ -124,9 +125,18 @@ class Update:
         self._bar.update()
 
 
-def _last_patches(releases: Sequence[Release]) -> list[Release]:
+def _last_patches(releases: Sequence[IndexRelease]) -> list[IndexRelease]:
     ordered = sorted(releases, key=lambda release: (not release.is_yanked, release.version))
     return list({(it.architecture, it.version.release[:2]): it for it in ordered}.values())
+
+
+@cache
+def _catalog_in(data: str) -> Catalog:
+    return Catalog(SUPPORTED, data)
+
+
+def _with_fits(data: str, release: Published) -> Published:
+    return with_fits(_catalog_in(data), release)
 
 
 def update_fits(data: Path, names: Sequence[str]) -> None:
@@ -134,7 +144,7 @@ def update_fits(data: Path, names: Sequence[str]) -> None:
     listing = Listing(data, names)
     releases = list(listing.entries.values())
     with ProcessPoolExecutor() as pool:
-        judged = pool.map(partial(with_fits, str(data)), releases, chunksize=4)
+        judged = pool.map(partial(_with_fits, str(data)), releases, chunksize=4)
         listing.save(list(tqdm(judged, "fitting", len(releases), unit="release")))
 
 
@@ -144,7 +154,7 @@ def main() -> int:
     add("names", nargs="*", metavar="NAME", help="frameworks, op packages or numpy (default: all)")
     add("--data", type=Path, default=Path(__file__).parents[1] / "data")
     add("--cache", type=Path, default=Path.home() / ".cache/abicheck-catalog", help="of downloads")
-    add("--index-url", default=PYPI_SIMPLE_ENDPOINT, help="it must answer range requests")
+    add("--index-url", default=PYPI_URL, help="it must give the dates of its files")
     arguments = parser.parse_args()
     gc.set_threshold(200_000)  # Syntax trees are many small objects, and none is garbage for long.
 
@@ -158,7 +168,7 @@ def main() -> int:
         parser.error(f"{name} is not a framework, and packages.json does not ask for its wheels")
     names = arguments.names or known
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    index = Index(arguments.index_url, arguments.cache)
+    index = CachedIndex(arguments.index_url, arguments.cache)
     update = Update(arguments.data, index, names)
     update.run()
     for framework in SUPPORTED:

@@ -46,6 +46,9 @@ ENTRY_POINTS = {
     # Commands
     "api.py": {"explanations.explanation"},
     "hook/launch.py": {"hook.child"},
+    # Fetching, and within that what opens a connection
+    "layers.py": {"fetching.fetcher", "fetching.sources"},
+    "fetching/sources.py": {"fetching.builder"},
     # The solver
     "run.py": {"solve.solver", "report.plans"},
     # The readers of pins, roots, wheels and images
@@ -76,6 +79,9 @@ FILE_ACCESS = re.compile(
 OWN_FILES = {
     "frameworks/snapshots.py": {"zipfile.ZipFile"},  # writes one in memory
     "catalog/op_records.py": {"zipfile.ZipFile"},  # likewise
+    "fetching/remote.py": {"open", "zipfile.ZipFile"},  # a download, and its scratch files
+    "fetching/unpacking.py": {"open", "os.makedirs"},  # likewise
+    "fetching/builder.py": {"os.path.realpath"},  # likewise
     "cli/main.py": {"os.environ"},  # keeps $PYTHONPATH from shadowing our own imports
     "report/style.py": {"os.environ"},  # $NO_COLOR and $TERM
     "hook/installation.py": {"Path"},  # our own source
@@ -161,7 +167,7 @@ def test_a_healthy_check_imports_no_reader_that_it_does_not_use_and_no_solver(ho
 def test_only_the_solver_chooses_what_to_install():
     """Nothing else builds the parts of a plan. pins/picks.py only predicts an installer."""
     choosers = users_of("installs_on", "is_yanked") - {"catalog/published.py"}
-    assert folders(choosers - {"report/reference.py", "pins/picks.py"}) == {"solve"}
+    assert folders(choosers - {"report/reference.py", "pins/picks.py"}) == {"solve", "fetching"}
     for name, tree in MODULES.items():
         made = {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
         assert name.startswith("solve/") or made.isdisjoint(("Plan", "Solution", "Choice")), name

@@ -1,113 +1,83 @@
-"""What a package index has published of a distribution."""
+"""The index that the built-in catalog is made from, with a cache of what was read of its wheels.
+
+A change to the reading of Python means recording every op package again. The cache saves
+downloading them all for that.
+"""
 
 from __future__ import annotations
 
-import datetime
-from functools import cache
+import marshal
+import sqlite3
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import Tag
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from packaging.version import Version
-from pypi_simple import ACCEPT_JSON_ONLY, PyPISimple
+from isal import isal_zlib
 
 from abicheck_ops.catalog.catalog import ARCHITECTURES
-from abicheck_ops.environments.wheels import WheelTags
-from cataloguing.remote import RemoteWheel
+from abicheck_ops.fetching.client import Client
+from abicheck_ops.fetching.configuration import Configuration
+from abicheck_ops.fetching.index import Index, IndexRelease, PublishedWheel, releases_in
+from abicheck_ops.fetching.remote import Contents, RemoteWheel
+from abicheck_ops.files.root import Root
+
+_LISTING = ""  # No member has this name.
 
 
-class PublishedWheel(NamedTuple):
-    version: Version
-    tags: WheelTags
+class CachedIndex(NamedTuple):
     url: str
-    size: int
-    date: datetime.date
-    is_yanked: bool
-    requires_python: str
+    cache: Path
 
-    @property
-    def tag(self) -> str:
-        """As in the file's name, such as `cp39-cp39-manylinux_2_28_x86_64`."""
-        return "-".join(self.url.removesuffix(".whl").rpartition("/")[2].split("-")[-3:])
-
-
-class Release(NamedTuple):
-    """The wheels of one final release for one processor."""
-
-    name: str
-    version: Version
-    architecture: str
-    wheels: tuple[PublishedWheel, ...]
-
-    @property
-    def date(self) -> datetime.date:
-        return min(wheel.date for wheel in self.wheels)
-
-    @property
-    def is_yanked(self) -> bool:
-        return all(wheel.is_yanked for wheel in self.wheels)
-
-    def wheel_for(self, python: str) -> PublishedWheel:
-        """The one for this Python or, failing that, for the nearest."""
-
-        def distance(wheel: PublishedWheel) -> tuple[bool, int, str]:
-            steps = wheel.tags.distance_to(python)
-            return wheel.is_yanked, steps, wheel.tag
-
-        return min(self.wheels, key=distance)
-
-
-class Index(NamedTuple):
-    url: str
-    cache: Path  # for what has been read of wheels
-
-    def releases(self, name: str) -> list[Release]:
-        """By processor, then oldest first."""
-        wheels = _wheels(self.url, name)
+    def releases(self, name: str) -> list[IndexRelease]:
+        """Returns the final releases: by processor, then oldest first."""
+        wheels = [wheel for wheel in _wheels(self.url, name) if not wheel.version.is_prerelease]
         releases = []
         for architecture in ARCHITECTURES:
-            fitting = [wheel for wheel in wheels if _runs_on(wheel.tags, architecture)]
-            for version in sorted({wheel.version for wheel in fitting}):
-                own = [wheel for wheel in fitting if wheel.version == version]
-                # Installers prefer a wheel for the processor to one for any.
-                native = [wheel for wheel in own if wheel.tags.architecture]
-                releases.append(Release(name, version, architecture, tuple(native or own)))
+            releases += releases_in(name, wheels, architecture)
         return releases
 
     def open(self, wheel: PublishedWheel, is_op: bool = False) -> RemoteWheel:
-        return RemoteWheel(wheel.url, wheel.size, self.cache, is_op)
+        return _CachedWheel(wheel._replace(has_metadata=False), is_op, self.cache)
+
+
+@cache
+def _client() -> Client:
+    return Client(Root(), Configuration(timeout=180))
 
 
 @cache
 def _wheels(url: str, name: str) -> list[PublishedWheel]:
-    with PyPISimple(url, accept=ACCEPT_JSON_ONLY) as client:
-        files = client.get_project_page(name, timeout=180).packages
-    wheels = []
-    for file in files:
-        try:
-            _, version, _, tags = parse_wheel_filename(file.filename)
-        except InvalidWheelFilename:
-            continue  # A source archive.
-        if not version.is_prerelease and file.size and file.upload_time:
-            date = file.upload_time.date()
-            facts = file.url, file.size, date, file.is_yanked, _valid(file.requires_python or "")
-            wheels.append(PublishedWheel(version, WheelTags(tags), *facts))
-    return wheels
+    return _client().wheels(Index(url), name) or []
 
 
-def _valid(requires_python: str) -> str:
-    """Installers ignore a Requires-Python that they cannot parse."""
-    try:
-        return str(SpecifierSet(requires_python))
-    except InvalidSpecifier:
-        return ""
+class _CachedWheel(RemoteWheel):
+    def __init__(self, wheel: PublishedWheel, is_op: bool, folder: Path) -> None:
+        super().__init__(wheel, _client(), is_op)
+        self._cache = sqlite3.connect(folder / f"{wheel.file_name}.db", timeout=3600)
+        self.callback(self._cache.close)
+        self._cache.execute("PRAGMA synchronous = OFF")
+        self._cache.execute("CREATE TABLE IF NOT EXISTS member (name TEXT PRIMARY KEY, data BLOB)")
 
+    @cached_property
+    def members(self) -> list[str]:
+        return list(self._cached(_LISTING, lambda: super(_CachedWheel, self).members))
 
-def _runs_on(tags: WheelTags, architecture: str) -> bool:
-    def is_for_it(tag: Tag) -> bool:
-        is_linux = tag.platform.startswith("manylinux") and tag.platform.endswith(architecture)
-        return tag.interpreter.startswith(("cp3", "py3")) and (is_linux or tag.platform == "any")
+    def expect(self, members: Sequence[str]) -> None:
+        held = {name for (name,) in self._cache.execute("SELECT name FROM member")}
+        if missing := [member for member in members if member not in held]:
+            super().expect(missing)
 
-    return any(map(is_for_it, tags.tags))
+    def contents(self, name: str) -> Contents:
+        contents: Contents = self._cached(name, lambda: super(_CachedWheel, self).contents(name))
+        return contents
+
+    def _cached(self, name: str, read: Callable[[], Any]) -> Any:
+        row = self._cache.execute("SELECT data FROM member WHERE name = ?", (name,)).fetchone()
+        if row:
+            return marshal.loads(isal_zlib.decompress(row[0]))
+        value = read()
+        with self._cache:
+            data = isal_zlib.compress(marshal.dumps(value), 2)
+            self._cache.execute("INSERT OR REPLACE INTO member VALUES (?, ?)", (name, data))
+        return value

@@ -22,13 +22,14 @@ from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.versions import minor_numbers, minor_of
 from cataloguing.headers import headers_defining, read_layouts
-from cataloguing.index import Index, PublishedWheel
+from abicheck_ops.fetching.index import PublishedWheel
+from cataloguing.index import CachedIndex
 
 Layouts = dict[str, dict[str, Any]]  # by the name of each type
 
 
 def update_layouts(
-    data: Path, framework: Framework, python: str, index: Index, fail: Callable[[str], None]
+    data: Path, framework: Framework, python: str, index: CachedIndex, fail: Callable[[str], None]
 ) -> None:
     """Adds the minor releases and the builds that the file lacks."""
     catalog = Catalog([framework], str(data))
@@ -71,7 +72,7 @@ def _fingerprint(build: Build) -> int:
     return fingerprint(build.framework, build.imported(Root({})))
 
 
-def _wheel(build: Build, python: str, index: Index) -> PublishedWheel:
+def _wheel(build: Build, python: str, index: CachedIndex) -> PublishedWheel:
     releases = (it for it in index.releases(build.name) if it.architecture == ARCHITECTURES[0])
     return next(it for it in releases if str(it.version) == build.version).wheel_for(python)
 
@@ -84,7 +85,7 @@ def _types_in_use(catalog: Catalog, framework: Framework) -> Iterator[str]:
     for name in catalog.op_packages:
         for release in catalog.published(name):
             if release.architecture == ARCHITECTURES[0] and release.has_recorded_ops:
-                for library in catalog.op_records(name).wheel(release).libraries:
+                for library in catalog.op_records(release).wheel(release).libraries:
                     imports.update(symbol for symbol, *_ in library.imports)
                     bases.update(base for _, own, *_ in library.tables for base, _ in own)
     of_framework = [symbol for symbol in sorted(imports) if symbol.startswith("_Z")]
@@ -93,13 +94,15 @@ def _types_in_use(catalog: Catalog, framework: Framework) -> Iterator[str]:
 
 
 def _read(
-    index: Index, names: Collection[str], wheel: PublishedWheel, flags: Collection[str]
+    index: CachedIndex, names: Collection[str], wheel: PublishedWheel, flags: Collection[str]
 ) -> Layouts:
-    remote = index.open(wheel)
-    with tempfile.TemporaryDirectory() as folder:
+    with index.open(wheel) as remote, tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         members = [name for name in remote.members if name.split("/")[1:2] == ["include"]]
-        remote.extract((name, scratch / name) for name in members)
+        remote.expect(members)
+        for name in members:
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            remote.extract(name, str(scratch / name))
         include = next(scratch.glob("*/include"), scratch)
         # Each project that it bundles is included from its own root.
         roots = [include, *include.glob("torch/csrc/api/include"), *include.glob("external/*")]

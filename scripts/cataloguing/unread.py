@@ -12,31 +12,31 @@ from abicheck_ops.environments.stack import Target
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.packages.requirements import applicable, needs_extra
 from abicheck_ops.versions import minor_of
-from cataloguing.index import Index, Release
-from cataloguing.listing import Listing, entry_for
-from cataloguing.unpacking import requirements_of
+from abicheck_ops.fetching.index import IndexRelease
+from cataloguing.index import CachedIndex
+from cataloguing.listing import Listing
 
 
-def add_numpy_releases(releases: Sequence[Release], listing: Listing) -> None:
+def add_numpy_releases(releases: Sequence[IndexRelease], listing: Listing) -> None:
     """NumPy requires nothing, so the index's page says all that an installer goes by."""
     entries = []
     for release in releases:
-        entries.append(entry_for(release, ())._replace(has_ops=False, is_read=False))
+        entries.append(release.entry()._replace(has_ops=False, is_read=False))
     listing.save(entries)
 
 
 def add_unread_releases(
-    releases: Sequence[Release],
+    releases: Sequence[IndexRelease],
     python: str,
-    index: Index,
+    index: CachedIndex,
     listing: Listing,
-    reading: Callable[[Release], AbstractContextManager[None]],
+    reading: Callable[[IndexRelease], AbstractContextManager[None]],
 ) -> None:
     """They are of one op package. `reading` is entered for each, and may swallow its failure."""
     for release in releases:
-        with reading(release), tempfile.TemporaryDirectory() as scratch:
-            lines = requirements_of(index.open(release.wheel_for(python)), Path(scratch))
-            entry = entry_for(release, [line for line in lines if not needs_extra(line)])
+        with reading(release), index.open(release.wheel_for(python)) as remote:
+            lines = remote.requirements()
+            entry = release.entry([line for line in lines if not needs_extra(line)])
             listing.save([entry._replace(is_read=False, built_with=_pinned_minors(entry))])
 
 

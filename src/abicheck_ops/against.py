@@ -11,7 +11,7 @@ from abicheck_ops.catalog.catalog import ARCHITECTURES
 from abicheck_ops.catalog.lookup import Lookup
 from abicheck_ops.environments.finder import EnvironmentFinder
 from abicheck_ops.environments.mounts import Place
-from abicheck_ops.environments.stack import Pin, Shelf
+from abicheck_ops.environments.stack import Libraries, Pin, Shelf, Stack, Target
 from abicheck_ops.errors import InputError, collecting
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
@@ -165,10 +165,17 @@ def _releases(
             names += known.catalogued
         hint = f"; {forms}" if re.search(r"\d", wanted.name) else suggest(wanted.name, names)
         raise InputError(typed, f"no such file, folder or framework release{hint}")
+    if catalog.remote:
+        libraries = Libraries(session.environments.empty)
+        pins = [Pin(wanted.name, wanted.versions)]
+        stack = Stack(typed, libraries.target, [libraries], pins)
+        if not catalog.remote.complete(stack).pins[0].release:
+            catalog.remote.read_newest(pins[0], stack)
     builds = catalogued_builds([wanted], framework, catalog)
     release = Pin(wanted.name, wanted.versions).release
     for architecture in ARCHITECTURES if release and release.label else ():
-        if release and (published := catalog.find(release, architecture)):
+        stored = catalog.stored_as(release, Target(architecture)) if release else None
+        if release and (published := stored or catalog.find(release, architecture)):
             builds.append(catalog.build_of(release, published))
     if not builds:
         raise InputError(typed, not_catalogued("that release", wanted, framework, catalog))

@@ -19,7 +19,7 @@ from abicheck_ops.report.compose import Detail
 from abicheck_ops.report.escape import without_secrets
 from abicheck_ops.result import Explanation, Plans, Report
 from abicheck_ops.run import VERIFY_TIMEOUT, Options, parse_python_version, run
-from abicheck_ops.session import Session
+from abicheck_ops.layers import Layers, open_session
 from abicheck_ops.solve.goal import parse_goal
 
 if TYPE_CHECKING:
@@ -38,6 +38,8 @@ def check(
     root: Path | None = None,
     gpu: str | Iterable[str] = (),
     driver: str | int | None = None,
+    fetch: bool = False,
+    catalog: Path | Iterable[Path] = (),
 ) -> Report:
     """Checks the paths or, with none, the active environment.
 
@@ -53,7 +55,7 @@ def check(
         always_plans=True,
         detail=Detail(device_code=True),
     )
-    return _run(paths, options)
+    return _run(paths, options, Layers(_strings(catalog), fetch))
 
 
 def plan(
@@ -66,6 +68,8 @@ def plan(
     root: Path | None = None,
     gpu: str | Iterable[str] = (),
     driver: str | int | None = None,
+    fetch: bool = False,
+    catalog: Path | Iterable[Path] = (),
 ) -> Plans:
     """Finds the versions that work together, and changes nothing. Errors are as for `check`."""
     options = Options(
@@ -73,11 +77,11 @@ def plan(
         _how_to_check(ignore, gpu, driver),
         goal=parse_goal(_strings(to), _strings(keep)),
     )
-    report = _run(paths, options)
+    report = _run(paths, options, Layers(_strings(catalog), fetch))
     return Plans(report.schema_version, report.errors, report.plans)
 
 
-def explain(path: Path | None = None, *, text: str | None = None) -> Explanation:
+def explain(path: Path | None = None, *, text: str | None = None, fetch: bool = False, catalog: Path | Iterable[Path] = ()) -> Explanation:
     """Explains the failures in a log file or a text. A file that is no log raises UsageError."""
     # The reader of logs and the solver take 30 ms to import, and a check needs neither.
     from abicheck_ops.explanations.explanation import explain_log
@@ -86,7 +90,7 @@ def explain(path: Path | None = None, *, text: str | None = None) -> Explanation
         raise UsageError("give either the path of a log, or its text")
     name = "the text" if path is None else os.fspath(path)
     try:
-        with Session(Root(), SUPPORTED) as session:
+        with open_session(Root(), Layers(_strings(catalog), fetch)) as session:
             if text is None:
                 log = session.enter_context(session.root.open(name))
             else:
@@ -114,11 +118,15 @@ def _how_to_check(
     return HowToCheck(hardware, [parse_ignore(text) for text in _strings(ignore)])
 
 
-def _run(paths: Iterable[Path | Iterable[Path]], options: Options) -> Report:
+def _run(paths: Iterable[Path | Iterable[Path]], options: Options, layers: Layers) -> Report:
     every_path = []
     for given in paths:
         every_path += _strings(given)
-    with Session(Root(), SUPPORTED) as session:
+    try:
+        session = open_session(Root(), layers)
+    except InputError as error:
+        raise UsageError(str(error)) from None
+    with session:
         return without_secrets(run(every_path, options, session).public)
 
 

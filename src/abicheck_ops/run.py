@@ -58,6 +58,9 @@ def run(paths: Sequence[str | Environment], options: Options, session: Session) 
             if options.goal is None:
                 checks += compose_checks(checkup, answers, checker, options.detail)
     errors += coverage.shortfalls(options)
+    has_error = any(check.has_error for check in checks)
+    for (name, place), cause in () if has_error else session.catalog.failures.items():
+        errors.append(InputError(place.path or name, f"{name} could not be fetched: {cause}"))
     return compose_report(checks, plans, errors, options.check.hardware, session.catalog)
 
 

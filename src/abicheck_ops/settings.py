@@ -19,7 +19,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_KEYS = ("against", "driver", "fail-on", "gpu", "ignore")
+_KEYS = ("against", "catalog", "driver", "fail-on", "fetch", "gpu", "ignore")
 
 
 class Settings(NamedTuple):
@@ -28,6 +28,8 @@ class Settings(NamedTuple):
     ignore: tuple[Ignore, ...] = ()
     gpus: tuple[str, ...] = ()
     driver: str | None = None
+    fetches: bool = False
+    catalogs: tuple[str, ...] = ()
 
     def hardware(self, gpus: Sequence[str], driver: str | None) -> Hardware:
         """Returns the GPUs and the driver to check for. Each option replaces its setting."""
@@ -63,7 +65,7 @@ def _parse(table: Any, root: Root, folder: str) -> Settings:
     for key in table:
         if key not in _KEYS:
             hint = suggest(key, _KEYS)
-            raise UsageError(f"unknown setting {key!r}{hint}; it takes {series(_KEYS, 5)}")
+            raise UsageError(f"unknown setting {key!r}{hint}; it takes {series(_KEYS, len(_KEYS))}")
     fail_on = table.get("fail-on", "error")
     if fail_on not in FAIL_ON:
         raise UsageError(f"fail-on is {fail_on!r}, not {series(FAIL_ON, last='or')}")
@@ -79,7 +81,11 @@ def _parse(table: Any, root: Root, folder: str) -> Settings:
     driver = str(table["driver"]) if "driver" in table else None
     parse_hardware([gpu for gpu in gpus if gpu != "auto"], driver)
     ignore = tuple(map(parse_ignore, _strings(table, "ignore")))
-    return Settings(tuple(against), fail_on, ignore, gpus, driver)
+    fetches = table.get("fetch", False)
+    if not isinstance(fetches, bool):
+        raise UsageError("fetch must be true or false")
+    catalogs = tuple(os.path.join(folder, path) for path in _strings(table, "catalog"))
+    return Settings(tuple(against), fail_on, ignore, gpus, driver, fetches, catalogs)
 
 
 def _strings(table: dict[str, Any], key: str) -> list[str]:

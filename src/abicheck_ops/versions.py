@@ -54,6 +54,17 @@ class Variant(NamedTuple):
     def needs_gpu(self) -> bool:
         return self.accelerator not in ("", "cpu")
 
+    def runs_on(self, framework: Variant) -> bool:
+        """Whether an op for this device may load into that build, as far as the two are known."""
+        if not (self.needs_gpu and framework.accelerator):
+            return True
+        majors = {self.cuda_major, framework.cuda_major} - {""}
+        return self.accelerator == framework.accelerator and len(majors) < 2
+
+    def has_strings(self, cxx11_abi: bool | None) -> bool:
+        """Whether it may have this string ABI."""
+        return self.cxx11_abi is None or cxx11_abi in (None, self.cxx11_abi)
+
     @property
     def device(self) -> str:
         """Its device in words: `the CPU` or `CUDA 12.4`."""

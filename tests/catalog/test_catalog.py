@@ -58,7 +58,7 @@ def test_the_catalog_is_whole():
         assert bool(catalog.published(name)) == known.is_catalogued, name
         for release in catalog.published(name):
             if release.is_read:
-                assert bool(catalog.op_records(name).wheel(release).libraries) == release.has_ops
+                assert bool(catalog.op_records(release).wheel(release).libraries) == release.has_ops
             else:
                 assert (known.wheels, release.fits) == ("last-patch", {})
     for architecture in ("x86_64", "aarch64"):

@@ -147,18 +147,30 @@ class CataloguedBuilds:
         file_named: Callable[[str], SnapshotFile],
     ) -> None:
         self.published: dict[Build, Published] = {}
+        self.builds: list[Build] = []  # PyPI's, by name and then oldest first
+        self.by_release: dict[Release, Build] = {}  # with any stored build that has a label
+        self._framework = framework
         self._file_named = file_named
-        for release in published:
-            contents = _Contents(file_named(release.file), release)
-            architecture = machine_number(release.architecture)
-            build = Build(framework, release.release, architecture, contents, "catalog")
-            build.unloaded = release.unloaded
-            self.published[build] = release
-        self.builds = list(self.published)  # by name, then oldest first
-        self.by_release = {build.release: build for build in self.builds}
         self._others: dict[tuple[Release, Variant], Build] = {}
+        for release in published:
+            self.add(release)
 
-    @cached_property
+    def add(self, release: Published) -> None:
+        if release.release in self.by_release:
+            return
+        contents = _Contents(self._file_named(release.file), release)
+        architecture = machine_number(release.architecture)
+        build = Build(self._framework, release.release, architecture, contents, "catalog")
+        build.unloaded = release.unloaded
+        self.published[build] = release
+        self.by_release[build.release] = build
+        if not release.release.label:
+            self.builds.append(build)
+        if release.is_stored:
+            names = self._framework.catalogued
+            self.builds.sort(key=lambda other: (names.index(other.name), other.release.version))
+
+    @property
     def newest(self) -> Build:
         return max(self.builds, key=lambda build: build.release.version)
 
@@ -196,8 +208,8 @@ class CataloguedBuilds:
             return [self.published[other].label != variant.label, *steps]
 
         alike = []
-        for other, published in self.published.items():
-            if variant.cuda_major and published.label.startswith(f"cu{variant.cuda_major}"):
+        for other in self.builds if variant.cuda_major else ():
+            if self.published[other].label.startswith(f"cu{variant.cuda_major}"):
                 alike.append(other)
         return min(alike, key=distance, default=None)
 

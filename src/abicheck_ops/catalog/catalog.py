@@ -7,16 +7,21 @@ docs/catalog.md describes the files.
 from __future__ import annotations
 
 import json
+import os
 import zlib
-from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property, partial
+from typing import Any, Protocol
+
+from packaging.version import Version
 
 from abicheck_ops.abi.layouts import LayoutTable
 from abicheck_ops.catalog.builds import CataloguedBuilds, SnapshotFile
 from abicheck_ops.catalog.op_records import OpRecords
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.variants import Variants
+from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.stack import Pin, Place, Stack, Target
 from abicheck_ops.files.architectures import architecture_name, machine_number
 from abicheck_ops.files.data import DATA
 from abicheck_ops.files.root import Root
@@ -27,20 +32,43 @@ from abicheck_ops.imports.reading import Candidates
 from abicheck_ops.packages.op_package import Convention, KnownPackage
 from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.phrases import release_ranges
-from abicheck_ops.versions import Channel, Release
+from abicheck_ops.versions import Channel, Release, parse_version
 
 ARCHITECTURES = ("x86_64", "aarch64")
 
 
+class Remote(Protocol):
+    """Adds to the catalog what it lacks. There is one only under `--fetch`."""
+
+    def complete(self, stack: Stack) -> Stack:
+        """Reads the releases that a Stack's pins need, and returns it with each tied to its own."""
+
+    def read_newest(self, pin: Pin, stack: Stack) -> None:
+        """Reads the newest release in a range, if it is newer than any that the catalog has."""
+
+    def look_for(self, wanted: Pin, installed: Distribution | None, build: Build, stack: Stack) -> None:
+        """Reads releases of an op package until one fits the build, or until none is likely to."""
+
+
 class Catalog:
-    def __init__(self, frameworks: Sequence[Framework], folder: str = DATA) -> None:
+    """`folder` holds the built-in catalog, and `stored` are the releases of catalog folders."""
+
+    def __init__(
+        self, frameworks: Sequence[Framework], folder: str = DATA, stored: Iterable[Published] = ()
+    ) -> None:
         self.frameworks = frameworks
+        self.remote: Remote | None = None
+        self.failures: dict[tuple[str, Place], str] = {}  # why each pin could not be fetched
         self._folder = folder
         self._files = Root({})
+        self._stored: dict[str, list[Published]] = {}  # by name
+        for release in stored:
+            self._stored.setdefault(release.name, []).append(release)
+        self._built_in = cache(self._read_index)
         self.published = cache(self._published)
         self.builds_of = cache(self._builds_of)
         self.variants = cache(self._variants)
-        self.op_records = cache(self._op_records)
+        self._op_records = cache(partial(OpRecords, self._files))
         self.layouts = cache(self._layouts)
         self.is_published = cache(self._is_published)
         self.candidate_facts = cache(self._candidate_facts)
@@ -48,18 +76,69 @@ class Catalog:
 
     # Releases
 
-    def _published(self, name: str) -> list[Published]:
-        """The releases of a framework distribution or an op package: by processor, oldest first."""
+    def add(self, release: Published) -> None:
+        """Adds a release that has just been fetched."""
+        stored = self._stored.setdefault(release.name, [])
+        if any(other.file == release.file for other in stored):
+            return
+        stored.append(release)
+        self.published.cache_clear()
+        vars(self).pop("op_packages", None)
+        if framework := self.framework_named(release.name):
+            self.builds_of(framework, machine_number(release.architecture)).add(release)
+
+    def note_failure(self, pin: Pin, cause: str) -> None:
+        self.failures[pin.name, pin.place] = cause
+
+    def failure_of(self, pin: Pin) -> str | None:
+        return self.failures.get((pin.name, pin.place))
+
+    def _read_index(self, name: str) -> list[Published]:
         return [Published(name, **entry) for entry in self._index(name) or ()]
+
+    def _published(self, name: str) -> list[Published]:
+        """The releases of a framework distribution or an op package: by processor, oldest first.
+
+        The builds for each device on a framework's own index are left out, as they are not releases
+        to choose among. `stored_as` finds those.
+        """
+        releases = {(entry.version, entry.architecture, ""): entry for entry in self._built_in(name)}
+        if name not in self._stored:
+            return list(releases.values())
+        for entry in self._stored[name]:
+            key = entry.version, entry.architecture, ""
+            is_built_in = key in releases and releases[key].is_read
+            if not is_built_in and not (entry.release.label and self.variants_for(name).has(name)):
+                releases.pop(key, None)
+                releases[entry.version, entry.architecture, entry.file] = entry
+
+        def order(entry: Published) -> tuple[bool, Version]:
+            return entry.architecture != ARCHITECTURES[0], parse_version(entry.version)
+
+        return sorted(releases.values(), key=order)
+
+    def stored_as(self, release: Release, target: Target, file: str = "") -> Published | None:
+        """Returns the stored record of this very build: the one in `file`, or one for the Python."""
+        matching = []
+        for entry in self._stored.get(release.name, ()):
+            is_same = parse_version(entry.version) == parse_version(release.text)
+            if entry.file == file or (is_same and entry.architecture == target.architecture):
+                matching.append(entry)
+
+        def preference(entry: Published) -> tuple[bool, bool]:
+            return entry.file == file, entry.has_wheel_for(target.pythons)
+
+        return max(matching, key=preference, default=None)
 
     def published_for(self, name: str, architecture: str) -> list[Published]:
         return [entry for entry in self.published(name) if entry.architecture == architecture]
 
     def find(self, release: Release, architecture: str) -> Published | None:
-        """Returns PyPI's build of a release."""
-        for entry in self.published(release.name):
-            if (entry.version, entry.architecture) == (release.public, architecture):
-                return entry
+        """Returns the catalogued build with a release's very version, or else PyPI's of it."""
+        for version in (release.text, release.public):
+            for entry in self.published(release.name):
+                if (entry.version, entry.architecture) == (version, architecture):
+                    return entry
         return None
 
     def releases_of(self, name: str) -> list[Release]:
@@ -87,19 +166,29 @@ class Catalog:
         return name in self.op_packages or self.framework_named(name) is not None
 
     def is_public(self, name: str) -> bool:
-        """Whether it names those, or what a catalogued release requires, on PyPI too."""
-        if self.known_package(name).wheels == "elsewhere":
-            return False
-        return self.knows(name) or name in self._required_names
+        """Whether an installer that is simply asked for this name gets the right distribution.
+
+        That holds for the built-in names, for what a built-in release requires, and for a release that was
+        fetched from where the installer looks anyway.
+        """
+        for entry in self._stored.get(name, ()):
+            if entry.source is not None and not entry.source:
+                return True
+        return self.is_public_by_name(name)
+
+    def is_public_by_name(self, name: str) -> bool:
+        if name in self._packages:
+            return self._packages[name].wheels != "elsewhere"
+        return self.framework_named(name) is not None or name in self._required_names
 
     @cached_property
     def _required_names(self) -> set[str]:
-        requirers = list(self.op_packages)
+        requirers = list(self._packages)
         for framework in self.frameworks:
             requirers += framework.catalogued
         lines: set[str] = set()
         for requirer in requirers:
-            for entry in self.published(requirer):
+            for entry in self._built_in(requirer):
                 lines.update(entry.requires, entry.includes)
         return set(map(required_name, lines))
 
@@ -108,7 +197,9 @@ class Catalog:
     def _builds_of(self, framework: Framework, machine: int) -> CataloguedBuilds:
         published = []
         for name in framework.catalogued:
-            published += self.published_for(name, architecture_name(machine))
+            for entry in (*self._built_in(name), *self._stored.get(name, ())):
+                if entry.architecture == architecture_name(machine):
+                    published.append(entry)
         return CataloguedBuilds(framework, published, self._snapshot_file)
 
     def _variants(self, framework: Framework) -> Variants:
@@ -128,14 +219,16 @@ class Catalog:
         framework = self.framework_named(published.name)
         assert framework is not None
         builds = self.builds_of(framework, machine_number(published.architecture))
-        if release.channel is Channel.PYPI:
-            return builds.by_release[published.release]
+        if release.channel is not Channel.CONDA and release in builds.by_release:
+            is_only_alike = release.channel is Channel.OTHER_INDEX and not release.label
+            if not is_only_alike:
+                return builds.by_release[release]
         return builds.other_build(
             release, self.variants(framework).stand_in_for(release, published)
         )
 
     def _new_snapshot_file(self, name: str) -> SnapshotFile:
-        path = f"{self._folder}/catalog/{name}"
+        path = os.path.join(self._folder, "catalog", name)
         return SnapshotFile(lambda: Snapshot(self._files, path, self.frameworks, "catalog"))
 
     def builds_beside(self, build: Build) -> CataloguedBuilds:
@@ -178,7 +271,12 @@ class Catalog:
     @cached_property
     def op_packages(self) -> dict[str, KnownPackage]:
         """By name, those whose wheels it does not hold too."""
-        return {name: known for name, known in self._packages.items() if known.links_framework}
+        packages = {}
+        for name in (*self._packages, *self._stored):
+            known = self.known_package(name)
+            if known.links_framework and known.framework:
+                packages[name] = known
+        return packages
 
     @cached_property
     def _packages(self) -> dict[str, KnownPackage]:
@@ -186,15 +284,19 @@ class Catalog:
         return {name: KnownPackage(**facts) for name, facts in table.items()}
 
     def known_package(self, name: str) -> KnownPackage:
-        return self._packages.get(name, KnownPackage())
+        known = self._packages.get(name, KnownPackage())
+        for entry in self._stored.get(name, ()):
+            if entry.framework and not known.framework:
+                return known._replace(framework=entry.framework, links_framework=True)
+        return known
 
     @cached_property
     def neutral(self) -> Mapping[str, Mapping[str, str | None]]:
         """For some common packages, the releases that hold no framework and no NumPy back."""
         return self._optional_table("neutral.json") or {}
 
-    def _op_records(self, name: str) -> OpRecords:
-        return OpRecords(self._files, f"{self._folder}/catalog/{name}.ops")
+    def op_records(self, release: Published) -> OpRecords:
+        return self._op_records(release.file or f"{self._folder}/catalog/{release.name}.ops")
 
     @cached_property
     def conventions(self) -> list[Convention]:

@@ -39,6 +39,7 @@ class Gap(Enum):
     OTHER_PROCESSOR = auto()
     EARLIER_PATCH = auto()
     ABSENT = auto()
+    NOT_FETCHED = auto()
     # These two are judged all the same: by the wheel for the nearest Python, or by a stand-in.
     OTHER_PYTHON = auto()
     NOT_ON_INDEX = auto()
@@ -130,8 +131,10 @@ class Lookup:
 
     def _is_of_interest(self, pin: Pin) -> bool:
         """Whether it is a framework or an op package. No list need name one that shows it."""
-        if self._catalog.knows(pin.name):
+        if self._catalog.knows(pin.name) or self._catalog.failure_of(pin):
             return True
+        if pin.record:  # It has been read, and has no op.
+            return False
         if not self._catalog.known_package(pin.name).links_framework:
             return False
         if pin.url or (pin.release and pin.release.label):
@@ -147,12 +150,28 @@ class Lookup:
         if release:
             listed = self._catalog.find(release, self._stack.target.architecture)
             entry = entry._replace(listed=listed)
+        if stored := self._stored_for(pin):
+            return entry._replace(release=stored.release, listed=stored)
         as_on_index = self._as_on_index(pin)
         gap = self._gap_in(as_on_index, entry.framework)
         entry = entry._replace(gap=gap) if gap else self._find(entry, as_on_index)
+        if entry.release and entry.release.label and not entry.framework:  # from its index
+            stored = self._catalog.stored_as(entry.release, self._stack.target)
+            entry = entry._replace(listed=stored, gap=None) if stored else entry
+        if self._catalog.failure_of(pin):
+            entry = entry._replace(gap=Gap.NOT_FETCHED)
         if entry.published or entry.framework:
             return entry
         return entry._replace(claim=self._claim(pin) or self._claim_in_metadata(entry))
+
+    def _stored_for(self, pin: Pin) -> Published | None:
+        """Returns the release that was fetched for a pin, or that a catalog folder has for it."""
+        release, target = release_in_wheel_name(pin) or pin.release, self._stack.target
+        if release is None or pin.channel is Channel.CONDA or pin.is_built:
+            return None
+        if not (pin.record or release.label) and self._catalog.variants_for(pin.name).has(pin.name):
+            return None  # Its index decides which build it is.
+        return self._catalog.stored_as(release, target, pin.record)
 
     def _as_on_index(self, pin: Pin) -> Pin:
         """A link to a wheel of PyPI's, or of the framework's own index, is as good as a pin."""

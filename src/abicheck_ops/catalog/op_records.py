@@ -24,6 +24,7 @@ from abicheck_ops.files.root import Opened, Root
 from abicheck_ops.imports.recorded_usage import RecordedUsage, stored_usage
 
 _ITEMS = "items"
+_MEND = "add that release again or, if it is built in, reinstall abicheck"
 
 
 class RecordedLibrary(NamedTuple):
@@ -69,6 +70,7 @@ class OpRecords:
         self._archive = open_zip(root, path, "part of the catalog")
         self._items = self._read(_ITEMS).splitlines()
         self._numbered = cache(self._read_numbered)
+        self._numbers_of = cache(self._find_numbers)
 
     def wheel(self, release: Published, tag: str | None = None) -> RecordedWheel:
         """Reads a release. With a `tag`, its modules are named as in the wheel with that tag."""
@@ -82,25 +84,22 @@ class OpRecords:
         usage = stored_usage(record["usage"])
         return RecordedWheel(tag or record["tag"], libraries, usage, record["texts"])
 
-    def wanting(self, name: str, releases: Sequence[Published]) -> list[Published]:
-        """Returns the releases that import this symbol, or need a library of this name."""
-        start = f"[{_compact(name)},"
-        numbers = {number for number, item in enumerate(self._items) if item.startswith(start)}
-        wanting = []
-        for release in releases:
-            for library in self._numbered(_member_for(release)):
-                if name in library.needed or not numbers.isdisjoint(accumulate(library.imports)):
-                    wanting.append(release)
-                    break
-        return wanting
+    def wants(self, release: Published, name: str) -> bool:
+        """Whether a release imports this symbol, or needs a library of this name."""
+        numbers = self._numbers_of(name)
+        for library in self._numbered(_member_for(release)):
+            if name in library.needed or not numbers.isdisjoint(accumulate(library.imports)):
+                return True
+        return False
 
-    def library_names(self, releases: Sequence[Published]) -> set[str]:
-        """Returns the names of these releases' libraries, without their folders and suffixes."""
-        names = set()
-        for release in releases:
-            for library in self._numbered(_member_for(release)):
-                names.add(library.member.rpartition("/")[2].partition(".")[0])
-        return names
+    def library_names(self, release: Published) -> set[str]:
+        """Returns the names of a release's libraries, without their folders and suffixes."""
+        libraries = self._numbered(_member_for(release))
+        return {library.member.rpartition("/")[2].partition(".")[0] for library in libraries}
+
+    def _find_numbers(self, symbol: str) -> set[int]:
+        start = f"[{_compact(symbol)},"
+        return {number for number, item in enumerate(self._items) if item.startswith(start)}
 
     def _read_numbered(self, member: str) -> list[RecordedLibrary]:
         """Reads a release's libraries, with the numbers of their items in place of the items."""
@@ -113,7 +112,7 @@ class OpRecords:
         try:
             return self._archive.read(member).decode()
         except (KeyError, *ZIP_ERRORS) as error:
-            raise InputError(self._path, f"it is damaged; reinstall abicheck ({error})") from error
+            raise InputError(self._path, f"it is damaged ({error}); {_MEND}") from error
 
 
 def encode_op_records(wheels: Iterable[tuple[Published, RecordedWheel]]) -> bytes:

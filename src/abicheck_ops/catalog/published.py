@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -27,12 +28,17 @@ class Published(NamedTuple):
     requires: Sequence[str]
     requires_python: str = ""
     numpy: int | None = None  # the major version of the NumPy that it was compiled against
+    # The snapshot that holds a built-in framework, or the whole path of any stored release's file.
+    file: str = ""
+    # The options with which an installer gets it, such as `--index-url URL`. It needs none for PyPI,
+    # or for an index that it is set up for. None means that the wheel was handed in.
+    source: Sequence[str] | None = ()
     # For a framework:
-    file: str = ""  # the snapshot that holds it
     includes: Sequence[str] = ()  # the pins of the other distributions that its import loads from
     unloaded: Sequence[str] = ()  # the other libraries in all those, by their paths from the site
     # For an op package:
     has_ops: bool = True
+    framework: str = ""  # the key of the one that a stored release's ops are for
     is_read: bool = True  # False if only its metadata is recorded
     fits: Mapping[str, Sequence[str]] = {}  # the versions of each framework that it passes on
     # It may load into releases that it was not built for. If it uses C++ and its metadata names no
@@ -47,6 +53,17 @@ class Published(NamedTuple):
     @property
     def release(self) -> Release:
         return Release(self.name, self.version)
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it is from a catalog folder or the cache, and not built in."""
+        return self.file.startswith("/")
+
+    def stored(self) -> dict[str, Any]:
+        """Returns its fields for JSON, without the name and those that have their defaults."""
+        fields = json.loads(json.dumps(self._asdict()))
+        defaults = json.loads(json.dumps({**self._field_defaults, "name": self.name}))
+        return {key: value for key, value in fields.items() if defaults.get(key, ...) != value}
 
     @property
     def label(self) -> str:

@@ -101,7 +101,8 @@ class Variants:
     def label_on_pypi(self, published: Published) -> str:
         """Returns the device that PyPI's build is for, or "" if it has no such label."""
         home = self._home(published)
-        if home is None or not self._table:
+        is_from_pypi = published.source is not None and not (published.source or published.release.label)
+        if home is None or not (self._table and is_from_pypi):
             return ""
         cuda = published.kernels.get("cuda")
         if cuda is None:
@@ -132,7 +133,7 @@ class Variants:
         """Returns the Variant of a build, or None if it is PyPI's, whatever its name."""
         variant = release.variant
         is_plain = release.label in ("", variant.label) and variant.cxx11_abi is None
-        if release.channel is Channel.PYPI:
+        if release.channel is Channel.PYPI or (published.is_stored and release == published.release):
             return None
         if release.channel is not Channel.CONDA and variant.label and is_plain:
             if variant.label == self.label_on_pypi(published):
@@ -196,6 +197,8 @@ class Variants:
 
     def follows_pypi(self, pin: Pin, release: Release, published: Published) -> bool:
         """Whether a build of an op package is for the same framework release as PyPI's build."""
+        if published.is_stored and release == published.release:
+            return True
         if release.channel is Channel.CONDA:
             channel = self._conda_channel(pin, published)
             return bool(channel) and not self._table["conda_channels"][channel].get("rebuilds")

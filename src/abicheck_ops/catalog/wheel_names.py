@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 from abicheck_ops.catalog.variants import Variants
 from abicheck_ops.environments.stack import Pin
+from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.claim import minors_in_label
 from abicheck_ops.packages.op_package import KnownPackage
 from abicheck_ops.versions import Release, Variant, minor_numbers, minor_of, variant_in
@@ -37,6 +38,10 @@ class WheelClaim(NamedTuple):
         if self.or_later:
             return minor_numbers(version) >= min(map(minor_numbers, self.minors))
         return not self.minors or minor_of(version) in self.minors
+
+    def fits(self, build: Build) -> bool:
+        is_alike = self.variant.runs_on(build.variant) and self.variant.has_strings(build.cxx11_abi)
+        return is_alike and self.admits(build.version)
 
 
 def release_in_wheel_name(pin: Pin) -> Release | None:

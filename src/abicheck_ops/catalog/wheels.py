@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterable
 
 from abicheck_ops.abi.toolchain import Toolchain
@@ -52,11 +53,13 @@ class CataloguedWheels:
     def _wheel(self, release: Published, build: Release, tag: str) -> Wheel:
         stem = f"{release.name.replace('-', '_')}-{release.version}"
         prefix, file_name = f"{_FOLDER}/{stem}-{tag}", f"{stem}-{tag}.whl"
+        if release.is_stored:  # Two indexes may have different wheels of one name.
+            prefix += f"-{zlib.crc32(os.fsencode(release.file)):x}"
         if build.channel is not Channel.PYPI:
             prefix += f"-{build.channel.name}-{build.label}-{build.build}"
         if prefix in self._wheels:
             return self._wheels[prefix]
-        record = self._catalog.op_records(release.name).wheel(release, tag)
+        record = self._catalog.op_records(release).wheel(release, tag)
         paths, toolchains = {}, {}
         for library in record.libraries:
             path = os.path.join(prefix, place_of(file_name, library.member))

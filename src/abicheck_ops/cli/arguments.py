@@ -21,7 +21,7 @@ _OVERVIEW = """\
 commands:
   check     check environments, packages, wheels, lock files or images (the default)
   plan      find the versions that work together, and the commands that install them
-  catalog   list the known releases, or which of an op package's fits which framework
+  catalog   list which releases fit which framework, or add releases of your own
   flags     print the compile and link flags for a framework
   explain   say what an error or a log means, and what to install
   snapshot  save a framework's ABI, to check against elsewhere
@@ -105,6 +105,7 @@ def _add_input_options(parser: argparse.ArgumentParser) -> None:
         "`auto`, which asks nvidia-smi for the GPUs and the driver. Repeatable",
     )
     add("--driver", metavar="VERSION", help="the NVIDIA driver, such as 535 or 535.104.05")
+    _add_catalog_options(parser)
     add(
         "--ignore",
         action="append",
@@ -112,6 +113,35 @@ def _add_input_options(parser: argparse.ArgumentParser) -> None:
         metavar="CODE[:GLOB]",
         help="do not count a finding, or plan for it; GLOB matches a package or a path in it. "
         "Repeatable",
+    )
+
+
+def _add_folder_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--catalog",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="also read this folder, which `abicheck catalog add` wrote. Repeatable",
+    )
+
+
+def _add_catalog_options(parser: argparse.ArgumentParser) -> None:
+    _add_folder_option(parser)
+    add = parser.add_argument_group("fetching").add_argument
+    add(
+        "--fetch",
+        action=argparse.BooleanOptionalAction,
+        help="read what the catalog lacks from the index or URL that the installer would use. "
+        "Without it, no connection is opened",
+    )
+    add("--index-url", metavar="URL", help="as for pip (default: the file's, then pip's and uv's)")
+    add("--extra-index-url", action="append", default=[], metavar="URL", help="as for pip")
+    add("--find-links", action="append", default=[], metavar="URL_OR_FOLDER", help="as for pip")
+    add(
+        "--cache-dir",
+        metavar="DIR",
+        help="where fetched records are kept (default: $ABICHECK_CACHE_DIR, or ~/.cache/abicheck)",
     )
 
 
@@ -144,10 +174,17 @@ def _plan(parser: argparse.ArgumentParser) -> None:
 
 def _catalog(parser: argparse.ArgumentParser) -> None:
     parser.description = (
-        "Lists what the built-in catalog holds or, for one op package, which of its releases "
-        "fits which release of the framework."
+        "Lists what the catalog holds or, for one op package, which of its releases fits which "
+        "release of the framework. `add` fetches releases, and stores them for use offline: in the "
+        "folder after --catalog, or else in one of the user's that is always read."
     )
-    parser.add_argument("name", nargs="?", metavar="NAME", help="an op package or a framework")
+    parser.usage = "abicheck catalog [NAME | add REQUIREMENT_OR_WHEEL ...] [options]"
+    add = parser.add_argument
+    add("name", nargs="?", metavar="NAME", help="an op package or a framework")
+    add("wanted", nargs="*", metavar="REQUIREMENT_OR_WHEEL", help="such as 'our-ops>=1'")
+    add("--python-version", type=_python_version, metavar="X.Y", help="fetch only this Python's")
+    add("--arch", choices=ARCHITECTURES, help="the processor to fetch for (default: this one)")
+    _add_catalog_options(parser)
 
 
 def _flags(parser: argparse.ArgumentParser) -> None:
@@ -155,6 +192,7 @@ def _flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", metavar="HOST", help=f"{_HOST} (default: the active one)")
     parser.add_argument("--compile", action="store_true", help="only the compile flags")
     parser.add_argument("--link", action="store_true", help="only the link flags")
+    _add_folder_option(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
 
 
@@ -171,6 +209,7 @@ def _explain(parser: argparse.ArgumentParser) -> None:
         help="a log file, gzipped or not; a pasted error; a mangled symbol; or - for standard "
         "input (the default)",
     )
+    _add_catalog_options(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
 
 
@@ -178,6 +217,7 @@ def _snapshot(parser: argparse.ArgumentParser) -> None:
     parser.description = "Saves all that a check needs of a framework, for use with --against."
     parser.add_argument("host", metavar="HOST", help=_HOST)
     parser.add_argument("-o", "--output", metavar="FILE", required=True)
+    _add_folder_option(parser)
 
 
 def _hook(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import argparse
 import sys
 from dataclasses import replace
 
-from abicheck_ops.cli.console import append, complain, emit, on_this_machine, tell
+from abicheck_ops.cli.console import append, complain, emit, layers_in, on_this_machine, tell
 from abicheck_ops.files.root import Root
 from abicheck_ops.findings.checkup import HowToCheck
 from abicheck_ops.findings.families import parse_ignore
@@ -44,7 +44,7 @@ def check(arguments: argparse.Namespace) -> int:
         always_plans=is_json,
         detail=Detail(lookups=arguments.verbose, device_code=arguments.verbose or is_json),
     )
-    with on_this_machine(not arguments.quiet) as session:
+    with on_this_machine(layers_in(arguments, settings), not arguments.quiet) as session:
         report = run(arguments.paths, options, session)
     may_skip_paths = arguments.allow_unchecked and not arguments.require_ops
     fatal = []
@@ -76,8 +76,9 @@ def _render(report: WordedReport, form: str, style: Style, fail_on: FailOn) -> s
 
 def plan(arguments: argparse.Namespace) -> int:
     goal = parse_goal(arguments.to, arguments.keep)
-    options = _shared_options(arguments, read_settings(Root()))._replace(goal=goal)
-    with on_this_machine() as session:
+    settings = read_settings(Root())
+    options = _shared_options(arguments, settings)._replace(goal=goal)
+    with on_this_machine(layers_in(arguments, settings)) as session:
         report = run(arguments.paths, options, session)
     for error in report.errors:
         complain(f"{error.path}: {error.message}")

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import os
 import sys
 import time
 from collections.abc import Iterator
 
-from abicheck_ops.errors import InputError
+from abicheck_ops.errors import InputError, UsageError
 from abicheck_ops.files.atomic import append_report, write_report
 from abicheck_ops.files.root import Root
-from abicheck_ops.frameworks.supported import SUPPORTED
+from abicheck_ops.layers import Layers, open_session
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import is_terminal
 from abicheck_ops.session import Session
+from abicheck_ops.settings import Settings
 
 
 def emit(text: str, path: str | None = None) -> None:
@@ -92,8 +94,24 @@ class ProgressBar:
         write_to_stderr(f"\r\x1b[K{line}")
 
 
+def layers_in(arguments: argparse.Namespace, settings: Settings) -> Layers:
+    """Returns the catalog's layers, as a command's options and the settings give them."""
+    fetches = settings.fetches if arguments.fetch is None else arguments.fetch
+    names_index = arguments.index_url or arguments.extra_index_url or arguments.find_links
+    if names_index and not fetches:
+        raise UsageError("an index is used only with --fetch")
+    return Layers(
+        [*settings.catalogs, *arguments.catalog],
+        fetches,
+        arguments.cache_dir,
+        arguments.index_url,
+        arguments.extra_index_url,
+        arguments.find_links,
+    )
+
+
 @contextlib.contextmanager
-def on_this_machine(show_progress: bool = True) -> Iterator[Session]:
+def on_this_machine(layers: Layers, show_progress: bool = True) -> Iterator[Session]:
     """Opens the session that every command works in."""
-    with ProgressBar(show_progress) as bar, Session(Root(), SUPPORTED, progress=bar) as session:
+    with ProgressBar(show_progress) as bar, open_session(Root(), layers, bar) as session:
         yield session

@@ -9,7 +9,7 @@ import re
 import sys
 
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.cli.console import emit, on_this_machine, tell
+from abicheck_ops.cli.console import emit, layers_in, on_this_machine, tell
 from abicheck_ops.errors import InputError, UsageError
 from abicheck_ops.explanations.explanation import explain_scan
 from abicheck_ops.explanations.text import render_explanation
@@ -19,6 +19,7 @@ from abicheck_ops.logs.loader_messages import Message
 from abicheck_ops.logs.scanner import MOST_FAILURES, Scan, Sighting, scan
 from abicheck_ops.report.escape import render_json
 from abicheck_ops.report.style import Style, wants_colour
+from abicheck_ops.settings import read_settings
 
 _C_PREFIXES = (
     "Absl",
@@ -28,7 +29,8 @@ _C_PREFIXES = (
 
 
 def explain(arguments: argparse.Namespace) -> int:
-    with on_this_machine(show_progress=False) as session:
+    layers = layers_in(arguments, read_settings(Root()))
+    with on_this_machine(layers, show_progress=layers.fetches) as session:
         found = _read(session.root, arguments.source, session.catalog)
         if len(found.sightings) > MOST_FAILURES:
             tell(f"the log has over {MOST_FAILURES:,} distinct failures; these are the first")

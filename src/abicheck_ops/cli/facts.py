@@ -1,4 +1,4 @@
-"""The commands that give facts and judge nothing: `flags`, `snapshot`, `catalog` and `rules`."""
+"""The commands that give facts and judge nothing: `flags`, `snapshot` and `rules`."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ from abicheck_ops.report.reference import (
     render_rule,
     render_rule_list,
 )
+from abicheck_ops.layers import Layers
 from abicheck_ops.session import Session
 from abicheck_ops.versions import normalise
 
 
 def flags(arguments: argparse.Namespace) -> int:
-    with on_this_machine() as session:
+    with on_this_machine(Layers(arguments.catalog)) as session:
         build = one_build(arguments.against, session)
         imported, host = build.imported(session.root), build.host
         if imported.failures:
@@ -52,7 +53,7 @@ def flags(arguments: argparse.Namespace) -> int:
 
 def snapshot(arguments: argparse.Namespace) -> int:
     writer = _core.StoreWriter()
-    with on_this_machine() as session:
+    with on_this_machine(Layers(arguments.catalog)) as session:
         record = capture_host(arguments.host, session, writer)
         size = write_snapshot(arguments.output, writer, [record])
     tell(f"saved {record.host} to {arguments.output} ({size:,} bytes)")
@@ -67,23 +68,6 @@ def capture_host(typed: str, session: Session, writer: _core.StoreWriter) -> Bui
     if imported.failures:
         raise InputError(str(build), BrokenImport(build, imported).wording().message)
     return capture(build, root, writer, session.progress)
-
-
-def catalog(arguments: argparse.Namespace) -> int:
-    with on_this_machine() as session:
-        if arguments.name is None:
-            emit(render_contents(session.catalog))
-            return 0
-        name, names = normalise(arguments.name), list(session.catalog.op_packages)
-        for framework in session.frameworks:
-            names += framework.catalogued
-        if name not in names:
-            raise UsageError(
-                f"{arguments.name!r} is not in the catalog{suggest(name, names)}; "
-                "`abicheck catalog` lists what is"
-            )
-        emit(render_releases(name, session.catalog))
-    return 0
 
 
 def rules(arguments: argparse.Namespace) -> int:

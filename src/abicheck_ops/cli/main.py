@@ -21,7 +21,7 @@ _SECONDS_TO_CLEAN_UP = 5
 _MODULES = {  # that has a function of each command's name
     "check": "checking",
     "plan": "checking",
-    "catalog": "facts",
+    "catalog": "catalog",
     "flags": "facts",
     "rules": "facts",
     "snapshot": "facts",

@@ -72,7 +72,7 @@ def unpack(root: Root, path: str, prefix: str, progress: Progress) -> Wheel:
         metadata = _metadata_folder(path, places.values())
         binaries = [member for member in places if _may_be_library(archive, member)]
         texts = [member for member in places if _is_wanted_text(member, bool(binaries))]
-        _require_plausible(path, root.size(path) or 0, binaries, texts)
+        require_plausible(path, root.size(path) or 0, binaries, texts)
         files = {member: os.path.join(prefix, places[member]) for member in (*binaries, *texts)}
         _extract_all(path, archive, files, progress)
 
@@ -145,7 +145,7 @@ def _is_program(root: Root, path: str) -> bool:
     return isinstance(opened, _core.Module) and opened.executable
 
 
-def _require_plausible(
+def require_plausible(
     path: str, packed_size: int, binaries: list[zipfile.ZipInfo], texts: list[zipfile.ZipInfo]
 ) -> None:
     binary, text = _unpacked_size(binaries), _unpacked_size(texts)

@@ -76,6 +76,9 @@ class Log:
         self.shown = shown
         self.catalog = session.catalog
         self.stack = stack_of(shown, session.catalog, session.environments.empty)
+        if remote := session.catalog.remote:
+            known = [pin for pin in self.stack.pins if self.catalog.knows(pin.name)]
+            remote.complete(replace(self.stack, pins=known))
         self._checker = cache(lambda hardware: Checker(session, HowToCheck(hardware)))
         self.check: Callable[..., Checkup] = cache(self._check)
         self.solve: Callable[..., Plan] = cache(self._solve)
@@ -147,7 +150,8 @@ class Case:
         name = os.path.basename(self.message.library or "").partition(".")[0]
         for package in self._packages_with(folder):
             releases = [it for it in self.catalog.published(package) if it.has_recorded_ops]
-            if not releases or name in self.catalog.op_records(package).library_names(releases):
+            records = self.catalog.op_records
+            if not releases or any(name in records(it).library_names(it) for it in releases):
                 return True
         return False
 
@@ -199,7 +203,8 @@ class Case:
         name = self.message.symbol or self.missing_name
         if not (self.package and name and self.published):
             return []
-        return self.catalog.op_records(self.package).wanting(name, self.published)
+        records = self.catalog.op_records
+        return [release for release in self.published if records(release).wants(release, name)]
 
     @cached_property
     def published(self) -> list[Published]:

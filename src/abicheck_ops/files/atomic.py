@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+import threading
 
 from abicheck_ops.errors import InputError
 
@@ -12,7 +13,7 @@ from abicheck_ops.errors import InputError
 def write_atomically(path: str, contents: bytes) -> None:
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(path, "cannot be written: it is not a regular file")
-    partial = f"{path}.{os.getpid()}.partial"
+    partial = f"{path}.{os.getpid()}-{threading.get_native_id()}.partial"
     try:
         with open(partial, "xb") as file:
             file.write(contents)
@@ -26,6 +27,13 @@ def write_atomically(path: str, contents: bytes) -> None:
     finally:
         with contextlib.suppress(OSError):
             os.unlink(partial)
+
+
+def make_folder(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise InputError(path, f"cannot be made: {error.strerror}") from error
 
 
 def write_report(path: str, contents: bytes) -> None:

@@ -90,7 +90,7 @@ class Checker:
         self._every_library = every_library
         self.runner = TrialRunner(session, bool(how.hardware.gpus))
         self._shelf = Shelf()  # of the catalog's wheels
-        self._catalogued: dict[tuple[Release, Variant], Libraries] = {}
+        self._catalogued: dict[tuple[Release, Variant, str], Libraries] = {}
         self._discovered: dict[Libraries, Discovery] = {}
 
     def check(self, stack: Stack, named: NamedHosts, may_verify: bool = False) -> Checkup:
@@ -144,7 +144,7 @@ class Checker:
         published, release = entry.published, entry.release
         assert published is not None
         assert release is not None
-        key = release, release.variant
+        key = release, release.variant, published.file
         if key not in self._catalogued:
             python = next(iter(stack.target.pythons), None)
             wheels = self.session.catalogued_wheels

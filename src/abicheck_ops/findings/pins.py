@@ -49,6 +49,7 @@ _REASONS = {
     Gap.OTHER_PROCESSOR: "It has no wheel for {target.architecture}.",
     Gap.EARLIER_PATCH: "The catalog holds only the last patch of each minor version: {releases}.",
     Gap.ABSENT: "The catalog has no Linux wheel of that version.{nearest}",
+    Gap.NOT_FETCHED: "It could not be fetched: {failure}.",
     Gap.OTHER_PYTHON: "It has wheels for Python {pythons}, so the nearest of those was judged.",
     Gap.NOT_ON_INDEX: "That release is known only for {labels}, so the install may fail.",
 }
@@ -69,13 +70,15 @@ class UnjudgedPin(Finding):
         self.leaves_gap = not is_remark
         self._entry = entry
         self._target = context.stack.target
+        self._failure = context.catalog.failure_of(pin)
         self._variants = context.catalog.variants_for(pin.name)
 
     @classmethod
     def in_stack(cls, context: Context, found: Sequence[Finding]) -> Iterator[Finding]:
         failing = {finding.package_name for finding in found if finding.is_fatal}
         for entry in (*context.lookup.unnamed, *context.lookup.entries.values()):
-            if entry.gap not in _REASONS or is_judged_by_claim(entry, context):
+            is_settled = is_judged_by_claim(entry, context) and entry.gap is not Gap.NOT_FETCHED
+            if entry.gap not in _REASONS or is_settled:
                 continue
             is_replaced = entry.framework and context.named.replace(entry.framework)
             if not is_replaced and (entry.published or entry.pin.name not in failing):
@@ -94,6 +97,7 @@ class UnjudgedPin(Finding):
             nearest=versions and f" The nearest {'are' if nearby[1:] else 'is'} {versions}.",
             date=nearby and nearby[0].date,
             pythons=nearby and span(nearby[0].pythons),
+            failure=self._failure,
             labels=nearby and series(self._variants.labels_of(nearby[0]), 9),
         )
         outcome = "was not judged"
@@ -103,6 +107,16 @@ class UnjudgedPin(Finding):
             outcome = f"may have no build for {entry.release.variant.device}"
         return Wording(f"{_as_asked(pin)} {outcome}", consequence=reason)
 
+    @property
+    def _may_be_fetched(self) -> bool:
+        pin, gap = self._entry.pin, self._entry.gap
+        if pin.url:
+            return pin.wheel_name is not None
+        if gap is Gap.SOURCE_ONLY:
+            return bool(pin.indexes)
+        never = (Gap.BUILT_FROM_SOURCE, Gap.SEVERAL_VERSIONS, Gap.OTHER_DISTRIBUTION)
+        return pin.channel is not Channel.CONDA and gap not in never
+
     def remedies(self, catalog: Catalog) -> list[Remedy]:
         gap = self._entry.gap
         if gap in (Gap.OTHER_PYTHON, Gap.OTHER_PROCESSOR):
@@ -110,7 +124,9 @@ class UnjudgedPin(Finding):
         if gap is Gap.NOT_ON_INDEX:
             return [Remedy("pin another release, or take it from the index for another device")]
         texts = []
-        if gap is Gap.RANGE:
+        if catalog.remote is None and self._may_be_fetched:
+            texts = ["add --fetch, which reads its wheel from the index"]
+        elif gap is Gap.RANGE:
             texts = ["pin one version with ==, or check the lock file that is made from this"]
         elif gap is Gap.NEWER:
             texts = ["upgrade abicheck, which has the catalog in it"]

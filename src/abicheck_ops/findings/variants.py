@@ -43,7 +43,7 @@ class _Mismatch(NamedTuple):
 
 
 def _strings_differ(wanted: Variant, build: Build) -> _Mismatch | None:
-    if wanted.cxx11_abi is None or build.cxx11_abi in (None, wanted.cxx11_abi):
+    if wanted.has_strings(build.cxx11_abi):
         return None
     built, present = ("new", "old") if wanted.cxx11_abi else ("old", "new")
     text = f"It is built with {STRING_ABIS[built]}, and {build} with the {present} one."
@@ -52,10 +52,7 @@ def _strings_differ(wanted: Variant, build: Build) -> _Mismatch | None:
 
 def _devices_differ(wanted: Variant, build: Build) -> _Mismatch | None:
     present = build.variant
-    if not (wanted.needs_gpu and present.accelerator):
-        return None
-    majors = {wanted.cuda_major, present.cuda_major} - {""}
-    if wanted.accelerator == present.accelerator and len(majors) < 2:
+    if wanted.runs_on(present):
         return None
     return _Mismatch(HOST_VARIANT, f"It is for {wanted.device}, and {build} for {present.device}.")
 
@@ -148,7 +145,7 @@ class NamedForAnotherBuild(_OfClaim):
         cls, build: Build, imported: Imported, context: Context, found: Sequence[Finding]
     ) -> Iterator[Finding]:
         for entry in context.lookup.entries.values():
-            if entry.claim and (mismatches := claim_mismatches(entry.claim, build)):
+            if entry.claim and (mismatches := _claim_mismatches(entry.claim, build)):
                 yield cls(entry, build, mismatches)
 
     @property
@@ -168,7 +165,7 @@ class NamedForAnotherBuild(_OfClaim):
         )
 
 
-def claim_mismatches(claim: WheelClaim, build: Build) -> list[_Mismatch]:
+def _claim_mismatches(claim: WheelClaim, build: Build) -> list[_Mismatch]:
     """Returns the ways in which a build is not the one that a wheel is said to be for."""
     if claim.framework != build.framework.key:
         return []

@@ -207,7 +207,7 @@ def _stored_facts(build: Build) -> dict[str, str]:
     facts = {"version": build.version, "accelerator": "cpu"}
     if build.stand_in and build.stand_in.accelerator:
         facts["accelerator"] = build.stand_in.accelerator
-    elif build.source != "catalog":
+    elif build.source != "catalog" or (build.release.label and not build.twin):
         facts["accelerator"] = build.host.accelerator
     elif kernels and kernels.cuda:  # The catalog's index has this, so its snapshots stay closed.
         facts["accelerator"] = "cuda"

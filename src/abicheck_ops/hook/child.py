@@ -30,7 +30,7 @@ from abicheck_ops.report.text import render_text
 from abicheck_ops.report.worded import WordedCheck, WordedFinding, WordedReport
 from abicheck_ops.result import Error, fails_gate
 from abicheck_ops.run import Options, run
-from abicheck_ops.session import Session
+from abicheck_ops.layers import Layers, open_session
 from abicheck_ops.settings import Settings, read_settings
 
 _TIME_LIMIT = 120  # seconds; pip must never hang on us
@@ -48,7 +48,7 @@ def main(python: str, mode: str) -> int:
 def _check(python: str, mode: str) -> int:
     root = Root()
     options = Options(check=HowToCheck(ignore=_settings(root).ignore))
-    with Session(root, SUPPORTED) as session:
+    with open_session(root, Layers()) as session:
         finder = session.environments
         environment = finder.with_python_path(finder.of_interpreter(python))
         # The log of a retry may be the only one that is read, so it gets every finding in full.

@@ -159,7 +159,7 @@ class _Run:
         pin, target = self._pin_for(name), self._stack.target
         if pin.on_disk:
             return [Candidate(pin.on_disk.release, self._requires(pin.on_disk.requirements))]
-        if pin.url and not ((release := release_in_wheel_name(pin)) and release.label):
+        if pin.url and not pin.record and not ((release := release_in_wheel_name(pin)) and release.label):
             return [Candidate(release_in_wheel_name(pin))]  # Its metadata may not be PyPI's.
         if pin.url or pin.release:
             return [self._candidate_for(release_in_wheel_name(pin) or pin.release)]
@@ -170,13 +170,18 @@ class _Run:
             has_wheel = self._is_conda or published.has_wheel_for(target.pythons)
             if published.is_yanked or not has_wheel or pin.is_built or is_unreleased:
                 continue
+            if published.release.label and not (pin.indexes or self._catalog.remote):
+                continue  # PyPI has no such wheel.
             release = variants.build_for(pin, published)
             if release and allows(pin.versions, release.text):
                 candidates.append(Candidate(release, self._requires(published.requires)))
         return candidates or [Candidate(None)]
 
     def _candidate_for(self, release: Release | None) -> Candidate:
-        published = release and self._catalog.find(release, self._stack.target.architecture)
+        target = self._stack.target
+        published = release and (
+            self._catalog.stored_as(release, target) or self._catalog.find(release, target.architecture)
+        )
         return Candidate(release, self._requires(published.requires if published else ()))
 
     def _requires(self, lines: Sequence[str]) -> Bounds:
@@ -259,8 +264,8 @@ class _Run:
     def _may_hold_back(self, pin: Pin, name: str) -> bool:
         if pin.name in (name, _NUMPY) or (pin.pick and pin.pick.brought_by):
             return False
-        if pin.url:
-            return pin.on_disk is None
+        if pin.url or pin.record:
+            return not (pin.on_disk or (pin.record and self._catalog.knows(pin.name)))
         if published := self._catalog.published(pin.name):
             return not any(allows(pin.versions, release.version) for release in published)
         harmless = self._catalog.neutral.get(pin.name, {name: None}).get(name, "")

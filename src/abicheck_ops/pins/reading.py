@@ -34,7 +34,7 @@ from abicheck_ops.pins.formats import requirements
 from abicheck_ops.pins.lock import Format, Lock, Markers, Source, holds
 from abicheck_ops.pins.picks import with_picks
 from abicheck_ops.pins.recognition import format_of, format_of_text, is_log, log_refusal
-from abicheck_ops.versions import minor_numbers, overlap
+from abicheck_ops.versions import Release, minor_numbers, overlap
 
 _PYTHONS = [f"3.{minor}" for minor in range(6, 20)]
 _CONSTRAINTS_NAME = re.compile(r"constraint[^/]*$|(^|/)constraints/[^/]*$", re.IGNORECASE)
@@ -160,7 +160,20 @@ class PinsReader:
                 path, lock.is_locked, only_constrains, lock.how_to_change, lock.omissions
             ),
         )
-        return with_picks(self._with_wheels_on_disk(stack), self._catalog)
+        stack, remote = self._with_wheels_on_disk(stack), self._catalog.remote
+        if remote is None:
+            return with_picks(stack, self._catalog)
+        stack = remote.complete(stack)
+        for pin in with_picks(stack, self._catalog).pins:
+            if pin.pick and pin.release and not pin.pick.is_exact and self._is_newest(pin.release):
+                remote.read_newest(pin._replace(versions=pin.asked), stack)
+        # A pick may be a build that is not catalogued, such as one for the CPU.
+        return remote.complete(with_picks(stack, self._catalog))
+
+    def _is_newest(self, release: Release) -> bool:
+        """Whether an installer might pick a later release, if the catalog had one."""
+        releases = self._catalog.releases_of(release.name)
+        return self._catalog.knows(release.name) and release in releases[-1:]
 
     def _with_wheels_on_disk(self, stack: Stack) -> Stack:
         """Reads each wheel that the file names by its path."""

@@ -101,6 +101,10 @@ def _source_of_framework(solution: Solution) -> str:
 def _source_of(choice: Choice, solution: Solution) -> str:
     if choice.index_url:
         return f"from {choice.index_url}"
+    if choice.published and choice.published.is_stored:
+        if choice.source:
+            return f"from {choice.source[-1]}"
+        return "from where its wheels are kept" if choice.is_from_elsewhere else ""
     if not choice.is_from_elsewhere:
         return "from PyPI" if choice.member.channel is Channel.OTHER_INDEX else ""
     return _ELSEWHERE[choice.member.channel].format(name="it") or _source_of_framework(solution)
@@ -125,7 +129,11 @@ def word_plan(plan: Plan, catalog: Catalog) -> WordedPlan:
     if other := plan.alternative:
         alternative = _describe_alternative(plan, other), shown_commands(other.commands, root)
     indexes = tuple(solution.index_url for solution in plan.solutions if solution.index_url)
-    instructions = [*_unknown_releases(plan), *_wheels_to_look_for(plan, catalog), *_unjudged(plan)]
+    instructions = [*_unknown_releases(plan, catalog), *_wheels_to_look_for(plan, catalog), *_unjudged(plan)]
+    for group in problem.groups:
+        for member in group.members:
+            if cause := catalog.failures.get((member.name, member.place)):
+                instructions.append(f"Releases of {member.name} could not be fetched: {cause}.")
     if plan.is_in_doubt:
         instructions.append("A check may still warn of a library that the import may not open.")
     if changes or plan.commands:
@@ -284,7 +292,7 @@ def _wheels_to_look_for(plan: Plan, catalog: Catalog) -> Iterator[str]:
                     yield f"If there is no such wheel, build it afterwards: {command}"
 
 
-def _unknown_releases(plan: Plan) -> Iterator[str]:
+def _unknown_releases(plan: Plan, catalog: Catalog) -> Iterator[str]:
     """Where the framework moves to suit a package, another release of that may do instead."""
     for solution in plan.solutions:
         names = []
@@ -296,6 +304,7 @@ def _unknown_releases(plan: Plan) -> Iterator[str]:
             yield (
                 f"abicheck does not know the other releases of {series(names)}. "
                 f"One of those may work with {solution.group.release}."
+                + ("" if catalog.remote else " `abicheck plan --fetch` looks for one.")
             )
 
 
@@ -376,6 +385,8 @@ def _why(blocker: Blocker, problem: Problem, catalog: Catalog) -> str:
         text = f"{name} fits no catalogued release{there}, so it must be rebuilt or replaced."
     if obstacle is Obstacle.UNKNOWN_RELEASES:
         text += " The catalog does not have its other releases, and one of those may work."
+        if catalog.remote is None:
+            text += " `abicheck plan --fetch` looks for one."
     if requirement:
         text += f" It requires {requirement}, and an override of that would not make it fit."
     return text

@@ -15,6 +15,7 @@ from abicheck_ops.findings.finding import Rule
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.packages.op_package import KnownPackage
 from abicheck_ops.phrases import span
+from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import aligned, join_blocks
 
 # abicheck catalog
@@ -33,6 +34,7 @@ def render_contents(catalog: Catalog) -> str:
         blocks.append(list(aligned(_contents_rows(framework, catalog))))
     for wheels, heading in _BY_NAME_ONLY.items():
         names = [name for name, known in catalog.op_packages.items() if known.wheels == wheels]
+        names = [name for name in names if not catalog.published(name)]
         if names:
             text = f"{heading}: {', '.join(names)}."
             blocks.append(textwrap.wrap(text, 100, break_on_hyphens=False))
@@ -47,7 +49,7 @@ def _contents_rows(framework: Framework, catalog: Catalog) -> list[list[str]]:
             names.append(name)
     rows = [[framework.title, *ARCHITECTURES]]
     for name in filter(catalog.published, names):
-        row = [f"  {name}"]
+        row = [f"  {plain(name)}"]
         for architecture in ARCHITECTURES:
             row.append(_extent(catalog.published_for(name, architecture)))
         rows.append(row)
@@ -57,7 +59,7 @@ def _contents_rows(framework: Framework, catalog: Catalog) -> list[list[str]]:
 def render_releases(name: str, catalog: Catalog) -> str:
     """Lists the releases of one name, newest first, in a table for each processor."""
     known = catalog.op_packages.get(name)
-    if known and not known.is_catalogued:
+    if known and not catalog.published(name):
         return _by_name_only(name, known)
     last_column = "fits" if known else "built for"
     blocks = []
@@ -70,8 +72,8 @@ def render_releases(name: str, catalog: Catalog) -> str:
             version = release.version
             if release.is_yanked:
                 version += " (yanked)"
-            last_cell = _fits(release, catalog) if known else _numpy(release)
-            rows.append((version, release.date, pythons_of(release), last_cell))
+            last_cell = fits_of(release, catalog) if known else _numpy(release)
+            rows.append((plain(version), plain(release.date), pythons_of(release), last_cell))
         blocks.append(aligned(rows))
     return join_blocks(blocks)
 
@@ -82,7 +84,7 @@ def _by_name_only(name: str, known: KnownPackage) -> str:
     elif known.wheels == "elsewhere":
         lines = [f"PyPI does not have the ops of {name}. Check the wheel or folder that you have."]
     else:
-        lines = [f"The catalog does not hold the wheels of {name}. Check its wheel or folder."]
+        lines = [f"The catalog does not hold the wheels of {name}. `--fetch` reads its newest."]
     if known.compiles_on_use:
         lines.append("Installed from PyPI, it compiles its kernels when they are first used.")
     if known.wheels_page:
@@ -109,7 +111,7 @@ def _numpy(release: Published) -> str:
     return f"NumPy {release.numpy}" if release.numpy else ""
 
 
-def _fits(release: Published, catalog: Catalog) -> str:
+def fits_of(release: Published, catalog: Catalog) -> str:
     if not release.is_read:
         return "not read"
     if not release.has_ops:

@@ -70,6 +70,11 @@ class WordedCheck(NamedTuple):
     gpu_rows: Sequence[GpuRow] = ()  # only with several GPUs
 
     @property
+    def has_error(self) -> bool:
+        public = (finding.public for finding in self.findings)
+        return any(finding.severity == "error" and not finding.ignored for finding in public)
+
+    @property
     def public(self) -> result.Check:
         libraries = tuple(library.public for library in self.libraries)
         findings = tuple(finding.public for finding in self.findings)

@@ -73,7 +73,20 @@ class Manager:
                         f"The requirements of {name} rule this out, so also install another "
                         "release of it, from where it came from."
                     )
+            sentences += self._private_needs(solution)
         return [*sentences, self._lead_in(solutions)] if commands else sentences
+
+    def _private_needs(self, solution: Solution) -> Iterator[str]:
+        """Yields a sentence for what a release from a private index needs, and no command gets."""
+        for choice in solution.choices:
+            unmet = []
+            for name, versions in applicable(choice.requires, self._problem.target).items():
+                present = self._problem.versions.get(name)
+                is_met = present is not None and allows(versions, present.text)
+                if not (is_met or self._catalog.is_public(name) or solution.choice_for(name)):
+                    unmet.append(spelled(name, versions))
+            if choice.source and unmet:
+                yield f"{choice.new} also requires {series(unmet, 9)}, which you must install too."
 
     def _lead_in(self, solutions: Sequence[Solution]) -> str:
         environment = self._problem.environment
@@ -220,7 +233,12 @@ class Manager:
         framework = solution.build.release
         installer = self._installer.into(_framework_files(solution))
         yield from self._install_from_index(solution, installer)
-        choices = [choice for choice in self._named(solution) if not choice.index_url]
+        choices = []
+        for choice in self._named(solution):
+            if choice.source and choice.new:
+                yield self._installer.into(choice.member.distribution).install_alone(*choice.source, choice.new.pin)
+            elif not choice.index_url:
+                choices.append(choice)
         pins = [choice.release.pin for choice in choices if choice.release]
         wheel = self._problem.stack.libraries[0].wheel
         if wheel and solution.group.current is None:  # Nothing at all is installed yet.
@@ -235,6 +253,7 @@ class Manager:
         missing, rival = self._missing(solution), self._rival(solution)
         is_plain = solution.installs_from_pypi and not self._is_under_target(solution)
         if is_plain and rival is None and (pins or solution.moves_framework):
+            rest += missing if any(choice.source for choice in solution.choices) else []
             yield installer.install(framework.pin, *pins, *rest)
         elif is_plain and rival and (missing or followers):
             # Those may require the rival too, and must be chosen for this very release.
@@ -309,6 +328,8 @@ class Manager:
                 old = applicable(choice.member.requires or choice.requires, problem.target)
                 for name in old.keys() - problem.versions.keys():
                     new.pop(name, None)
+            if choice.source:  # An index may hold a stranger's package under a private name.
+                new = {name: new[name] for name in new if self._catalog.is_public(name)}
             needs.append(new)
         missing = []
         for name, versions in joined(*needs).items():

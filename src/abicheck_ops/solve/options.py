@@ -101,7 +101,7 @@ class Options:
                 continue
             # Another build has other device code than PyPI's, and may take the place of that one.
             has_other_builds = self._is_from_elsewhere or self._variants.has(member.name)
-            is_new = published.release.version != present
+            is_new = published.release.version != present or published.is_stored
             if published.has_recorded_ops and (
                 has_other_builds or (is_new and self._runs(published))
             ):
@@ -187,15 +187,18 @@ class Options:
             for new in self._builds_of(published, build):
                 if not self._is_there(new):
                     index = self._variants.index_of(new)
-                    choice = Choice(
-                        member, Move.INSTALL, new, published, self._is_from_elsewhere, index
-                    )
+                    is_from_elsewhere = self._is_from_elsewhere
+                    if published.is_stored:
+                        is_from_elsewhere = published.source is None
+                    choice = Choice(member, Move.INSTALL, new, published, is_from_elsewhere, index)
                     options.append(Option(choice, self._cost_of(new), requires, unstated))
         return [*options, *self._restoring(build)]
 
     def _builds_of(self, published: Published, framework: Build) -> list[Release]:
         """Returns the builds of a release that may go with the framework's, the likeliest first."""
         member = self.member
+        if published.is_stored and not self._variants.has(member.name):
+            return [published.release]
         if self._is_from_elsewhere:
             channel = self._group.channel if member.channel is Channel.PYPI else member.channel
             return [replace(published.release, channel=channel)]
@@ -212,6 +215,9 @@ class Options:
         present = self.member.release
         if present is None or present.version != release.version:
             return False
+        if not self._variants.has(release.name) and present.channel is not Channel.CONDA:
+            is_conda = release.channel is Channel.CONDA
+            return not is_conda and release.label in ("", present.label)
         if self._is_from_elsewhere:
             return present.channel is release.channel
         return present.variant == release.variant
@@ -222,15 +228,20 @@ class Options:
 
     def _is_tried_for_real(self, build: Build) -> bool:
         """Whether the check will try releases on this very build, which may not be PyPI's."""
-        return build.source != "catalog" and not (self._is_from_elsewhere or self._group.repairs)
+        is_built_in = build.source == "catalog"
+        if is_built_in:
+            is_built_in = not self._rules.catalog.builds_beside(build).published_as(build).is_stored
+        return not (is_built_in or self._is_from_elsewhere or self._group.repairs)
 
     def _may_fit(self, published: Published, host: Build) -> bool:
         """Whether it fits some published build of the host's minor release."""
         catalogued = self._rules.catalog.builds_beside(host)
-        if not catalogued.builds or not published.is_trusted_on(host):
+        built_in = [it for it in catalogued.builds if not catalogued.published[it].is_stored]
+        if not built_in or not published.is_trusted_on(host):
             return False
         # An op on the stable C API may fit a host that is newer than the catalog too.
-        minor = min(minor_numbers(host.version), minor_numbers(catalogued.newest.version))
+        newest = max(minor_numbers(build.version) for build in built_in)
+        minor = min(minor_numbers(host.version), newest)
         for name in host.framework.catalogued:
             if minor in map(minor_numbers, published.fits.get(name, ())):
                 return True

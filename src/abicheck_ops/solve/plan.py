@@ -41,6 +41,11 @@ class Choice(NamedTuple):
         return self.new or self.member.release
 
     @property
+    def source(self) -> Sequence[str]:
+        """The options that an installer needs to find a stored release."""
+        return (self.published and not self.index_url and self.published.source) or ()
+
+    @property
     def requires(self) -> Sequence[str]:
         return self.published.requires if self.published else self.member.requires
 

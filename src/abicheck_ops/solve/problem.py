@@ -13,13 +13,12 @@ from abicheck_ops.catalog.lookup import Entry, Gap
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.supply import Supply
 from abicheck_ops.catalog.wheel_names import WheelClaim
-from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.distributions import Distribution, direct_source
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.environments.installers import installer_for
 from abicheck_ops.environments.stack import NOWHERE, Pick, Place, Stack, Target
 from abicheck_ops.findings.checkup import Checker, Checkup, Result
 from abicheck_ops.findings.finding import Finding, Need, Remedy
-from abicheck_ops.findings.variants import claim_mismatches
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.gpu.compatibility import has_error
@@ -101,7 +100,7 @@ class Group:
         """Returns the device of the framework's index that a build comes from, if any."""
         if build is self.current:
             return self.label
-        return build.release.variant.label if build.twin else ""
+        return build.release.variant.label if build.release.channel is Channel.OTHER_INDEX else ""
 
 
 @dataclass(eq=False)
@@ -326,6 +325,8 @@ class _ProblemMaker:
                 member.channel = Channel.FILES
         if gap is Gap.URL or member.has_other_wheels:
             member.channel = Channel.FILES
+        if published and published.is_stored and pin.url:
+            member.has_other_wheels = bool(published.release.label)
         if group.current and not self._needs_other_release(member.name):
             member.works = is_judged or member.fit(group.current) is Fit.YES
         return member
@@ -340,6 +341,8 @@ class _ProblemMaker:
             is_conda = distribution.release.channel is Channel.CONDA
             if is_conda or (self._catalog.is_public(member.name) and not member.rebuild):
                 member.channel = distribution.release.channel
+            elif self._has_stored_releases(member.name) and not _is_own_source(distribution):
+                member.channel = Channel.OTHER_INDEX
         if group.current:
             member.repairs, member.stuck = self._repairs(findings), self._stuck(findings)
             member.works = not (member.stuck or self._needs_other_release(member.name))
@@ -361,6 +364,9 @@ class _ProblemMaker:
         is_installed = distribution is not None and package.source.wheel is None
         member.has_unknown_releases = is_installed and not self._catalog.published(member.name)
         return member
+
+    def _has_stored_releases(self, name: str) -> bool:
+        return any(release.is_stored for release in self._catalog.published(name))
 
     def _rebuild_command(self, distribution: Distribution, build: Build) -> str | None:
         framework = build.framework
@@ -448,6 +454,12 @@ def build_runs(build: Build, hardware: Hardware) -> bool:
     return uses_gpu and not has_error(kernels, hardware, is_framework=True)
 
 
+def _is_own_source(distribution: Distribution) -> bool:
+    """Whether it was built from a folder or a repository, which no wheel should replace."""
+    source = direct_source(distribution)
+    return source is not None and not source.is_wheel
+
+
 def _channel_of(entry: Entry) -> Channel:
     return entry.release.channel if entry.release else entry.pin.channel
 
@@ -457,7 +469,7 @@ def _fit_by_catalog(published: Published, build: Build) -> Fit:
 
 
 def _fit_by_claim(claim: WheelClaim, build: Build) -> Fit:
-    return Fit.NO if claim_mismatches(claim, build) else Fit.YES
+    return Fit.YES if claim.fits(build) else Fit.NO
 
 
 def _fit_without_a_copy(trial: Trial | None) -> Fit:

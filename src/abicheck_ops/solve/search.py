@@ -133,7 +133,8 @@ class Search:
         may_rename = group.channel is Channel.PYPI and group.allowed is None
         name = group.name if group.name in group.framework.catalogued else group.framework.module
         builds = []
-        for build, published in self.catalogued.published.items():
+        for build in self.catalogued.builds:
+            published = self.catalogued.published[build]
             is_allowed = self._meets_goal(build) and allows(group.allowed, build.version)
             is_offered = not published.is_yanked or self._is_locked(build)
             if is_allowed and is_offered and (may_rename or build.name == name):

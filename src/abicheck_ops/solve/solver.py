@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from packaging.specifiers import SpecifierSet
+
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.distributions import direct_source
 from abicheck_ops.environments.installers import Installer
 from abicheck_ops.environments.stack import Pin, Stack, Target
 from abicheck_ops.errors import InputError
@@ -39,7 +42,7 @@ def plan_for_stack(checkup: Checkup, checker: Checker, goal: Goal | None) -> Pla
     """
     if goal or any(finding.counts for finding in checkup.findings):
         checkup = _with_whole_environment(checkup, checker)
-    problem = make_problem(checkup, checker)
+    problem = _problem_with_fetched_releases(checkup, checker, goal or Goal())
     if not problem.groups and any(result.untried for result in checkup.results):
         return None  # Its `no-host` error says what to do.
     has_unknown_framework = any(group.is_unknown for group in problem.groups)
@@ -57,10 +60,41 @@ def both_ways(checkup: Checkup, checker: Checker, goal: Goal, host: Result | Non
 
     Which side can move is not known, so the Plan has an alternative wherever there is one.
     """
-    problem = make_problem(checkup, checker, host)
+    problem = _problem_with_fetched_releases(checkup, checker, goal, host)
     catalog = checker.session.catalog
     rules = Rules(problem, goal, Manager(problem, catalog), catalog)
     return _solve(rules, checker, wants_alternative=True, wants_blockers=False)
+
+
+def _problem_with_fetched_releases(
+    checkup: Checkup, checker: Checker, goal: Goal, host: Result | None = None
+) -> Problem:
+    """Under `--fetch`, first seeks a fitting release of each op package that may have to change."""
+    problem, catalog = make_problem(checkup, checker, host), checker.session.catalog
+    if catalog.remote is None:
+        return problem
+    stack = replace(checkup.stack, target=problem.target)
+    pins = {pin.name: pin for pin in stack.pins}
+    for group in problem.groups:
+        build = group.current
+        for name in filter(group.framework.distributions.fullmatch, goal.to):
+            catalog.remote.read_newest(Pin(name, goal.to[name]), stack)
+            builds = catalog.builds_of(group.framework, stack.machine).builds
+            newest = [other for other in builds if allows(goal.to[name], other.version)][-1:]
+            build = next(iter(newest), build)
+        for member in group.members:
+            is_open = not member.works or member.name in goal.replace or bool(goal.to)
+            is_from_index = member.distribution is None or not direct_source(member.distribution)
+            is_conda = member.channel is Channel.CONDA
+            is_from_index &= not (member.name in pins and pins[member.name].url)
+            if build and is_open and is_from_index and not (is_conda or member.name in goal.keep):
+                versions = goal.to.get(member.name) or member.allowed or SpecifierSet()
+                wanted = pins.get(member.name, Pin(member.name, versions))
+                wanted = wanted._replace(versions=versions, url=None, pick=None, files=(), record="")
+                if member.name in goal.to and catalog.is_public(member.name):
+                    catalog.remote.read_newest(wanted, stack)
+                catalog.remote.look_for(wanted, member.distribution, build, stack)
+    return make_problem(checkup, checker, host)
 
 
 def reinstall_command(releases: Sequence[Published], target: Target, catalog: Catalog) -> str:
@@ -321,7 +355,10 @@ def planned_stack(stack: Stack, solutions: Sequence[Solution]) -> Stack:
             if choice.move is Move.KEEP and not (is_other_build and solution.moves_framework):
                 continue
             removed.add(member.name)
-            if choice.new and choice.published and not choice.is_from_elsewhere:
+            published = choice.published
+            if choice.new and published and published.is_stored:
+                pins.append(Pin.of(choice.new)._replace(record=published.file))
+            elif choice.new and published and not choice.is_from_elsewhere:
                 pins.append(Pin.of(choice.new))
         for name, versions in solution.bounds.items():
             present = exact.get(name)

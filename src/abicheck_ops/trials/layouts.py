@@ -82,10 +82,10 @@ def _is_as_published(package: OpPackage, catalog: Catalog) -> bool:
         return False
     release = catalog.find(package.release, ARCHITECTURES[0])
     assert release is not None
-    if not release.is_read:
+    if not release.has_recorded_ops:
         return False
     recorded = set()
-    for library in catalog.op_records(release.name).wheel(release).libraries:
+    for library in catalog.op_records(release).wheel(release).libraries:
         for name, *_ in library.imports:
             recorded.add(name)
     return all(recorded.issuperset(library.imports) for library in package.libraries)
