@@ -14,14 +14,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
-from urllib.parse import unquote
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from abicheck_ops.environments.stack import Pin, Place
+from abicheck_ops.environments.stack import LockedFile, Pin, Place
 from abicheck_ops.errors import InputError
-from abicheck_ops.pins.lock import AS_LISTED, Lock, Source, index_list, wheel_on_disk
+from abicheck_ops.pins.lock import AS_LISTED, Lock, Source, files_at, index_list, wheel_on_disk
 from abicheck_ops.versions import normalise
 
 if sys.version_info >= (3, 11):
@@ -219,15 +218,11 @@ def locked_pin(
     place: Place,
     url: str | None,
     indexes: Iterable[str],
-    files: Sequence[str],
+    files: Sequence[LockedFile],
     needs: Iterable[str] = (),
 ) -> Pin:
-    """Makes a package's Pin. `files` are the names or URLs of its wheels and its source archive."""
-    wheels = []
-    for file in files:
-        name = unquote(re.sub(r"[?#].*", "", file).rpartition("/")[2])
-        if name.endswith(".whl"):
-            wheels.append(name)
+    """Makes a package's Pin. `files` are its wheels and its source archive."""
+    wheels = tuple(file for file in files if file.name.endswith(".whl"))
     return Pin(
         package_name(table["name"]),
         SpecifierSet("" if url else f"=={table['version']}"),
@@ -235,7 +230,8 @@ def locked_pin(
         wheel_on_disk(url, os.path.dirname(place.path)) if url else None,
         is_built=bool(files) and not wheels,
         indexes=() if url else index_list(indexes),
-        wheels=wheels,
+        wheels=tuple(wheel.name for wheel in wheels),
         needs=tuple(dict.fromkeys(map(normalise, needs))),
         command=AS_LISTED,
+        files=wheels or files_at(url),
     )

@@ -11,13 +11,14 @@ from urllib.parse import unquote
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.environments.stack import PYPI, Command, Omission, Pin, Place
+from abicheck_ops.environments.stack import PYPI, Command, LockedFile, Omission, Pin, Place
 
 Markers = Mapping[str, str]  # the variables of PEP 508, for one Python on one processor
 
 AS_LISTED = Command(resolves=False)  # how a lock is installed
 
 _PROJECT_ROOT = re.compile(r"^(/?\$\{PROJECT_ROOT\}|\{root:uri\})/")  # as PDM and Hatch write it
+_HASH_FRAGMENT = re.compile(r"[#&]sha256=([0-9a-fA-F]+)")
 _PYPI_FILE = re.compile(r"https?://files\.pythonhosted\.org/")
 _PYPI_URL = re.compile(r"https?://(pypi\.org|pypi\.python\.org)(/simple|/pypi)?/?")
 
@@ -83,6 +84,59 @@ def index_of_file(url: str) -> str:
     if _PYPI_FILE.match(url):
         return PYPI
     return re.sub(r"[?#].*", "", url).rpartition("/")[0]
+
+
+def file_name_in(url: str) -> str:
+    return unquote(url.partition("#")[0].partition("?")[0].rpartition("/")[2])
+
+
+def sha256_in(text: str) -> str:
+    """Returns the digits of `sha256:DIGITS`, and nothing for a hash of another kind."""
+    algorithm, _, digits = text.lower().partition(":")
+    return digits if algorithm == "sha256" else ""
+
+
+def hashed_files(hashes: Iterable[str]) -> tuple[LockedFile, ...]:
+    """Returns the files that a list of `ALGORITHM:DIGITS` allows."""
+    files = []
+    for text in hashes:
+        if sha256 := sha256_in(text):
+            files.append(LockedFile(sha256=sha256))
+    return tuple(files)
+
+
+def locked_file(location: str, sha256: str, size: object = None, name: str = "") -> LockedFile:
+    """`location` is the file's URL, its path or only its name. A URL may give the hash too."""
+    url, hash_sign, fragment = location.partition("#")
+    if not sha256 and (given := _HASH_FRAGMENT.search(hash_sign + fragment)):
+        sha256 = given[1]
+    return LockedFile(
+        file_name_in(name or url),
+        sha256.lower(),
+        size if isinstance(size, int) else None,
+        url if "://" in url else "",
+    )
+
+
+def files_at(url: str | None) -> tuple[LockedFile, ...]:
+    """Returns the file at a URL, if the URL gives its hash with `#sha256=`."""
+    if not url or "sha256=" not in url:
+        return ()
+    file = locked_file(url, "")
+    return (file,) if file.sha256 else ()
+
+
+def links_on_disk(location: str, folder: str) -> str:
+    """Turns the path of a find-links folder or page, from `folder`, into one that can be opened.
+
+    A URL is returned as it is, and so is a path that starts with an unknown variable.
+    """
+    path = _PROJECT_ROOT.sub("./", location.removeprefix("file://"))
+    if not path.startswith("./"):
+        path = location
+    if "://" in path or path.startswith(("file:", "$", "~")):
+        return location
+    return os.path.normpath(os.path.join(folder, path))
 
 
 def wheel_on_disk(url: str, folder: str) -> str:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.markers import Marker
@@ -19,7 +19,16 @@ from packaging.specifiers import SpecifierSet
 from abicheck_ops.environments.stack import PYPI, Command, Pin, Place
 from abicheck_ops.errors import InputError
 from abicheck_ops.masking import masked
-from abicheck_ops.pins.lock import Markers, Source, holds, index_list, wheel_on_disk
+from abicheck_ops.pins.lock import (
+    Markers,
+    Source,
+    files_at,
+    hashed_files,
+    holds,
+    index_list,
+    links_on_disk,
+    wheel_on_disk,
+)
 from abicheck_ops.versions import normalise
 
 _SHORT = {"-r": "requirement", "-c": "constraint", "-e": "editable", "-i": "index-url"}
@@ -68,12 +77,19 @@ class PipRun:
     """Gathers the requirements and the options of one run, since an option binds every pin.
 
     Give it the run's words and files, in order. Then `pins` and `constraints` suit a Lock.
+    `locate_links` gives the path on this machine of a find-links folder that some line names.
     """
 
-    def __init__(self, source: Source, is_uv: bool = False) -> None:
+    def __init__(
+        self,
+        source: Source,
+        is_uv: bool = False,
+        locate_links: Callable[[str, Place], str] | None = None,
+    ) -> None:
         self.options: dict[str, str] = {}  # the last value of each, by its long name
         self._source = source
         self._is_uv = is_uv
+        self._locate_links = locate_links or self._links_beside
         self._lines: list[_Line] = []
         self._main_index = PYPI
         self._first_indexes: list[str] = []  # from uv's `--index`
@@ -116,6 +132,7 @@ class PipRun:
             overridden=frozenset(overridden),
             resolves="no-deps" not in self.options,
             upgrades=not _UPGRADING.isdisjoint(self.options),
+            links=index_list(self._links),
         )
 
     def _indexes(self) -> Sequence[str]:
@@ -154,7 +171,10 @@ class PipRun:
             options = list(_options("".join(rest), place))
             names = {option for option, _ in options}
             if requirement:
-                self._add(*parse_requirement(requirement.strip(), place), role)
+                pin, marker = parse_requirement(requirement.strip(), place)
+                if files := hashed_files(value for option, value in options if option == "hash"):
+                    pin = pin._replace(files=files)
+                self._add(pin, marker, role)
             if requirement or "editable" in names:  # pip ignores the others on such a line.
                 kept = ("editable", "hash", "no-binary", "only-binary")
                 options = [(option, value) for option, value in options if option in kept]
@@ -178,7 +198,7 @@ class PipRun:
         elif option == "extra-index-url":
             self._extra_indexes.append(self._index(value))
         elif option == "find-links":
-            self._links.append(self._index(value))
+            self._links.append(self._locate_links(self._index(value), place))
         elif option in ("no-binary", "only-binary"):
             self._set_built(value, option == "no-binary")
 
@@ -189,8 +209,15 @@ class PipRun:
             beside = wheel_on_disk(pin.url, os.path.dirname(pin.place.path))
             if path != beside and not self._source.exists(path) and self._source.exists(beside):
                 path = beside
-            pin = pin._replace(url=path)
+            pin = pin._replace(url=path, files=(*files_at(pin.url), *pin.files))
         self._lines.append(_Line(pin, marker, role))
+
+    def _links_beside(self, location: str, place: Place) -> str:
+        """pip seeks a find-links folder beside the file, and then from the working directory."""
+        if location.startswith("~/") and (home := self._source.variables.get("HOME")):
+            return os.path.join(home, location[2:])
+        beside = links_on_disk(location, os.path.dirname(place.path))
+        return beside if beside != location and self._source.exists(beside) else location
 
     def _index(self, url: str) -> str:
         """Expands the variables in an index's URL, but not in its credentials or its query."""

@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from abicheck_ops.environments.stack import PYPI, Command, Pin, Place
 from abicheck_ops.pins.document import Document, package_name
 from abicheck_ops.pins.extras import GROUP, Option
-from abicheck_ops.pins.lock import index_list, wheel_on_disk
+from abicheck_ops.pins.lock import hashed_files, index_list, wheel_on_disk
 from abicheck_ops.pins.pyproject.project import Entry, Project, all_of
 
 _MARKER_KEYS = sorted(default_environment())  # Each may be a key, as in `os_name = "== 'posix'"`.
@@ -52,7 +52,9 @@ def _pythons(requires: Mapping[str, Any]) -> list[SpecifierSet]:
 
 def _entry(name: str, value: Any, place: Place, urls: Mapping[str, str]) -> Entry:
     table = value if isinstance(value, dict) else {"version": value}
-    pin = Pin(package_name(name), SpecifierSet(), place)
+    pin = Pin(
+        package_name(name), SpecifierSet(), place, files=hashed_files(table.get("hashes", ()))
+    )
     if "git" in table:
         pin = pin._replace(url="git+" + table["git"].removeprefix("git+"))
     elif location := table.get("file") or table.get("path"):

@@ -116,6 +116,17 @@ class ImageFiles:
         self._files[path] = file
         return file.text
 
+    def locate_links(self, location: str, place: Place) -> str:
+        """Returns the folder that a find-links folder was copied from, or its path in the image."""
+        if "://" in location or location.startswith("file:") or "${" in location:
+            return location
+        beside = os.path.normpath(os.path.join(os.path.dirname(place.path), location))
+        in_image = self._program.path(location)
+        for path in (beside, in_image):
+            if found := self._context.stage.files.on_this_machine(path):
+                return found
+        return self._context.shell.shown(in_image)
+
     def place(self, place: Place) -> Place:
         if place.path in self._files:
             return self._files[place.path].place(place.line)

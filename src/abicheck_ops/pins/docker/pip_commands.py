@@ -200,7 +200,7 @@ def _change(context: Context, program: Program, key: str, is_uv: bool) -> None:
     known = _known_words(context, words, lines, key)
 
     files = ImageFiles(context, program, key)
-    run = PipRun(files.source, is_uv)
+    run = PipRun(files.source, is_uv, files.locate_links)
     with files.placing_errors():
         run.read_words(known, files.here)
         pins = run.pins(ANY_MACHINE)

@@ -15,8 +15,16 @@ from abicheck_ops.environments.stack import PYPI, Pin, Place
 from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.pins.document import Document, locked_pin, reader_of
 from abicheck_ops.pins.extras import GROUP, Option, Selection, selections_among, sibling_conflicts
-from abicheck_ops.pins.lock import Format, Lock, Markers, holds, index_of_file
-from abicheck_ops.pins.pyproject.pdm import indexes_for
+from abicheck_ops.pins.lock import (
+    Format,
+    Lock,
+    Markers,
+    holds,
+    index_of_file,
+    locked_file,
+    sha256_in,
+)
+from abicheck_ops.pins.pyproject.pdm import indexes_for, links_of
 from abicheck_ops.pins.pyproject.reading import pyproject_beside
 from abicheck_ops.versions import parse_version
 
@@ -34,7 +42,9 @@ class _Package(NamedTuple):
 
 def _read(document: Document) -> dict[str, Lock]:
     document.require_format(document.table("metadata").get("lock_version"), "pdm.lock", _FORMATS)
-    packages = document.packages("package", partial(_package, pyproject_beside(document)))
+    pyproject = pyproject_beside(document)
+    links = links_of(pyproject) if pyproject else ()
+    packages = document.packages("package", partial(_package, pyproject, links))
     pythons, environments = [], []
     with document.reading("metadata", "targets"):
         for target in document.array("metadata", "targets"):
@@ -67,15 +77,23 @@ def _marker_of(platform: str) -> Marker:
     return Marker("sys_platform == 'linux'")
 
 
-def _package(pyproject: Document | None, table: Any, place: Place) -> _Package:
+def _package(
+    pyproject: Document | None, links: Sequence[str], table: Any, place: Place
+) -> _Package:
     url = table.get("url") or table.get("path")
     if "git" in table:
         url = "git+" + table["git"].removeprefix("git+")
-    files = [file.get("url") or file["file"] for file in table.get("files", [])]
+    locations, files = [], []
+    for file in table.get("files", []):
+        location = file.get("url") or file["file"]
+        locations.append(location)
+        files.append(locked_file(location, sha256_in(file.get("hash", ""))))
     if not url:
-        table = {**table, "version": _full_version(table["version"], files)}
+        table = {**table, "version": _full_version(table["version"], locations)}
     needs = map(required_name, table.get("dependencies", []))
-    pin = locked_pin(table, place, url, _indexes(pyproject, table, files), files, needs)
+    pin = locked_pin(table, place, url, _indexes(pyproject, table, locations), files, needs)
+    if links:
+        pin = pin._replace(command=pin.command._replace(links=links))
     marker = Marker(table["marker"]) if table.get("marker") else None
     return _Package(pin, marker, list(map(str, table.get("groups", [_ALWAYS]))))
 

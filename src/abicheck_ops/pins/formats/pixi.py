@@ -9,14 +9,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from urllib.parse import unquote
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.environments.stack import PYPI, Command, Pin
 from abicheck_ops.pins import conda
-from abicheck_ops.pins.lock import Format, Lock, Markers, Source, index_list
+from abicheck_ops.pins.lock import Format, Lock, Markers, Source, index_list, locked_file
 from abicheck_ops.pins.yaml_tree import Node, parse_yaml
 from abicheck_ops.versions import minor_of, normalise
 
@@ -152,8 +151,8 @@ def _pypi_pin(location: str, record: Node, indexes: Sequence[str]) -> Pin:
     name = normalise(record.get("name").text("`name`"))
     if not name:
         raise record.place.error("the package lacks the key 'name'")
-    file_name = unquote(location.partition("#")[0].partition("?")[0].rpartition("/")[2])
-    wheels = (file_name,) if file_name.endswith(".whl") else ()
+    file = locked_file(location.removeprefix("direct+"), record.get("sha256").text("`sha256`"))
+    wheels = (file.name,) if file.name.endswith(".whl") else ()
     pin = Pin(
         name,
         SpecifierSet(),
@@ -162,6 +161,7 @@ def _pypi_pin(location: str, record: Node, indexes: Sequence[str]) -> Pin:
         wheels=wheels,
         needs=_needs(record, "requires_dist"),
         command=_AFTER_CONDA,
+        files=(file,) if wheels else (),
     )
     if not location.startswith(("http://", "https://")):
         return pin._replace(url=location.removeprefix("direct+"))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from packaging.markers import Marker
 
-from abicheck_ops.environments.stack import Pin, Place
+from abicheck_ops.environments.stack import LockedFile, Pin, Place
 from abicheck_ops.pins.document import Document, locked_pin, reader_of
 from abicheck_ops.pins.extras import (
     EXTRA,
@@ -27,8 +27,8 @@ from abicheck_ops.pins.extras import (
     selections_among,
     sibling_conflicts,
 )
-from abicheck_ops.pins.lock import Format, Lock, Markers, holds
-from abicheck_ops.pins.pyproject.poetry import constraints_in, poetry_entry
+from abicheck_ops.pins.lock import Format, Lock, Markers, holds, locked_file, sha256_in
+from abicheck_ops.pins.pyproject.poetry import constraints_in, poetry_entry, single_pages
 from abicheck_ops.pins.pyproject.poetry_versions import alternatives
 from abicheck_ops.pins.pyproject.project import Entry, Project
 from abicheck_ops.pins.pyproject.reading import pyproject_beside, read_project
@@ -50,7 +50,7 @@ def _read(document: Document) -> dict[str, Lock]:
     if version is None and "content-hash" in metadata:
         version = "1.0"  # Poetry 1.0 wrote none.
     document.require_format(version, "poetry.lock", ["1", "2"])
-    packages = document.packages("package", _package)
+    packages = document.packages("package", partial(_package, metadata.get("files", {})))
     with document.reading("metadata", "python-versions"):
         pythons = alternatives(metadata.get("python-versions", "*"))
     has_markers = str(version) not in ("1.0", "1.1", "2.0")
@@ -72,15 +72,26 @@ def _read(document: Document) -> dict[str, Lock]:
     return locks
 
 
-def _package(table: Any, place: Place) -> _Package:
+def _package(files_by_name: Any, table: Any, place: Place) -> _Package:
+    """Before format 2, the files of all packages were listed together, in `files_by_name`."""
     source = table.get("source", {})
     if source.get("type", "legacy").lower() in ("legacy", "pypi"):  # Poetry's words for an index
         url, indexes = None, [source.get("url", "")]
     else:
         url, indexes = source["url"], []
-    files = [file["file"] for file in table.get("files", [])]
+    files = _files(table.get("files", []))
     pin = locked_pin(table, place, url, indexes, files, table.get("dependencies", {}))
+    if not files:
+        older = _files(files_by_name.get(table["name"], []))
+        wheels = tuple(file for file in older if file.name.endswith(".whl"))
+        pin = pin._replace(files=wheels or pin.files)
+    if links := single_pages(pin.indexes):
+        pin = pin._replace(command=pin.command._replace(links=links))
     return _Package(pin, _markers(table), table)
+
+
+def _files(tables: Any) -> list[LockedFile]:
+    return [locked_file(file["file"], sha256_in(file.get("hash", ""))) for file in tables]
 
 
 def _markers(table: Any) -> dict[str, str]:

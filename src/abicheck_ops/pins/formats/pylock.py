@@ -10,10 +10,18 @@ from typing import Any
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.environments.stack import Pin, Place
+from abicheck_ops.environments.stack import LockedFile, Pin, Place
 from abicheck_ops.pins.document import Document, files_of, locked_pin, reader_of
 from abicheck_ops.pins.extras import EXTRA, Option, selections_among, sibling_conflicts
-from abicheck_ops.pins.lock import Format, Lock, Markers, holds, index_of_file, wheel_on_disk
+from abicheck_ops.pins.lock import (
+    Format,
+    Lock,
+    Markers,
+    holds,
+    index_of_file,
+    locked_file,
+    wheel_on_disk,
+)
 from abicheck_ops.versions import normalise
 
 _EXTRA_TEST = re.compile(r'"([^"]+)" (not )?in extras')
@@ -53,25 +61,35 @@ def _read(document: Document) -> dict[str, Lock]:
 
 
 def _package(document: Document, table: Any, place: Place) -> _Package:
-    locations, names = [], []
+    locations, files = [], []
     for file in files_of(table):
         location = file.get("url") or file["path"]
         locations.append(location)
-        names.append(file.get("name") or location)
+        files.append(_file(file))
     url = None
     if direct := _direct_source(table):
         url = direct.get("url") or direct["path"]
-    elif names and "version" not in table:  # It is optional, since the files' names have it.
-        table = {**table, "version": names[0].rpartition("/")[2].split("-")[1]}
+    elif files and "version" not in table:  # It is optional, since the files' names have it.
+        table = {**table, "version": files[0].name.split("-")[1]}
     if len(locations) == 1 and locations[0].endswith(".whl") and "://" not in locations[0]:
         on_disk = wheel_on_disk(locations[0], document.folder)
         if document.source.exists(on_disk):
             url = locations[0]
     indexes = [table["index"]] if "index" in table else map(index_of_file, locations[:1])
     needs = [needed["name"] for needed in table.get("dependencies", [])]
-    pin = locked_pin(table, place, url, indexes, names, needs)
+    pin = locked_pin(table, place, url, indexes, files, needs)
+    if "archive" in table:
+        archive = _file(table["archive"])
+        if archive.name.endswith(".whl"):
+            pin = pin._replace(files=(archive,))
     marker = Marker(table["marker"]) if "marker" in table else None
     return pin, marker
+
+
+def _file(table: Any) -> LockedFile:
+    location = table.get("url") or table["path"]
+    sha256 = table.get("hashes", {}).get("sha256", "")
+    return locked_file(location, sha256, table.get("size"), table.get("name", ""))
 
 
 def _direct_source(table: Any) -> Any:

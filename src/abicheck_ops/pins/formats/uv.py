@@ -26,7 +26,16 @@ from abicheck_ops.pins.extras import (
     selections_among,
     sibling_conflicts,
 )
-from abicheck_ops.pins.lock import Format, Lock, Markers, holds, wheel_on_disk
+from abicheck_ops.pins.lock import (
+    Format,
+    Lock,
+    Markers,
+    holds,
+    links_on_disk,
+    locked_file,
+    sha256_in,
+    wheel_on_disk,
+)
 
 _HOW_TO_CHANGE = "Edit the project's requirements to match, then run `uv lock`."
 _PROJECT = "project"  # a kind of Option
@@ -78,16 +87,24 @@ def _package(document: Document, table: Any, place: Place) -> _Package:
         if key in source:
             url = source[key]
             break
-    names = []
+    names, files = [], []
     for file in files_of(table):
-        names.append(file.get("url") or file.get("path") or file.get("filename", ""))
+        location = file.get("url") or file.get("path") or file.get("filename", "")
+        names.append(location)
+        files.append(locked_file(location, sha256_in(file.get("hash", "")), file.get("size")))
     registry = source.get("registry", "")
     if registry and "://" not in registry and len(names) == 1:  # It is a folder of wheels.
         wheel = os.path.join(registry, names[0])
         if wheel.endswith(".whl") and document.source.exists(wheel_on_disk(wheel, document.folder)):
             url = wheel
     needs = [edge["name"] for edge in table.get("dependencies", [])]
-    return _Package(locked_pin(table, place, url, [registry], names, needs), table)
+    is_links = bool(registry) and ("://" not in registry or registry.endswith(".html"))
+    if is_links:
+        registry = links_on_disk(registry, document.folder)
+    pin = locked_pin(table, place, url, [registry], files, needs)
+    if is_links:
+        pin = pin._replace(command=pin.command._replace(links=tuple(pin.indexes)))
+    return _Package(pin, table)
 
 
 def _option(conflicting: Any) -> Option:

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from abicheck_ops.environments.stack import PYPI, Command, Pin
 from abicheck_ops.pins.document import Document
 from abicheck_ops.pins.extras import GROUP, Option
-from abicheck_ops.pins.lock import index_list
+from abicheck_ops.pins.lock import index_list, links_on_disk
 from abicheck_ops.pins.pyproject.project import Binding, Entry, Project
 from abicheck_ops.pins.pyproject.standard import parse_entry, read_list
 from abicheck_ops.versions import normalise
@@ -29,7 +29,9 @@ def read_pdm_settings(document: Document, project: Project) -> None:
         with document.reading(*_OVERRIDES, name) as place:
             project.overrides.append(parse_entry(_as_requirement(name, value), place))
     is_ordered = bool(document.table(*_PDM, "resolution").get("respect-source-order"))
-    project.command = Command(indexes=indexes_for(document, ""), first_index_wins=is_ordered)
+    project.command = Command(
+        indexes=indexes_for(document, ""), first_index_wins=is_ordered, links=links_of(document)
+    )
     for entries in project.entries.values():
         for entry in entries:
             indexes = indexes_for(document, entry.pin.name)
@@ -53,7 +55,24 @@ def indexes_for(document: Document, name: str) -> Sequence[str]:
             sources = [{}, *sources]
         reserved = [source for source in sources if _lists(source, "include_packages", name)]
         allowed = [source for source in sources if not _lists(source, "exclude_packages", name)]
-        return index_list(source.get("url", PYPI) for source in reserved or allowed)
+        return index_list(_url_of(source, document) for source in reserved or allowed)
+
+
+def links_of(document: Document) -> tuple[str, ...]:
+    """Returns the sources that are find-links pages."""
+    links = []
+    with document.reading(*_PDM, "source"):
+        for source in document.array(*_PDM, "source"):
+            if source.get("type") == "find_links":
+                links.append(_url_of(source, document))
+    return tuple(links)
+
+
+def _url_of(source: Any, document: Document) -> str:
+    url: str = source.get("url", PYPI)
+    if url and source.get("type") == "find_links":
+        return links_on_disk(url, document.folder)
+    return url
 
 
 def _lists(source: Any, key: str, name: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from packaging.markers import Marker
@@ -24,10 +24,11 @@ _MAIN = (*_POETRY, "dependencies")
 def read_poetry_settings(document: Document, project: Project) -> None:
     project.how_to_change = "Edit the lines to match, then run `poetry lock`."
     with document.reading(*_POETRY, "source"):
-        project.command = Command(indexes=_indexes(document), first_index_wins=True)
         urls = {"pypi": PYPI}
         for source in document.array(*_POETRY, "source"):
             urls[source["name"].lower()] = source.get("url", PYPI)
+        links = single_pages(urls.values())
+        project.command = Command(indexes=_indexes(document), first_index_wins=True, links=links)
     if "python" in document.table(*_MAIN):
         with document.reading(*_MAIN, "python"):
             project.pythons = _pythons(document.table(*_MAIN)["python"], project)
@@ -74,6 +75,11 @@ def _indexes(document: Document) -> tuple[str, ...]:
     if not primary and not names_pypi:
         primary.append(PYPI)
     return index_list([*primary, *later])
+
+
+def single_pages(urls: Iterable[str]) -> tuple[str, ...]:
+    """Returns the sources that Poetry reads as one page of links."""
+    return tuple(url for url in urls if url.endswith(".html"))
 
 
 def _read_main(document: Document, project: Project, urls: Mapping[str, str]) -> None:

@@ -21,7 +21,7 @@ from abicheck_ops.pins.extras import (
     selections_among,
     sibling_conflicts,
 )
-from abicheck_ops.pins.lock import Lock, Markers, holds
+from abicheck_ops.pins.lock import Lock, Markers, files_at, holds
 from abicheck_ops.versions import overlap
 
 
@@ -194,6 +194,8 @@ class Project:
     def _pin_of(self, entry: Entry) -> Pin:
         overridden = frozenset(override.pin.name for override in self.overrides)
         pin = entry.pin._replace(command=self.command._replace(overridden=overridden))
+        if not pin.files:
+            pin = pin._replace(files=files_at(pin.url))
         if pin.name in self.built:
             pin = pin._replace(is_built=True)
         if entry.has_own_index or pin.url:

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from abicheck_ops.environments.stack import PYPI, Command, Pin, Place
 from abicheck_ops.pins.document import Document
 from abicheck_ops.pins.extras import EXTRA, GROUP, Option
-from abicheck_ops.pins.lock import index_list, wheel_on_disk
+from abicheck_ops.pins.lock import index_list, links_on_disk, wheel_on_disk
 from abicheck_ops.pins.pyproject.project import Binding, Entry, Project
 from abicheck_ops.pins.pyproject.standard import entries_in, parse_entry, read_list
 from abicheck_ops.versions import normalise
@@ -67,24 +67,32 @@ def _command(document: Document) -> Command:
     """uv tries the indexes in order, and the default one last. An explicit one is not tried."""
     settings = document.table(*_UV)
     default = [settings.get("index-url", PYPI)]
-    others = []
+    others, flat = [], []
     for index in document.array(*_UV, "index"):
+        if index.get("format") == "flat":
+            flat.append(_url_of(index, document))
         if index.get("default"):
-            default = [] if index.get("explicit") else [index["url"]]
+            default = [] if index.get("explicit") else [_url_of(index, document)]
         elif not index.get("explicit"):
-            others.append(index["url"])
-    urls = list(document.array(*_UV, "find-links"))
+            others.append(_url_of(index, document))
+    links = [links_on_disk(url, document.folder) for url in document.array(*_UV, "find-links")]
+    urls = list(links)
     if not settings.get("no-index"):
         urls += [*others, *document.array(*_UV, "extra-index-url"), *default]
     pools_them = settings.get("index-strategy") == "unsafe-best-match"
-    return Command(indexes=index_list(urls), first_index_wins=not pools_them)
+    return Command(indexes=index_list(urls), first_index_wins=not pools_them, links=(*links, *flat))
+
+
+def _url_of(index: Any, document: Document) -> str:
+    url: str = index["url"]
+    return links_on_disk(url, document.folder) if index.get("format") == "flat" else url
 
 
 def _named_indexes(document: Document) -> dict[str, str]:
     urls: dict[str, str] = {}
     for index in document.array(*_UV, "index"):
         if "name" in index:
-            urls.setdefault(index["name"], index["url"])
+            urls.setdefault(index["name"], _url_of(index, document))
     return urls
 
 
