@@ -164,7 +164,7 @@ index = [
         "no extras": "sync",
     }
     assert_agree(uv, "uv.lock", "pyproject.toml", commands, indexes[1])
-    assert pins_in("uv.lock")["cpu"]["kernel"].wheels == ["kernel-1.0+cpu-py3-none-any.whl"]
+    assert pins_in("uv.lock")["cpu"]["kernel"].wheels == ("kernel-1.0+cpu-py3-none-any.whl",)
     assert pins_in("uv.lock")["cpu"]["middle"].needs == ("leaf", "mac-only")
 
 
