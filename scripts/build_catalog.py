@@ -7,7 +7,6 @@ would open. It may be stopped at any moment: the next run goes on from there.
 from __future__ import annotations
 
 import argparse
-import datetime
 import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -21,12 +20,12 @@ from packaging.version import Version
 from tqdm import tqdm
 
 from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.published import Published
+from abicheck_ops.fetching.fitting import with_fits
+from abicheck_ops.fetching.index import PYPI_URL, IndexRelease
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.imports.conditions import deep_stack
-from abicheck_ops.fetching.fitting import with_fits
 from cataloguing.frameworks import add_builds
-from abicheck_ops.fetching.index import PYPI_URL, IndexRelease
-from abicheck_ops.catalog.published import Published
 from cataloguing.index import CachedIndex
 from cataloguing.layouts import update_layouts
 from cataloguing.listing import Listing, key_of
@@ -101,7 +100,9 @@ class Update:
             yield partial(add_op_releases, to_read, scope.python, self._catalog, *arguments)
             yield partial(add_unread_releases, to_list, scope.python, *arguments)
 
-    def _missing(self, releases: Sequence[IndexRelease], must_be_read: bool = True) -> list[IndexRelease]:
+    def _missing(
+        self, releases: Sequence[IndexRelease], must_be_read: bool = True
+    ) -> list[IndexRelease]:
         self._listing.refresh(releases)
         missing = []
         for release in releases:

@@ -36,6 +36,7 @@ LAYERS = [
         "report",
         "explanations",
         "settings",
+        "layers",
         "run",
         "api",
     ),

@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from itertools import chain
-from pathlib import Path
 
 from packaging.version import Version
 
 from abicheck_ops import _core
-from abicheck_ops.abi.numpy import first_numpy_major
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.fetching.frameworks import read_framework, with_its_parts
+from abicheck_ops.fetching.index import IndexRelease
 from abicheck_ops.fetching.remote import RemoteWheel
 from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import Root
-from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.frameworks.snapshots import (
     BuildRecord,
     Snapshot,
-    capture,
-    capture_root,
     write_snapshot,
 )
-from abicheck_ops.progress import no_progress
-from abicheck_ops.session import Session
-from abicheck_ops.fetching.index import IndexRelease
 from cataloguing.index import CachedIndex
 from cataloguing.listing import Key, Listing, key_of
 

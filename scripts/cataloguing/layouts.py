@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from abicheck_ops.abi.layouts import uses_of
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog, fingerprint
+from abicheck_ops.fetching.index import PublishedWheel
 from abicheck_ops.files.architectures import machine_number
 from abicheck_ops.files.atomic import write_atomically
 from abicheck_ops.files.root import Root
@@ -22,7 +23,6 @@ from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.versions import minor_numbers, minor_of
 from cataloguing.headers import headers_defining, read_layouts
-from abicheck_ops.fetching.index import PublishedWheel
 from cataloguing.index import CachedIndex
 
 Layouts = dict[str, dict[str, Any]]  # by the name of each type

@@ -11,8 +11,8 @@ from packaging.version import Version
 
 from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.files.atomic import write_atomically
 from abicheck_ops.fetching.index import IndexRelease
+from abicheck_ops.files.atomic import write_atomically
 
 Key = tuple[str, str, str]
 

@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
-from pathlib import Path
 
-from abicheck_ops import _core
-from abicheck_ops.abi.numpy import SIGNS_OF_NUMPY
-from abicheck_ops.abi.toolchain import read_toolchain
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.op_records import (
     OpRecords,
-    RecordedLibrary,
-    RecordedWheel,
     encode_op_records,
 )
-from abicheck_ops.catalog.published import Published
-from abicheck_ops.environments.stack import LibraryFile, Shelf
-from abicheck_ops.environments.wheels import Wheel
+from abicheck_ops.fetching.index import IndexRelease
 from abicheck_ops.fetching.op_packages import read_op_package
 from abicheck_ops.files.atomic import write_atomically
 from abicheck_ops.files.root import Root
-from abicheck_ops.imports.reading import Ask, Candidates
-from abicheck_ops.imports.recorded_usage import RecordedUsage, record_usage
-from abicheck_ops.packages.native_mentions import signs_of_library
-from abicheck_ops.session import Session
-from abicheck_ops.trials.forecasting import signs_of_operator
-from abicheck_ops.fetching.index import IndexRelease
 from cataloguing.index import CachedIndex
 from cataloguing.listing import Listing, in_order
 

@@ -12,14 +12,13 @@ from abicheck_ops.errors import InputError, UsageError
 from abicheck_ops.files.root import Root
 from abicheck_ops.findings.checkup import HowToCheck
 from abicheck_ops.findings.families import parse_ignore
-from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.gpu.hardware import parse_hardware
 from abicheck_ops.inputs import HowToRead
+from abicheck_ops.layers import Layers, open_session
 from abicheck_ops.report.compose import Detail
 from abicheck_ops.report.escape import without_secrets
 from abicheck_ops.result import Explanation, Plans, Report
 from abicheck_ops.run import VERIFY_TIMEOUT, Options, parse_python_version, run
-from abicheck_ops.layers import Layers, open_session
 from abicheck_ops.solve.goal import parse_goal
 
 if TYPE_CHECKING:
@@ -81,7 +80,13 @@ def plan(
     return Plans(report.schema_version, report.errors, report.plans)
 
 
-def explain(path: Path | None = None, *, text: str | None = None, fetch: bool = False, catalog: Path | Iterable[Path] = ()) -> Explanation:
+def explain(
+    path: Path | None = None,
+    *,
+    text: str | None = None,
+    fetch: bool = False,
+    catalog: Path | Iterable[Path] = (),
+) -> Explanation:
     """Explains the failures in a log file or a text. A file that is no log raises UsageError."""
     # The reader of logs and the solver take 30 ms to import, and a check needs neither.
     from abicheck_ops.explanations.explanation import explain_log

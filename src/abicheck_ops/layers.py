@@ -43,8 +43,12 @@ def open_fetcher(session: Session, layers: Layers) -> Fetcher:
     from abicheck_ops.fetching.sources import IndexOptions
 
     root = session.root
-    default = root.variables.get("ABICHECK_CACHE_DIR") or own_folder(root, "XDG_CACHE_HOME", ".cache")
+    default = root.variables.get("ABICHECK_CACHE_DIR") or own_folder(
+        root, "XDG_CACHE_HOME", ".cache"
+    )
     options = IndexOptions(layers.index_url, layers.extra_index_urls, layers.find_links)
-    fetcher = Fetcher(root, options, layers.cache_folder or default, session.catalog, session.progress)
+    fetcher = Fetcher(
+        root, options, layers.cache_folder or default, session.catalog, session.progress
+    )
     session.callback(fetcher.stop)
     return fetcher

@@ -13,10 +13,10 @@ from support.tools import need
 
 pytestmark = pytest.mark.slow
 
-# These catch a failure to load their ops, so the program opens the library itself.
+# These catch a failure to load their ops, so the program opens the library or uses an op.
 OPEN = "import ctypes, glob, {0}; ctypes.CDLL(glob.glob({0}.__path__[0] + '/_C*.so')[0])"
 PROGRAMS = {
-    "fbgemm-gpu-cpu": "import fbgemm_gpu",
+    "fbgemm-gpu-cpu": "import fbgemm_gpu; torch.ops.fbgemm.asynchronous_complete_cumsum",
     "torchao": OPEN.format("torchao"),
     "torchcodec": "import torchcodec.decoders",
 }

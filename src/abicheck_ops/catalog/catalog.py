@@ -46,7 +46,9 @@ class Remote(Protocol):
     def read_newest(self, pin: Pin, stack: Stack) -> None:
         """Reads the newest release in a range, if it is newer than any that the catalog has."""
 
-    def look_for(self, wanted: Pin, installed: Distribution | None, build: Build, stack: Stack) -> None:
+    def look_for(
+        self, wanted: Pin, installed: Distribution | None, build: Build, stack: Stack
+    ) -> None:
         """Reads releases of an op package until one fits the build, or until none is likely to."""
 
 
@@ -102,7 +104,9 @@ class Catalog:
         The builds for each device on a framework's own index are left out, as they are not releases
         to choose among. `stored_as` finds those.
         """
-        releases = {(entry.version, entry.architecture, ""): entry for entry in self._built_in(name)}
+        releases = {
+            (entry.version, entry.architecture, ""): entry for entry in self._built_in(name)
+        }
         if name not in self._stored:
             return list(releases.values())
         for entry in self._stored[name]:
@@ -118,7 +122,7 @@ class Catalog:
         return sorted(releases.values(), key=order)
 
     def stored_as(self, release: Release, target: Target, file: str = "") -> Published | None:
-        """Returns the stored record of this very build: the one in `file`, or one for the Python."""
+        """Returns a stored record of this very build: the one in `file`, or one for the Python."""
         matching = []
         for entry in self._stored.get(release.name, ()):
             is_same = parse_version(entry.version) == parse_version(release.text)
@@ -168,7 +172,7 @@ class Catalog:
     def is_public(self, name: str) -> bool:
         """Whether an installer that is simply asked for this name gets the right distribution.
 
-        That holds for the built-in names, for what a built-in release requires, and for a release that was
+        That holds for the built-in names and what they require, and for a release that was
         fetched from where the installer looks anyway.
         """
         for entry in self._stored.get(name, ()):

@@ -79,7 +79,7 @@ class CatalogFolder:
 
 
 def _validated(release: Published) -> Published:
-    """Raises ValueError or TypeError for a field that would otherwise fail in the middle of a run."""
+    """Raises ValueError or TypeError for a field that would fail in the middle of a run."""
     Version(release.version)
     SpecifierSet(release.requires_python)
     min(map(tags_of, release.wheels), key=str)

@@ -244,8 +244,10 @@ class Lookup:
     def _claim_in_metadata(self, entry: Entry) -> WheelClaim | None:
         """A release whose files are left out of the catalog may require one framework exactly."""
         if entry.listed and entry.gap is Gap.EARLIER_PATCH:
+            variants = self._catalog.variants_for(entry.pin.name)
             for key, minor in entry.listed.built_with.items():
-                return WheelClaim("its metadata", [minor], framework=key)
+                variant = variants.likely_variant(entry.listed)
+                return WheelClaim("its metadata", [minor], variant, framework=key)
         return None
 
     def _doubt_rebuilt_packages(self) -> None:
@@ -296,7 +298,7 @@ def merged(pins: Sequence[Pin], is_locked: bool = False) -> Pin:
         versions = first.versions & pin.versions
         if versions.is_unsatisfiable() and not is_locked:
             raise pin.place.error(f"no version meets both {pin} and {first} ({first.place})")
-        first = first._replace(versions=versions)
+        first = first._replace(versions=versions, files=first.files or pin.files)
     return first
 
 

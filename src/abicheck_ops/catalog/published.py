@@ -30,8 +30,8 @@ class Published(NamedTuple):
     numpy: int | None = None  # the major version of the NumPy that it was compiled against
     # The snapshot that holds a built-in framework, or the whole path of any stored release's file.
     file: str = ""
-    # The options with which an installer gets it, such as `--index-url URL`. It needs none for PyPI,
-    # or for an index that it is set up for. None means that the wheel was handed in.
+    # The options with which an installer gets it, such as `--index-url URL`. It needs none for
+    # PyPI, or for an index that it is set up for. None means that the wheel was handed in.
     source: Sequence[str] | None = ()
     # For a framework:
     includes: Sequence[str] = ()  # the pins of the other distributions that its import loads from

@@ -101,13 +101,23 @@ class Variants:
     def label_on_pypi(self, published: Published) -> str:
         """Returns the device that PyPI's build is for, or "" if it has no such label."""
         home = self._home(published)
-        is_from_pypi = published.source is not None and not (published.source or published.release.label)
+        is_from_pypi = published.source is not None and not (
+            published.source or published.release.label
+        )
         if home is None or not (self._table and is_from_pypi):
             return ""
         cuda = published.kernels.get("cuda")
         if cuda is None:
             return "cpu" if published.is_read else ""
         return home.label if home.kernels.get("cuda") == cuda else ""
+
+    def likely_variant(self, published: Published) -> Variant:
+        """For a GPU package's release on PyPI that was not read: that of PyPI's framework."""
+        home = self._home(published)
+        if home is None or not home.label:
+            return Variant()
+        abi = self.string_abi(home.version, home.label, published.architecture)
+        return Variant(accelerator="cuda", toolkit=variant_in(home.label).cuda_major, cxx11_abi=abi)
 
     def _home(self, published: Published) -> Published | None:
         """Returns the release of the framework that an op package's was built with."""
@@ -133,7 +143,9 @@ class Variants:
         """Returns the Variant of a build, or None if it is PyPI's, whatever its name."""
         variant = release.variant
         is_plain = release.label in ("", variant.label) and variant.cxx11_abi is None
-        if release.channel is Channel.PYPI or (published.is_stored and release == published.release):
+        if release.channel is Channel.PYPI or (
+            published.is_stored and release == published.release
+        ):
             return None
         if release.channel is not Channel.CONDA and variant.label and is_plain:
             if variant.label == self.label_on_pypi(published):
@@ -173,7 +185,8 @@ class Variants:
         Returns None if the pin's indexes are not known to have the release.
         """
         if pin.channel is Channel.CONDA:
-            return self._from_conda(pin, published)
+            is_offered = pin.release or not self._has_ended(next(iter(pin.indexes), ""), published)
+            return self._from_conda(pin, published) if is_offered else None
         exact = pin.release
         if exact and (exact.label or pin.channel is not Channel.PYPI):
             return exact
@@ -216,6 +229,11 @@ class Variants:
             indexes = own[:1] or indexes
         offers = []
         for index in indexes:
+            # As a page of links, the index itself shows only a folder for each name.
+            if index in pin.command.links and index.rstrip("/") == self.index_for(
+                self.label_at(index)
+            ):
+                continue
             if self.is_own_index(index):
                 labels = self._labels_at(index, published)
                 offers += [self.release_of(published, label) for label in labels]
@@ -265,15 +283,19 @@ class Variants:
 
     def _conda_channel(self, pin: Pin, published: Published) -> str:
         """Returns the channel that conda takes a release from, or "" if that is not known."""
-        known, home = self._table.get("conda_channels", {}), self._home(published)
         for channel in pin.indexes:
-            last = known.get(channel, {}).get("last")
-            has_ended = last and home and minor_numbers(home.version) > minor_numbers(last)
-            if channel in known and not has_ended:
+            is_known = channel in self._table.get("conda_channels", {})
+            if is_known and not self._has_ended(channel, published):
                 return channel
             if channel == "defaults":  # It has the framework too, and how it is built has varied.
                 break
         return ""
+
+    def _has_ended(self, channel: str, published: Published) -> bool:
+        """Whether a conda channel stopped publishing before this release."""
+        last = self._table.get("conda_channels", {}).get(channel, {}).get("last")
+        home = self._home(published)
+        return bool(last and home and minor_numbers(home.version) > minor_numbers(last))
 
 
 def _precedence(release: Release) -> Version:

@@ -8,22 +8,18 @@ import shlex
 from abicheck_ops import _core
 from abicheck_ops.against import one_build
 from abicheck_ops.cli.console import emit, on_this_machine, tell
-from abicheck_ops.errors import InputError, UsageError
+from abicheck_ops.errors import InputError
 from abicheck_ops.findings.families import parse_code
 from abicheck_ops.findings.files import DAMAGED
 from abicheck_ops.findings.framework import BrokenImport
 from abicheck_ops.frameworks.snapshots import BuildRecord, capture, capture_root, write_snapshot
-from abicheck_ops.phrases import suggest
+from abicheck_ops.layers import Layers
 from abicheck_ops.report.escape import plain, render_json
 from abicheck_ops.report.reference import (
-    render_contents,
-    render_releases,
     render_rule,
     render_rule_list,
 )
-from abicheck_ops.layers import Layers
 from abicheck_ops.session import Session
-from abicheck_ops.versions import normalise
 
 
 def flags(arguments: argparse.Namespace) -> int:

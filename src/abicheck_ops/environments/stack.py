@@ -168,6 +168,7 @@ class Pick(NamedTuple):
     brought_by: str = ""  # the release that requires it, if the file does not name it
     is_exact: bool = False  # whether that release requires this very version
     doubt: str = ""  # what may make the installer pick an older release, as a clause
+    replaces: Pin | None = None  # the exact pin of an earlier command that it takes the place of
 
 
 class Pin(NamedTuple):

@@ -105,7 +105,11 @@ def _pin_in(typed: str) -> Pin:
     except InvalidRequirement:
         cause = "it is neither a requirement, such as 'our-ops>=1', nor named like a wheel"
         raise InputError(typed, cause) from None  # The cause would show the argument unmasked.
-    return _pin_in(requirement.url) if requirement.url else Pin(normalise(requirement.name), requirement.specifier)
+    return (
+        _pin_in(requirement.url)
+        if requirement.url
+        else Pin(normalise(requirement.name), requirement.specifier)
+    )
 
 
 def _source(wheel: PublishedWheel) -> list[str] | None:

@@ -19,7 +19,14 @@ from pypi_simple import ACCEPT_ANY, DistributionPackage, ProjectPage, Unsupporte
 
 from abicheck_ops import __version__
 from abicheck_ops.fetching.configuration import Configuration
-from abicheck_ops.fetching.index import FetchError, Index, PublishedWheel, is_wheel_of, local_path, without_credentials
+from abicheck_ops.fetching.index import (
+    FetchError,
+    Index,
+    PublishedWheel,
+    is_wheel_of,
+    local_path,
+    without_credentials,
+)
 from abicheck_ops.files.root import Root
 from abicheck_ops.masking import masked
 
@@ -173,13 +180,17 @@ class Client(requests.Session):
         return ProjectPage.from_html(name, contents, reply.url)
 
     def _local_page(self, path: str, name: str) -> ProjectPage:
-        return ProjectPage.from_html(name, self.root.read_text(path), f"file://{self.root.absolute(path)}")
+        return ProjectPage.from_html(
+            name, self.root.read_text(path), f"file://{self.root.absolute(path)}"
+        )
 
     def _in_folder(self, folder: str, index: Index, name: str) -> list[PublishedWheel] | None:
         wheels = []
         for file_name in self.root.list_folder(folder):
             if is_wheel_of(name, file_name):
-                wheels.append(PublishedWheel(file_name, os.path.join(folder, file_name), origin=index))
+                wheels.append(
+                    PublishedWheel(file_name, os.path.join(folder, file_name), origin=index)
+                )
         return wheels or None
 
 

@@ -50,7 +50,12 @@ class Fetcher:
     """The Remote that catalog/catalog.py describes."""
 
     def __init__(
-        self, root: Root, options: IndexOptions, cache_folder: str, catalog: Catalog, progress: Progress
+        self,
+        root: Root,
+        options: IndexOptions,
+        cache_folder: str,
+        catalog: Catalog,
+        progress: Progress,
     ) -> None:
         self._root = root
         self._catalog = catalog
@@ -105,7 +110,7 @@ class Fetcher:
         return replace(stack, pins=pins)
 
     def _brought_by(self, release: Published, pin: Pin, stack: Stack, seen: set[str]) -> list[Pin]:
-        """Returns the frameworks and op packages that a release requires, and the file leaves out."""
+        """Returns the frameworks and op packages that a release adds to those of the file."""
         brought = []
         is_resolved = pin.command.resolves and stack.pins_file and not stack.pins_file.is_locked
         for name, versions in applicable(release.requires, stack.target).items():
@@ -220,7 +225,9 @@ class Fetcher:
             newer = []
             for release in sources.releases(pin, target.architecture) or ():
                 is_newer = not listed or release.version > listed[-1].release.version
-                is_usable = release.entry().has_wheel_for(target.pythons) and not release.version.local
+                is_usable = (
+                    release.entry().has_wheel_for(target.pythons) and not release.version.local
+                )
                 if is_newer and is_usable and release.meets(pin.versions):
                     newer.append(release)
             if newer:
@@ -230,7 +237,9 @@ class Fetcher:
 
     # Other releases, for a plan
 
-    def look_for(self, wanted: Pin, installed: Distribution | None, build: Build, stack: Stack) -> None:
+    def look_for(
+        self, wanted: Pin, installed: Distribution | None, build: Build, stack: Stack
+    ) -> None:
         catalog, sources, target = self._catalog, self.sources_for(stack), stack.target
         for release in catalog.published_for(wanted.name, target.architecture):
             is_usable = release.has_wheel_for(target.pythons) and not release.is_yanked
@@ -242,7 +251,9 @@ class Fetcher:
             return requires.get(build.name) or requires.get(build.framework.module)
 
         def read(release: IndexRelease) -> Published:
-            published = catalog.find(Release(release.name, str(release.version)), release.architecture)
+            published = catalog.find(
+                Release(release.name, str(release.version)), release.architecture
+            )
             if not (published and published.is_read and published.version == str(release.version)):
                 published = sources.record(release, wanted, target)
                 catalog.add(published)
@@ -250,8 +261,12 @@ class Fetcher:
 
         try:
             with deep_stack():
-                releases = sources.releases(wanted, target.architecture, self._trusted(wanted, installed, stack))
-                candidates = [it for it in releases or () if self._may_fit(it, wanted, build, target)]
+                releases = sources.releases(
+                    wanted, target.architecture, self._trusted(wanted, installed, stack)
+                )
+                candidates = [
+                    it for it in releases or () if self._may_fit(it, wanted, build, target)
+                ]
                 find_fitting(candidates, build, self._next_minor_date(build), required_by, read)
         except FetchError as error:
             catalog.note_failure(wanted, str(error))
@@ -322,7 +337,9 @@ def _as_locked(release: IndexRelease, pin: Pin, target: Target) -> IndexRelease:
     named = [file for file in pin.files if file.name == wheel.file_name]
     hashes = {file.sha256 for file in named or pin.files if file.sha256}
     if wheel.sha256 and hashes and wheel.sha256 not in hashes:
-        raise FetchError(f"its index gives {wheel.file_name} a SHA-256 that the file does not allow")
+        raise FetchError(
+            f"its index gives {wheel.file_name} a SHA-256 that the file does not allow"
+        )
     locked = wheel._replace(size=named[0].size or wheel.size) if named else wheel
     if hashes and not wheel.sha256:
         locked = locked._replace(sha256=" ".join(sorted(hashes)))

@@ -1,4 +1,4 @@
-"""Records one build of a framework, with the libraries of its requirements that its import loads."""
+"""Records one build of a framework, with what its import loads from its requirements."""
 
 from __future__ import annotations
 
@@ -49,7 +49,9 @@ def with_its_parts(
             is_part = _GPU_RUNTIME.fullmatch(name) or framework.distributions.fullmatch(name)
             is_needed = any(applies(requirement, markers, extra) for extra in extras)
             if is_part and is_needed and name not in parts:
-                part = _as_on_the_day(Declared(name, requirement.specifier), releases_of(name), release)
+                part = _as_on_the_day(
+                    Declared(name, requirement.specifier), releases_of(name), release
+                )
                 parts[name] = part, open_release(part)
                 waiting.append((parts[name][1], {"", *requirement.extras}))
     return list(parts.values())
@@ -61,19 +63,23 @@ def _as_on_the_day(
     """Reads a range as on the day of the framework's release, so that the result never changes."""
     candidates = []
     for release in releases:
-        is_for_it = release.architecture == framework.architecture and not release.version.is_prerelease
+        is_for_it = (
+            release.architecture == framework.architecture and not release.version.is_prerelease
+        )
         if is_for_it and allows(wanted.versions, str(release.version)):
             candidates.append(release)
     if not candidates:
         raise FetchError(f"it requires {wanted}, which has no wheel")
-    older = [release for release in candidates if not framework.date or release.date <= framework.date]
+    older = [
+        release for release in candidates if not framework.date or release.date <= framework.date
+    ]
     return older[-1] if older else candidates[0]
 
 
 def read_framework(
     parts: Sequence[Part], framework: Framework, scratch: str, writer: _core.StoreWriter
 ) -> tuple[Published, BuildRecord]:
-    """Adds its libraries to `writer`, and returns its line of the catalog's index and its record."""
+    """Adds its libraries to `writer`. Returns its line of the catalog's index, and its record."""
     (release, wheel), *others = parts
     machine = FetchingRoot(scratch, [wheel for _, wheel in parts])
     with Session(machine, (framework,), Catalog([framework])) as session:

@@ -103,7 +103,7 @@ class IndexRelease(NamedTuple):
         return any(wheel.tags.architecture for wheel in self.wheels)
 
     def meets(self, versions: SpecifierSet) -> bool:
-        """Only an exact pin takes a yanked release, and a range a pre-release only if it names one."""
+        """Only an exact pin takes a yanked release. A range takes a pre-release if it names one."""
         is_exact = Pin(self.name, versions).release is not None
         is_final = not self.version.is_prerelease or bool(versions.prereleases)
         is_offered = is_exact or (is_final and not self.is_yanked)
@@ -134,7 +134,9 @@ class IndexRelease(NamedTuple):
         )
 
 
-def releases_in(name: str, wheels: Iterable[PublishedWheel], architecture: str) -> list[IndexRelease]:
+def releases_in(
+    name: str, wheels: Iterable[PublishedWheel], architecture: str
+) -> list[IndexRelease]:
     """Groups the wheels that a processor can run under Linux with glibc. The oldest is first."""
     by_version: dict[Version, list[PublishedWheel]] = {}
     for wheel in wheels:
@@ -149,5 +151,7 @@ def releases_in(name: str, wheels: Iterable[PublishedWheel], architecture: str) 
 
 
 def _runs_on(tag: Tag, architecture: str) -> bool:
-    is_linux = tag.platform.startswith(("manylinux", "linux")) and tag.platform.endswith(architecture)
+    is_linux = tag.platform.startswith(("manylinux", "linux")) and tag.platform.endswith(
+        architecture
+    )
     return tag.interpreter.startswith(("cp3", "py3")) and (is_linux or tag.platform == "any")

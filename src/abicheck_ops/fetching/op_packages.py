@@ -132,7 +132,11 @@ def _without_unused_exports(libraries: Sequence[RecordedLibrary]) -> list[Record
                 own_slots.update(slots)
         exports = []
         for name, version in library.exports:
-            if name in imported or name in own_slots or name.startswith(("PyInit_", "PyModExport_")):
+            if (
+                name in imported
+                or name in own_slots
+                or name.startswith(("PyInit_", "PyModExport_"))
+            ):
                 exports.append((name, version))
         pruned.append(library._replace(exports=exports))
     return pruned

@@ -33,6 +33,7 @@ LARGEST_WHEEL = 8 << 30  # PyTorch for ROCm has 5 GB.
 _CHUNK = 1 << 20
 _WORTH_RANGES = 1 << 20  # A smaller wheel is fetched whole, so that its hash can be checked.
 _WORTH_A_NEW_REQUEST = 1 << 18  # A shorter gap between two members is read through.
+_DAMAGE: tuple[type[Exception], ...] = (*ZIP_ERRORS, RemoteZipError, isal_zlib.error)
 _METADATA = re.compile(r"[^/]+\.dist-info/(METADATA|RECORD|WHEEL)")
 
 Contents = tuple[int, list[tuple[int, bytes]]]  # a member's size, and pieces of it by their offsets
@@ -110,7 +111,11 @@ class RemoteWheel(ExitStack):
     def requirements(self) -> list[str]:
         """Returns its Requires-Dist lines."""
         text = None
-        if self.wheel.has_metadata and "_archive" not in vars(self) and not local_path(self.wheel.url):
+        if (
+            self.wheel.has_metadata
+            and "_archive" not in vars(self)
+            and not local_path(self.wheel.url)
+        ):
             answer = self._client.read(re.sub(r"\.whl(?=$|[?#])", ".whl.metadata", self.wheel.url))
             text = answer[0] if answer else None
         if text is None:
@@ -182,7 +187,7 @@ class RemoteWheel(ExitStack):
                     yield
                 except (requests.RequestException, InputError):
                     raise
-                except (*ZIP_ERRORS, RemoteZipError, isal_zlib.error) as error:
+                except _DAMAGE as error:
                     raise FetchError(f"it is damaged, or is not a wheel ({error})") from error
         except InputError as error:
             raise FetchError(error.message) from error
@@ -197,7 +202,10 @@ class RemoteWheel(ExitStack):
             archive, size = self._open()
             self.enter_context(archive)
             opened = [entry for entry in archive.infolist() if may_be_opened(entry.filename)]
-            if {entry.compress_type for entry in opened} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+            if {entry.compress_type for entry in opened} - {
+                zipfile.ZIP_STORED,
+                zipfile.ZIP_DEFLATED,
+            }:
                 raise FetchError("it is not packed with deflate, as a wheel must be")
             libraries = [entry for entry in opened if is_library(entry.filename)]
             texts = [entry for entry in opened if not is_library(entry.filename)]
@@ -226,7 +234,7 @@ class RemoteWheel(ExitStack):
         if reply.headers.get("Content-Length", "").isdecimal():
             is_encoded = "Content-Encoding" in reply.headers
             self._plausible(int(reply.headers["Content-Length"]), is_exact=not is_encoded)
-        copy = self.enter_context(tempfile.TemporaryFile())
+        copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         size = self._verify(reply.iter_content(_CHUNK), copy.write)
         return zipfile.ZipFile(copy), size
 

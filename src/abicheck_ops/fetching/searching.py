@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.fetching.index import IndexRelease
@@ -59,7 +60,7 @@ def find_fitting(
 
 
 def _is_for_later_release(published: Published, build: Build) -> bool | None:
-    fitting = []
+    fitting: list[Version] = []
     for versions in published.fits.values():
         fitting += map(parse_version, versions)
     if minor := published.built_for.get(build.framework.key):
@@ -67,7 +68,9 @@ def _is_for_later_release(published: Published, build: Build) -> bool | None:
     return max(fitting) > build.release.version if fitting else None
 
 
-def _next_guess(left: Sequence[IndexRelease], was_too_new: bool, is_near: bool) -> IndexRelease | None:
+def _next_guess(
+    left: Sequence[IndexRelease], was_too_new: bool, is_near: bool
+) -> IndexRelease | None:
     """A guess by date is seldom far out, so its neighbour is tried before the middle."""
     if not left:
         return None

@@ -209,7 +209,7 @@ class Sources:
         return dict(self._answer(key_for("sizes", self._key(release, wheel)), read))
 
     def record(self, release: IndexRelease, pin: Pin, target: Target) -> Published:
-        """Returns a release as the catalog holds it. `pin` says where its requirements are sought."""
+        """Returns a release as the catalog holds it. What it requires is sought as `pin` is."""
         wheel, folder = wheel_for(release, target), self._cache.records
         stem = f"{wheel.file_name.removesuffix('.whl')[:200]}-{self._key(release, wheel)}"
         try:

@@ -20,7 +20,9 @@ class FetchingRoot(Root):
         self._pending: dict[str, tuple[RemoteWheel, str]] = {}
         for wheel in wheels:
             for member in filter(may_be_opened, wheel.members):
-                path = os.path.normpath(os.path.join(scratch, place_of(wheel.wheel.file_name, member)))
+                path = os.path.normpath(
+                    os.path.join(scratch, place_of(wheel.wheel.file_name, member))
+                )
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with open(path, "wb"):
                     self._pending[path] = wheel, member

@@ -14,7 +14,7 @@ from abicheck_ops.findings.extensions import RefusedModules
 from abicheck_ops.findings.families import Ignore, kinds
 from abicheck_ops.findings.finding import Context, Finding
 from abicheck_ops.findings.images import excuse_for
-from abicheck_ops.findings.libraries import with_one_note_on_machine
+from abicheck_ops.findings.machine import with_one_note_on_machine
 from abicheck_ops.findings.pins import doubt_about
 from abicheck_ops.frameworks.build import Build, Imported
 from abicheck_ops.gpu.hardware import Hardware

@@ -12,11 +12,9 @@ from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.findings.finding import Context, Finding, Need, Remedy, Rule, Wording
 from abicheck_ops.findings.loads import CannotLoad, OfLoads, by_impact, file_line
 from abicheck_ops.findings.symbols import MissingSymbols, missing_gpu_libraries, other_cuda
-from abicheck_ops.frameworks.build import Build
 from abicheck_ops.imports.fate import Stop
 from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, NotFound
 from abicheck_ops.loader.search import CACHE, Loaded
-from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.phrases import count, series
 from abicheck_ops.trials.severity import must_load
 from abicheck_ops.trials.trial import Impact, Load, Role, Trial
@@ -228,7 +226,7 @@ class MissingVersions(CannotLoad):
         if provider not in need.load.outcome.plan.added:
             how = "which is already loaded"
         limit = f"it does not define {need.version}"
-        if newest := _newest_of_family(need.version, provider.module.defined_versions):
+        if newest := newest_of_family(need.version, provider.module.defined_versions):
             limit = f"it goes up to {newest}"
         path = self.trial.package.short_path(provider.path)
         return f"The copy that wins is {path}, {how}; {limit}."
@@ -244,69 +242,6 @@ class MissingVersions(CannotLoad):
             Remedy(f"update that copy of {libraries}, or put a newer one first on its path"),
             Remedy("rebuild it with the toolchain of the machine that it will run on"),
         ]
-
-
-class UnknownMachine(Finding):
-    """All that some pins need of a machine, which a file of pins does not describe.
-
-    It is not looked for, but takes the place of other findings.
-    """
-
-    def __init__(self, findings: Sequence[CannotLoad]) -> None:
-        releases = {finding.release for finding in findings}
-        libraries: list[PackageLibrary] = []
-        for finding in findings:
-            libraries += finding.libraries
-        super().__init__("note", releases.pop() if len(releases) == 1 else None, libraries)
-        self._findings = findings
-
-    @property
-    def cause(self) -> Rule:
-        return MISSING_LIBRARY
-
-    def wording(self) -> Wording:
-        needed = [finding for finding in self._findings if finding.severity != "note"]
-        optional = [finding for finding in self._findings if finding.severity == "note"]
-        clauses = []
-        if needed:
-            clauses.append(f"the machine must have {_needs_and_users(needed)}")
-        if optional:
-            clauses.append(f"some optional libraries need {_needs_and_users(optional)}")
-        explanation = [finding.wording().message for finding in self._findings]
-        return Wording("; ".join(clauses), explanation=explanation)
-
-
-def _needs_and_users(findings: Sequence[CannotLoad]) -> str:
-    needs: dict[str, list[str]] = {}  # by package
-    for finding in findings:
-        needs.setdefault(finding.package_name, []).extend(_needs_of_machine(finding))
-    return series((f"{series(needs[name])} (for {name})" for name in needs), 5)
-
-
-def _needs_of_machine(finding: CannotLoad) -> Iterator[str]:
-    versions: dict[str, list[str]] = {}  # by library
-    for load in finding.loads:
-        for need in load.outcome.plan.not_found:
-            is_driver = is_driver_library(need.name)
-            yield "a GPU driver" if is_driver else project_of(need.name) or need.name
-        for unmet in load.outcome.unmet_versions:
-            versions.setdefault(unmet.library, []).append(unmet.version)
-    for library, needed in versions.items():
-        newest = _newest_of_family(needed[0], needed) or needed[0]
-        yield f"a {library} with {newest}"
-
-
-def with_one_note_on_machine(findings: list[Finding], build: Build | None) -> list[Finding]:
-    """Joins the findings that turn only on what the machine has, where nothing says that."""
-    if build is None or build.source != "catalog":
-        return findings
-    joined, others = [], []
-    for finding in findings:
-        if isinstance(finding, (MissingLibraries, MissingVersions)) and finding.is_left_to_machine:
-            joined.append(finding)
-        else:
-            others.append(finding)
-    return [*others, UnknownMachine(joined)] if joined else findings
 
 
 class OpensAbsent(OfLoads):
@@ -384,7 +319,7 @@ def _helpers_of(load: Load) -> list[str]:
     return [library.name for library in added if library.how in (LOADED_FIRST, LOADED_GLOBALLY)]
 
 
-def _newest_of_family(version: str, defined: Sequence[str]) -> str | None:
+def newest_of_family(version: str, defined: Sequence[str]) -> str | None:
     """Returns the newest defined version with the same prefix, such as GLIBCXX_3.4.30."""
     family = version.rstrip("0123456789.")
     pattern = re.compile(rf"{re.escape(family)}\d{{1,9}}(\.\d{{1,9}})*")

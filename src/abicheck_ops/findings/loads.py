@@ -93,7 +93,8 @@ class OfLoads(Finding):
         if self.need is not Need.OTHER_RELEASE or self.severity == "note":
             return []
         survey, title = trial.survey, trial.framework.title
-        if survey is None:
+        # A survey tries PyPI's builds of the framework, which another build of an op is not for.
+        if survey is None or (trial.package.stand_in and not survey.fitting):
             return []
         releases = catalog.describe(survey.fitting or survey.loading)
         if survey.fitting and _is_unpublished_build(trial):
@@ -133,9 +134,9 @@ class CannotLoad(OfLoads):
         self.breaks_framework = self.is_fatal and bool(paths & set(trial.imported.broken_plugins))
 
     @property
-    def is_left_to_machine(self) -> bool:
-        """Whether a pinned package lacks only what its machine may well have."""
-        if not (self.impact and self.trial.package.is_recorded) or self.is_fatal:
+    def lacks_only_the_machines(self) -> bool:
+        """Whether it lacks only what a machine may well have, and is not known to lack."""
+        if self.impact is None or self.is_fatal:
             return False
         is_lost = self.impact.role not in _HARMLESS or self.severity != "note"
         return is_lost and (self.blames_machine or self.impact.role is Role.GPU_DRIVER)
@@ -242,4 +243,6 @@ def _is_unpublished_build(trial: Trial) -> bool:
     if trial.build.origin != "pip":
         return True
     loading = trial.survey.loading if trial.survey else ()
-    return trial.is_broken and any(build.release == trial.build.release for build in loading)
+    twin = trial.build.twin.release if trial.build.twin else trial.build.release
+    is_twin_loading = any(build.release == twin for build in loading)
+    return trial.is_broken and is_twin_loading

@@ -100,6 +100,10 @@ class UnjudgedPin(Finding):
             failure=self._failure,
             labels=nearby and series(self._variants.labels_of(nearby[0]), 9),
         )
+        if entry.claim and entry.claim.minors and gap is not Gap.NOT_FETCHED:
+            reason = (
+                "It says which PyTorch it is for, but no PyTorch was judged to compare it with."
+            )
         outcome = "was not judged"
         if gap is Gap.OTHER_PYTHON:
             outcome = f"has no wheel for {self._target}"
@@ -174,6 +178,14 @@ class Picked(Remark):
             is_choice = pin.pick is not None and not pin.pick.is_exact
             if is_choice and release and not is_replaced and (entry or _is_blamed(pin, found)):
                 picks.append(str(release))
+        for pin in context.stack.pins:
+            if pin.pick and pin.pick.replaces and pin.name in context.lookup.entries:
+                old = pin.pick.replaces
+                why = f", for {pin.pick.brought_by}" if pin.pick.brought_by else ""
+                yield cls(
+                    "note",
+                    Wording(f"{pin.place} replaces {old} ({old.place}) with {pin.release}{why}"),
+                )
         if picks:
             yield cls("note", Wording(f"an installer would pick {series(picks, 9)}"))
 

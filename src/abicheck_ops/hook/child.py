@@ -21,16 +21,15 @@ from abicheck_ops.environments.environment import Environment
 from abicheck_ops.errors import InputError, UsageError
 from abicheck_ops.files.root import Root
 from abicheck_ops.findings.checkup import HowToCheck
-from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.hook.arm import REFUSED
 from abicheck_ops.hook.installation import update_strict_hook
+from abicheck_ops.layers import Layers, open_session
 from abicheck_ops.report.escape import plain
 from abicheck_ops.report.style import Style, wants_colour
 from abicheck_ops.report.text import render_text
 from abicheck_ops.report.worded import WordedCheck, WordedFinding, WordedReport
 from abicheck_ops.result import Error, fails_gate
 from abicheck_ops.run import Options, run
-from abicheck_ops.layers import Layers, open_session
 from abicheck_ops.settings import Settings, read_settings
 
 _TIME_LIMIT = 120  # seconds; pip must never hang on us

@@ -16,7 +16,7 @@ from packaging.specifiers import SpecifierSet
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.lookup import by_name, merged
 from abicheck_ops.catalog.wheel_names import release_in_wheel_name
-from abicheck_ops.environments.stack import Command, Pick, Pin, Place, Stack
+from abicheck_ops.environments.stack import Command, Omission, Pick, Pin, Place, Stack
 from abicheck_ops.packages.requirements import Bounds, applicable, joined
 from abicheck_ops.pins.resolver import Candidate, Resolver
 from abicheck_ops.versions import Channel, Release, allows, minor_numbers, overlap
@@ -39,9 +39,14 @@ def with_picks(stack: Stack, catalog: Catalog) -> Stack:
         if command.uninstalls:
             for pin in pins:
                 installed.pop(pin.name, None)
-        else:
-            installed.update(_Run(pins, installed, stack, catalog).outcome())
-    return replace(stack, pins=[*installed.values(), *unnamed])
+            continue
+        run = _Run(pins, installed, stack, catalog)
+        installed.update(run.outcome())
+        if run.is_refused and command.number < named[-1].command.number:
+            text = "the installer cannot meet this command's pins, so later ones were not followed"
+            file = file._replace(omissions=[*file.omissions, Omission(pins[0].place, text, False)])
+            break
+    return replace(stack, pins=[*installed.values(), *unnamed], pins_file=file)
 
 
 class _Run:
@@ -68,6 +73,9 @@ class _Run:
         self._is_conda = pins[0].channel is Channel.CONDA
         self._brings = self._command.resolves and not self._file.only_constrains
         self._candidates = cache(self._find_candidates)
+        asked = {name: pin.versions for name, pin in self._named.items()}
+        self._resolved = Resolver(asked, self._candidates).resolve()
+        self.is_refused = self._resolved is None and not self._is_conda
 
     def _merged(self, pins: list[Pin]) -> Pin:
         name = pins[0].name
@@ -85,8 +93,7 @@ class _Run:
 
     def outcome(self) -> dict[str, Pin]:
         """Returns the pins that the run adds or changes."""
-        asked = {name: pin.versions for name, pin in self._named.items()}
-        chosen = Resolver(asked, self._candidates).resolve() or self._each_on_its_own()
+        chosen = self._resolved or self._each_on_its_own()
         fixed = self._fixed(chosen)
         pins = dict(self._named)
         for name, candidate in chosen.items():
@@ -115,10 +122,9 @@ class _Run:
             for candidate in candidates:
                 if candidate.release is None or allows(required.get(name), candidate.release.text):
                     fitting.append(candidate)
-            is_contradicted = name in self._named and not overlap(
-                self._named[name].versions, required.get(name, SpecifierSet())
-            )
-            if fitting or is_contradicted or (name in self._named and self._named[name].release):
+            pin = self._pin_for(name)
+            is_contradicted = not overlap(pin.versions, required.get(name, SpecifierSet()))
+            if fitting or is_contradicted or pin.release:
                 chosen[name] = (fitting or candidates)[0]
                 required = joined(required, chosen[name].requires)
                 waiting += filter(self._catalog.framework_named, chosen[name].requires)
@@ -159,7 +165,11 @@ class _Run:
         pin, target = self._pin_for(name), self._stack.target
         if pin.on_disk:
             return [Candidate(pin.on_disk.release, self._requires(pin.on_disk.requirements))]
-        if pin.url and not pin.record and not ((release := release_in_wheel_name(pin)) and release.label):
+        if (
+            pin.url
+            and not pin.record
+            and not ((release := release_in_wheel_name(pin)) and release.label)
+        ):
             return [Candidate(release_in_wheel_name(pin))]  # Its metadata may not be PyPI's.
         if pin.url or pin.release:
             return [self._candidate_for(release_in_wheel_name(pin) or pin.release)]
@@ -180,7 +190,8 @@ class _Run:
     def _candidate_for(self, release: Release | None) -> Candidate:
         target = self._stack.target
         published = release and (
-            self._catalog.stored_as(release, target) or self._catalog.find(release, target.architecture)
+            self._catalog.stored_as(release, target)
+            or self._catalog.find(release, target.architecture)
         )
         return Candidate(release, self._requires(published.requires if published else ()))
 
@@ -219,7 +230,10 @@ class _Run:
             is_exact = not Pin(name, chosen[requirer].requires[name] & pin.versions).is_range
             if name not in self._constraints:
                 pin = pin._replace(place=self._place_of(requirer, chosen))
-        pick = Pick(pin.versions, brought_by, is_exact, "" if is_fixed else self._doubt(name))
+        doubt = "" if is_fixed else self._doubt(name)
+        earlier = self._installed.get(name)
+        replaces = earlier if earlier and not earlier.is_range else None
+        pick = Pick(pin.versions, brought_by, is_exact, doubt, replaces)
         versions = SpecifierSet(f"=={release.text}")
         return pin._replace(versions=versions, pick=pick)
 
@@ -251,10 +265,12 @@ class _Run:
         for omission in self._file.omissions:
             if omission.may_hold_framework and not self._command.upgrades:
                 return f"another {name} is there already ({omission.place})"
-        framework = self._catalog.variants_for(name).framework
-        held = name if name == _NUMPY else framework.module
+        framework = self._catalog.framework_named(name)
+        held = framework.module if framework else name
         for pin in (*self._named.values(), *self._installed.values(), *self._unnamed()):
-            if self._may_hold_back(pin, held):
+            # Many packages limit NumPy or a framework, but few besides op packages limit another.
+            is_likely = framework or name == _NUMPY or self._catalog.knows(pin.name) or not pin.name
+            if is_likely and self._may_hold_back(pin, held):
                 return f"{pin} ({pin.place}) holds {name} back"
         return ""
 
@@ -264,6 +280,9 @@ class _Run:
     def _may_hold_back(self, pin: Pin, name: str) -> bool:
         if pin.name in (name, _NUMPY) or (pin.pick and pin.pick.brought_by):
             return False
+        is_built_for_each = self._catalog.known_package(pin.name).wheels in ("none", "elsewhere")
+        if is_built_for_each and name != _NUMPY:
+            return False  # It is made to be compiled for whichever framework is there.
         if pin.url or pin.record:
             return not (pin.on_disk or (pin.record and self._catalog.knows(pin.name)))
         if published := self._catalog.published(pin.name):

@@ -17,6 +17,7 @@ from abicheck_ops.environments.folders import Found
 from abicheck_ops.environments.stack import (
     HostSource,
     Libraries,
+    Omission,
     Pin,
     PinsFile,
     Place,
@@ -154,7 +155,8 @@ class PinsReader:
             [Libraries(self._finder.empty)],
             pins_for(lock, target),
             lock.constraints(_markers_of(target, lock)),
-            host_sources=[HostSource.DECLARED],
+            # An installer that resolves brings the framework itself, if one is required at all.
+            host_sources=[HostSource.DECLARED] if lock.is_locked or only_constrains else [],
             is_installed=False,
             pins_file=PinsFile(
                 path, lock.is_locked, only_constrains, lock.how_to_change, lock.omissions
@@ -177,18 +179,19 @@ class PinsReader:
 
     def _with_wheels_on_disk(self, stack: Stack) -> Stack:
         """Reads each wheel that the file names by its path."""
+        assert stack.pins_file is not None
         libraries, pins, shelf = list(stack.libraries), [], Shelf()
+        omissions = list(stack.pins_file.omissions)
         for pin in stack.pins:
             path = pin.url if pin.wheel_name and "://" not in (pin.url or "") else None
-            if not (
-                path and self._finder.root.is_file(path) and _lists_wheel_for(pin, stack.target)
-            ):
-                pins.append(pin)
-                continue
-            wheel = self._read_wheel(path, shelf).libraries[0]
-            libraries.append(wheel)
-            pins.append(pin._replace(on_disk=wheel.environment.distribution(pin.name)))
-        return replace(stack, libraries=libraries, pins=pins)
+            if path and not self._finder.root.is_file(path) and not self._catalog.knows(pin.name):
+                omissions.append(Omission(pin.place, f"there is no file {path}", False))
+            elif path and self._finder.root.is_file(path) and _lists_wheel_for(pin, stack.target):
+                libraries.append(self._read_wheel(path, shelf).libraries[0])
+                pin = pin._replace(on_disk=libraries[-1].environment.distribution(pin.name))
+            pins.append(pin)
+        file = stack.pins_file._replace(omissions=omissions)
+        return replace(stack, libraries=libraries, pins=pins, pins_file=file)
 
     def _choose_target(self, label: str, lock: Lock) -> Target:
         """Takes what the options give, or else what the file is for that is nearest to here.

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from packaging.specifiers import SpecifierSet
+
 from abicheck_ops import result
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.supply import Supply, pin_of
@@ -54,8 +56,10 @@ def _fixes_for(plan: Plan, is_shown: bool, finding: Finding) -> list[WordedFix]:
     for way in ways:
         if text := _what_changes(way, finding, says_how=not is_shown):
             command = " && ".join(way.commands) or None
-            if is_shown:
+            if is_shown and way is plan:
                 fixes.append(WordedFix([text], command, f"{text}, as in the plan below", True))
+            elif is_shown:
+                fixes.append(WordedFix([text], command, text, True))
             else:
                 fixes.append(WordedFix([text], command, is_planned=True))
     return fixes
@@ -82,7 +86,9 @@ def _what_changes(plan: Plan, finding: Finding, says_how: bool) -> str | None:
     if move is Move.REMOVE:
         return f"uninstall {name}, which {solution.release} does not need"
     if choice and move is Move.INSTALL:
-        text, how = f"use {choice.new} on {solution.release}", _source_of(choice, solution)
+        assert choice.new is not None
+        text = f"use {name} {_with_build(choice.new, choice.member.release)} on {solution.release}"
+        how = _source_of(choice, solution)
     elif finding.requirements and not solution.moves_framework:
         text, how = f"use {series(finding.requirements)}", ""
     elif solution.moves_framework:
@@ -129,7 +135,11 @@ def word_plan(plan: Plan, catalog: Catalog) -> WordedPlan:
     if other := plan.alternative:
         alternative = _describe_alternative(plan, other), shown_commands(other.commands, root)
     indexes = tuple(solution.index_url for solution in plan.solutions if solution.index_url)
-    instructions = [*_unknown_releases(plan, catalog), *_wheels_to_look_for(plan, catalog), *_unjudged(plan)]
+    instructions = [
+        *_unknown_releases(plan, catalog),
+        *_wheels_to_look_for(plan, catalog),
+        *_unjudged(plan),
+    ]
     for group in problem.groups:
         for member in group.members:
             if cause := catalog.failures.get((member.name, member.place)):
@@ -193,6 +203,24 @@ def _end_state(plan: Plan, catalog: Catalog) -> tuple[tuple[str, ...], tuple[str
             pins.append(pin)
         else:
             unpinned.append(release.pin)
+    for choice in _choices(plan):
+        member = choice.member
+        if not _is_from_its_page(choice):
+            if (
+                choice.move is Move.KEEP
+                and member.release is None
+                and catalog.is_public(member.name)
+            ):
+                pins.append(spelled(member.name, member.allowed or SpecifierSet()))
+            continue
+        link = f"{member.name} @ {member.url}"
+        source = f"{member.name}=={member.release.public}" if member.release else member.name
+        if choice.move is Move.KEEP and "://" in link and masked(link) == link:
+            pins.append(link)
+        elif choice.move is Move.REBUILD and catalog.known_package(member.name).wheels == "none":
+            pins.append(source)  # PyPI's source is built for the planned framework.
+        else:
+            unpinned.append(source)
     for solution in plan.solutions:
         for name, versions in solution.bounds.items():
             if catalog.is_public(name):
@@ -210,8 +238,14 @@ def _releases(plan: Plan) -> Iterator[tuple[Release, Distribution | None]]:
             leaves_its_wheel = choice.move is Move.REBUILD and source and source.is_wheel
             if choice.move is Move.INSTALL or leaves_its_wheel:
                 kept = None
-            if choice.release and choice.release.text:
+            if choice.release and choice.release.text and not _is_from_its_page(choice):
                 yield choice.release, kept
+
+
+def _is_from_its_page(choice: Choice) -> bool:
+    """Whether it is a pin of a wheel that no index has, before the plan or after it."""
+    is_linked = choice.member.url is not None and choice.move is Move.KEEP
+    return is_linked or (choice.move is Move.REBUILD and not choice.member.rebuild)
 
 
 def _changes(solution: Solution, plan: Plan) -> Iterator[tuple[str, str, str]]:
@@ -219,9 +253,16 @@ def _changes(solution: Solution, plan: Plan) -> Iterator[tuple[str, str, str]]:
     group, new, problem = solution.group, solution.release, plan.problem
     is_manual = not plan.knows_sources
     if solution.moves_framework and not _follows(group.name, group.pick, solution):
-        target = new.text if new.name == group.name else str(new)
+        target = _with_build(new, group.release) if new.name == group.name else str(new)
         how = _source_of_framework(solution) if is_manual else ""
         yield group.name, _arrow(group.release, target), _where(group.place, how, group.pick)
+    # An earlier command must ask for the same framework as the packages that it installs.
+    replaced = group.pick.replaces if group.pick else None
+    if replaced and any(
+        choice.new and choice.member.place.line <= replaced.place.line
+        for choice in solution.choices
+    ):
+        yield group.name, _arrow(replaced.release, new.text), str(replaced.place)
     for choice in solution.choices:
         member = choice.member
         if choice.move is Move.KEEP or _follows(member.name, member.pick, solution):
@@ -229,7 +270,11 @@ def _changes(solution: Solution, plan: Plan) -> Iterator[tuple[str, str, str]]:
         if choice.new:
             how = _source_of(choice, solution) if is_manual else ""
             where = _where(member.place, how, member.pick)
-            yield member.name, _arrow(member.release, choice.new.text), where
+            yield (
+                member.name,
+                _arrow(member.release, _with_build(choice.new, member.release)),
+                where,
+            )
         elif choice.move is Move.REBUILD:
             what = "rebuild from source" if member.rebuild else f"take its wheel for {new}"
             yield member.name, what, _where(member.place, "")
@@ -246,6 +291,19 @@ def _changes(solution: Solution, plan: Plan) -> Iterator[tuple[str, str, str]]:
                 how = _ELSEWHERE[Channel.CONDA]
             target = spelled("", versions).removeprefix("==")
             yield name, _arrow(problem.versions[name], target), how
+
+
+def _with_build(new: Release, old: Release | None) -> str:
+    """Returns a version, with what tells it from the old one if the two are spelled alike."""
+    if old is None or old.text != new.text:
+        return new.text
+    if new.channel is Channel.CONDA:
+        return f"{new.text} of conda's"
+    return (
+        f"{new.text} for {new.variant.device}"
+        if new.variant.accelerator
+        else f"{new.text} of PyPI's"
+    )
 
 
 def _arrow(old: Release | None, new: str) -> str:
@@ -346,6 +404,9 @@ def _why(blocker: Blocker, problem: Problem, catalog: Catalog) -> str:
         return (
             f"{wording.headline}{example}. No choice of versions mends that; see `abicheck check`."
         )
+    if obstacle is Obstacle.UNJUDGED:
+        fetch = "" if catalog.remote else " With --fetch, its releases are read."
+        return f"{name} was not judged, so nothing shows that it works with another release.{fetch}"
     if obstacle is Obstacle.REQUIRES:
         return f"{name} requires {requirement}, and the others would need {blocker.needs}."
     if obstacle is Obstacle.ITS_METADATA:

@@ -108,6 +108,8 @@ class Blockers:
         options, release = self._options[member], _release_of(member)
         if member.stuck:
             return Blocker(release, Obstacle.STUCK, finding=member.stuck)
+        if not member.is_judged and not options.releases:
+            return Blocker(release, Obstacle.UNJUDGED)
         denied = [attempt.solution.build for attempt in wanted if member in attempt.unmet]
         if blocker := self._held_by_metadata(options, denied):
             return blocker

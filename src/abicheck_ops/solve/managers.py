@@ -236,7 +236,9 @@ class Manager:
         choices = []
         for choice in self._named(solution):
             if choice.source and choice.new:
-                yield self._installer.into(choice.member.distribution).install_alone(*choice.source, choice.new.pin)
+                yield self._installer.into(choice.member.distribution).install_alone(
+                    *choice.source, choice.new.pin
+                )
             elif not choice.index_url:
                 choices.append(choice)
         pins = [choice.release.pin for choice in choices if choice.release]
@@ -371,7 +373,7 @@ class FileEditor(Manager):
         needs = []
         for name, versions in bounds.items():
             pinned = self._problem.versions.get(name)
-            if not (pinned and allows(versions, pinned.text)):
+            if pinned is None:  # Otherwise it is met, or is among the plan's changes.
                 needs.append(spelled(name, versions))
         if needs:
             sentences.append(f"The binaries also need {series(sorted(needs), 9)}.")

@@ -133,7 +133,8 @@ class Options:
 
     @property
     def _can_be_rebuilt(self) -> bool:
-        return bool(self.member.rebuild or self.member.has_other_wheels)
+        is_kept = self.member.name in self._rules.goal.keep
+        return bool(self.member.rebuild or (self.member.has_other_wheels and not is_kept))
 
     @property
     def _one_change(self) -> Cost:

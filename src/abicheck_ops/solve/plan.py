@@ -103,6 +103,7 @@ class Obstacle(Enum):
     ITS_RELEASES = auto()  # `builds` are all that some release of the package works with
     ITS_VERSION = auto()  # likewise, for a package whose version cannot change
     UNKNOWN_RELEASES = auto()  # likewise, for one whose other releases the catalog lacks
+    UNJUDGED = auto()  # it was not judged, and is only taken to be for the framework that is there
     ITS_METADATA = auto()  # it would load into `builds`, but its `requirement` rules them out
     UNSURE = auto()  # it would load into `builds`, but may not have been built for them
     REQUIRES = auto()  # another distribution has a `requirement`, and the plan `needs` otherwise

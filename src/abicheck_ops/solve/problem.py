@@ -30,6 +30,7 @@ from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.trials.trial import Trial
 from abicheck_ops.versions import Channel, Release
 
+_NOT_PUBLISHED = (Gap.OTHER_PYTHON, Gap.NOT_ON_INDEX)
 _BUILT_ON_INSTALL = (Gap.SOURCE_ONLY, Gap.BUILT_FROM_SOURCE, Gap.COMPILED_ON_USE)
 
 
@@ -53,6 +54,7 @@ class Member:
     allowed: SpecifierSet | None = None
     place: Place = NOWHERE
     pick: Pick | None = None  # if its file does not name the release
+    url: str | None = None  # if its file gives one
     # The rest is about the release that is there.
     requires: Sequence[str] = ()
     unstated: Callable[[], Sequence[str]] = tuple  # what its binaries need besides
@@ -255,7 +257,7 @@ class _ProblemMaker:
         else:
             group.allowed = pin.versions
             group.is_unknown = entry.gap is not Gap.RANGE
-        group.must_move = entry.gap is Gap.OTHER_PYTHON
+        group.must_move = entry.gap in _NOT_PUBLISHED
 
     # Its op packages
 
@@ -298,6 +300,7 @@ class _ProblemMaker:
         """`is_judged` says whether it was tried on the current build."""
         pin, gap, published, claim = entry.pin, entry.gap, entry.listed, entry.claim
         member = Member(pin.name, entry.release, _channel_of(entry), place=pin.place, pick=pin.pick)
+        member.url = pin.url
         if pin.is_range and not pin.url:
             member.allowed = pin.asked
         if gap is Gap.RANGE:
@@ -307,7 +310,7 @@ class _ProblemMaker:
         if published and published.has_ops and (entry.published or gap is Gap.OTHER_BUILD):
             member.unstated = partial(list, published.unstated_requirements)
             is_pypis = member.channel is Channel.PYPI
-            if gap is not Gap.OTHER_PYTHON and (not is_pypis or self._runs(published)):
+            if gap not in _NOT_PUBLISHED and (not is_pypis or self._runs(published)):
                 member.fit = partial(_fit_by_catalog, published)
             else:
                 is_judged = False

@@ -90,7 +90,9 @@ def _problem_with_fetched_releases(
             if build and is_open and is_from_index and not (is_conda or member.name in goal.keep):
                 versions = goal.to.get(member.name) or member.allowed or SpecifierSet()
                 wanted = pins.get(member.name, Pin(member.name, versions))
-                wanted = wanted._replace(versions=versions, url=None, pick=None, files=(), record="")
+                wanted = wanted._replace(
+                    versions=versions, url=None, pick=None, files=(), record=""
+                )
                 if member.name in goal.to and catalog.is_public(member.name):
                     catalog.remote.read_newest(wanted, stack)
                 catalog.remote.look_for(wanted, member.distribution, build, stack)
