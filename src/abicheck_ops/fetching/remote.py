@@ -33,7 +33,7 @@ LARGEST_WHEEL = 8 << 30  # PyTorch for ROCm has 5 GB.
 _CHUNK = 1 << 20
 _WORTH_RANGES = 1 << 20  # A smaller wheel is fetched whole, so that its hash can be checked.
 _WORTH_A_NEW_REQUEST = 1 << 18  # A shorter gap between two members is read through.
-_DAMAGE: tuple[type[Exception], ...] = (*ZIP_ERRORS, RemoteZipError, isal_zlib.error)
+_DAMAGE: Any = (*ZIP_ERRORS, RemoteZipError, isal_zlib.error)
 _METADATA = re.compile(r"[^/]+\.dist-info/(METADATA|RECORD|WHEEL)")
 
 Contents = tuple[int, list[tuple[int, bytes]]]  # a member's size, and pieces of it by their offsets

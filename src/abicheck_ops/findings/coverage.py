@@ -119,7 +119,7 @@ class NoPinnedHost(Untried):
 
     def wording(self) -> Wording:
         title = self._framework.title
-        why = f"The file pins no {title}, and its metadata names none that the catalog has."
+        why = f"The file pins no {title}, and nothing in it requires one that the catalog has."
         if self._is_pinned:
             why = (
                 f"The catalog lacks the {title} that the file asks for, "

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from packaging.specifiers import SpecifierSet
-
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.environments.distributions import direct_source
 from abicheck_ops.environments.installers import Installer
 from abicheck_ops.environments.stack import Pin, Stack, Target
 from abicheck_ops.errors import InputError
@@ -22,6 +19,7 @@ from abicheck_ops.phrases import series
 from abicheck_ops.solve.blockers import Blockers
 from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.managers import Manager
+from abicheck_ops.solve.more_releases import fetch_other_releases
 from abicheck_ops.solve.options import Rules, unstated_bounds
 from abicheck_ops.solve.plan import Blocker, Choice, Move, Plan, Solution
 from abicheck_ops.solve.problem import Fit, Group, Member, Problem, make_problem
@@ -69,33 +67,10 @@ def both_ways(checkup: Checkup, checker: Checker, goal: Goal, host: Result | Non
 def _problem_with_fetched_releases(
     checkup: Checkup, checker: Checker, goal: Goal, host: Result | None = None
 ) -> Problem:
-    """Under `--fetch`, first seeks a fitting release of each op package that may have to change."""
     problem, catalog = make_problem(checkup, checker, host), checker.session.catalog
     if catalog.remote is None:
         return problem
-    stack = replace(checkup.stack, target=problem.target)
-    pins = {pin.name: pin for pin in stack.pins}
-    for group in problem.groups:
-        build = group.current
-        for name in filter(group.framework.distributions.fullmatch, goal.to):
-            catalog.remote.read_newest(Pin(name, goal.to[name]), stack)
-            builds = catalog.builds_of(group.framework, stack.machine).builds
-            newest = [other for other in builds if allows(goal.to[name], other.version)][-1:]
-            build = next(iter(newest), build)
-        for member in group.members:
-            is_open = not member.works or member.name in goal.replace or bool(goal.to)
-            is_from_index = member.distribution is None or not direct_source(member.distribution)
-            is_conda = member.channel is Channel.CONDA
-            is_from_index &= not (member.name in pins and pins[member.name].url)
-            if build and is_open and is_from_index and not (is_conda or member.name in goal.keep):
-                versions = goal.to.get(member.name) or member.allowed or SpecifierSet()
-                wanted = pins.get(member.name, Pin(member.name, versions))
-                wanted = wanted._replace(
-                    versions=versions, url=None, pick=None, files=(), record=""
-                )
-                if member.name in goal.to and catalog.is_public(member.name):
-                    catalog.remote.read_newest(wanted, stack)
-                catalog.remote.look_for(wanted, member.distribution, build, stack)
+    fetch_other_releases(problem, goal, catalog, catalog.remote)
     return make_problem(checkup, checker, host)
 
 
