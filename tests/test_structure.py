@@ -25,7 +25,7 @@ MODULES = {
 }
 # A layer may import only itself and those before it.
 LAYERS = [
-    *("_core", "masking", "errors", "versions", "phrases", "progress", "background"),
+    *("_core", "about", "masking", "errors", "versions", "phrases", "progress", "background"),
     *("files", "images", "loader", "abi", "result", "gpu", "environments", "imports"),
     *("frameworks", "packages", "catalog", "pins", "logs", "inputs", "session", "trials"),
     *(
@@ -81,7 +81,7 @@ OWN_FILES = {
     "frameworks/snapshots.py": {"zipfile.ZipFile"},  # writes one in memory
     "catalog/op_records.py": {"zipfile.ZipFile"},  # likewise
     "fetching/remote.py": {"open", "zipfile.ZipFile"},  # a download, and its scratch files
-    "fetching/unpacking.py": {"open", "os.makedirs"},  # likewise
+    "fetching/unpacking.py": {"open"},  # likewise
     "fetching/builder.py": {"os.path.realpath"},  # likewise
     "cli/main.py": {"os.environ"},  # keeps $PYTHONPATH from shadowing our own imports
     "report/style.py": {"os.environ"},  # $NO_COLOR and $TERM
@@ -181,7 +181,8 @@ def test_every_input_takes_one_path():
         name for name in MODULES if any(it.startswith(readers) for it in imports(MODULES[name]))
     }
     # A project's lock is read again to see whether its environment has drifted.
-    assert folders(users - {"solve/projects.py"}) == {
+    # A fetched wheel has the same limits as one on disk.
+    assert folders(users - {"solve/projects.py", "fetching/remote.py"}) == {
         "pins",
         "logs",
         "inputs.py",
@@ -214,7 +215,7 @@ def test_only_the_entry_points_choose_the_frameworks():
     users = {
         name for name in MODULES if "abicheck_ops.frameworks.supported" in imports(MODULES[name])
     }
-    assert {name.partition("/")[0] for name in users} == {"api.py", "cli", "hook"}
+    assert {name.partition("/")[0] for name in users} == {"layers.py", "cli"}
 
 
 def test_nothing_outside_files_opens_an_inspected_file():

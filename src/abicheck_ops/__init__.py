@@ -5,6 +5,7 @@ The names in `__all__` are the public API. Everything else is private.
 
 from __future__ import annotations
 
+from abicheck_ops.about import __version__ as __version__
 from abicheck_ops.api import check, explain, plan
 from abicheck_ops.errors import UsageError
 from abicheck_ops.result import (
@@ -28,9 +29,6 @@ from abicheck_ops.result import (
     Report,
     Step,
 )
-
-__version__ = "0.1.0"
-
 
 __all__ = [
     "Blocker",

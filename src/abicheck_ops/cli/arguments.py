@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from abicheck_ops import __version__
+from abicheck_ops.about import __version__
 from abicheck_ops.catalog.catalog import ARCHITECTURES
 from abicheck_ops.errors import UsageError
 from abicheck_ops.report.escape import plain

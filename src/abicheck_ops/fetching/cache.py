@@ -12,7 +12,7 @@ import os
 import time
 from typing import Any
 
-from abicheck_ops import __version__
+from abicheck_ops.about import __version__
 from abicheck_ops.catalog.folders import CatalogFolder
 from abicheck_ops.files.atomic import make_folder, write_atomically
 from abicheck_ops.files.root import Root

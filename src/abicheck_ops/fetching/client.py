@@ -17,7 +17,7 @@ import urllib3
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pypi_simple import ACCEPT_ANY, DistributionPackage, ProjectPage, UnsupportedRepoVersionError
 
-from abicheck_ops import __version__
+from abicheck_ops.about import __version__
 from abicheck_ops.fetching.configuration import Configuration
 from abicheck_ops.fetching.index import (
     FetchError,
