@@ -10,9 +10,24 @@ from support.lab import Lab  # noqa: E402
 from support.tiny_host import TinyHost  # noqa: E402
 
 
+def _move_own_folders(monkeypatch, folder):
+    """The cache has a variable of its own, so pip and uv keep theirs."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(folder / ".data"))
+    monkeypatch.setenv("ABICHECK_CACHE_DIR", str(folder / ".cache"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _without_the_users_folders(tmp_path_factory):
+    """Fixtures that outlive a test do not see the user's catalog or cache either."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        _move_own_folders(monkeypatch, tmp_path_factory.mktemp("user"))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
-    """No test sees the shell's environment, or the project's own pyproject.toml."""
+    """No test sees the shell's environment, another's catalog, or our own pyproject.toml."""
+    _move_own_folders(monkeypatch, tmp_path)
     for name in ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "CONDA_PREFIX", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     empty = tmp_path / ".active"
