@@ -24,14 +24,15 @@ class Layers(NamedTuple):
     index_url: str | None = None
     extra_index_urls: Sequence[str] = ()
     find_links: Sequence[str] = ()
+    skips_damage: bool = False  # in the folders, so that `catalog add` can mend it
 
 
 def open_session(root: Root, layers: Layers, progress: Progress = no_progress) -> Session:
-    stored = CatalogFolder(root, user_catalog(root)).releases()
+    stored = CatalogFolder(root, user_catalog(root)).releases(layers.skips_damage)
     for folder in layers.folders:
         if not root.is_folder(folder):
             raise InputError(folder, "no such folder; `abicheck catalog add` makes a catalog")
-        stored += CatalogFolder(root, folder).releases()
+        stored += CatalogFolder(root, folder).releases(layers.skips_damage)
     session = Session(root, SUPPORTED, Catalog(SUPPORTED, stored=stored), progress)
     if layers.fetches:
         session.catalog.remote = open_fetcher(session, layers)

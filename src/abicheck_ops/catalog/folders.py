@@ -7,13 +7,16 @@ docs/catalog.md describes the format.
 
 from __future__ import annotations
 
+import datetime
 import json
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from abicheck_ops.catalog.catalog import ARCHITECTURES
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.environments.wheels import tags_of
 from abicheck_ops.errors import InputError
@@ -23,6 +26,24 @@ from abicheck_ops.versions import normalise
 
 FORMAT = 1
 SUFFIX_OF_OPS, SUFFIX_OF_BUILD = ".ops", ".abi"
+
+_END_OF_ZIP, _SIZE_OF_END = b"PK\x05\x06", 22
+_MEND = "add that release again, or delete its files"
+# The kinds of the values in a field, from the outside in. Those of a dict are its values'.
+_KINDS: dict[str, Any] = {
+    "is_yanked": [bool],
+    "numpy": [(int, type(None))],
+    "kernels": [dict],
+    "fits": [dict, list, str],
+    "source": [(list, type(None)), str],
+    **dict.fromkeys(("date", "file", "framework", "glibc"), (str,)),
+    **dict.fromkeys(("wheels", "requires", "includes", "unloaded"), (list, str)),
+    **dict.fromkeys(("built_for", "built_with"), (dict, str)),
+}
+
+
+class _DamagedError(InputError):
+    pass
 
 
 def own_folder(root: Root, variable: str, default: str) -> str:
@@ -41,16 +62,18 @@ class CatalogFolder:
         self.path = root.absolute(path)
         self._root = root
 
-    def releases(self) -> list[Published]:
+    def releases(self, skips_damage: bool = False) -> list[Published]:
         releases = []
         for name in sorted(self._root.list_folder(self.path)):
             for file in sorted(self._root.list_folder(os.path.join(self.path, name))):
-                if file.endswith(".json") and normalise(file).startswith(f"{name}-"):
+                if not (file.endswith(".json") and normalise(file).startswith(f"{name}-")):
+                    continue
+                try:
                     releases.append(self.read(name, file.removesuffix(".json")))
+                except _DamagedError:
+                    if not skips_damage:
+                        raise
         return releases
-
-    def has(self, name: str, stem: str) -> bool:
-        return self._root.is_file(self.path_of(name, stem, ".json"))
 
     def path_of(self, name: str, stem: str, suffix: str) -> str:
         return os.path.join(self.path, name, stem + suffix)
@@ -62,12 +85,22 @@ class CatalogFolder:
             if stored["format"] > FORMAT:
                 cause = f"it has format {stored['format']}, and this abicheck reads up to {FORMAT}"
                 raise InputError(path, f"{cause}; upgrade abicheck")
-            release = _validated(Published(name, **stored["release"]))
+            release = _validated(name, stem, stored["release"])
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-            cause = f"it is damaged ({error}); delete it, and add that release again"
-            raise InputError(path, cause) from error
-        suffix = SUFFIX_OF_BUILD if release.file else SUFFIX_OF_OPS
-        return release._replace(file=self.path_of(name, stem, suffix))
+            raise _DamagedError(path, f"it is damaged ({error}); {_MEND}") from error
+        record = self.path_of(name, stem, SUFFIX_OF_BUILD if release.file else SUFFIX_OF_OPS)
+        self._require_whole(record)
+        return release._replace(file=record)
+
+    def _require_whole(self, path: str) -> None:
+        """A record is a zip file. Only its end is read, as a run opens few of them."""
+        size = self._root.size(path)
+        if size is None:
+            raise _DamagedError(path, f"it is missing; {_MEND}")
+        with self._root.open(path) as file:
+            file.seek(max(size - _SIZE_OF_END, 0))
+            if not file.read().startswith(_END_OF_ZIP):
+                raise _DamagedError(path, f"it is damaged (it is not a whole zip file); {_MEND}")
 
     def write(self, release: Published, stem: str) -> Published:
         """Lists a release whose other file is in place, and returns it as it will be read."""
@@ -78,14 +111,27 @@ class CatalogFolder:
         return self.read(release.name, stem)
 
 
-def _validated(release: Published) -> Published:
+def _validated(name: str, stem: str, fields: dict[str, Any]) -> Published:
     """Raises ValueError or TypeError for a field that would fail in the middle of a run."""
-    Version(release.version)
+    release = Published(name, **fields)
+    for field, kinds in _KINDS.items():
+        if field in fields and not _is_of(fields[field], kinds):
+            raise TypeError(f"its {field} is of the wrong kind")
+    if Version(release.version) != Version(stem.split("-")[1].replace("_", ".")):
+        raise ValueError("its version is not the one in its name")
+    if release.architecture not in ARCHITECTURES:
+        raise ValueError(f"{release.architecture} is not a processor that abicheck knows")
+    if release.date:
+        datetime.date.fromisoformat(release.date)
     SpecifierSet(release.requires_python)
     min(map(tags_of, release.wheels), key=str)
-    kinds: list[tuple[Any, type]] = [(release.requires, list), (release.date, str)]
-    kinds += [(mapping, dict) for mapping in (release.fits, release.built_with, release.kernels)]
-    for value, kind in kinds:
-        if not isinstance(value, kind):
-            raise TypeError(f"{value!r} is not a {kind.__name__}")
     return release
+
+
+def _is_of(value: Any, kinds: Sequence[Any]) -> bool:
+    if not isinstance(value, kinds[0]):
+        return False
+    if value is None or len(kinds) == 1:
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return all(_is_of(item, kinds[1:]) for item in items)

@@ -73,22 +73,28 @@ def _add(arguments: argparse.Namespace) -> int:
     folder = CatalogFolder(root, next(iter(arguments.catalog), user_catalog(root)))
     arguments.fetch = True
     layers = layers_in(arguments, read_settings(root))
-    layers = layers._replace(folders=list(filter(root.is_folder, layers.folders)), fetches=False)
+    folders = list(filter(root.is_folder, layers.folders))
+    layers = layers._replace(folders=folders, fetches=False, skips_damage=True)
     errors: list[InputError] = []
-    lines, stored = [], 0
+    lines, stored = [], []
     with on_this_machine(layers) as session:
         fetcher, target = open_fetcher(session, layers), _target(arguments, session)
         adder = Adder(root, fetcher, session.catalog, folder, target)
-        for typed in arguments.wanted:
+        earlier = folder.releases(skips_damage=True)
+        for typed in adder.in_order(arguments.wanted):
             with collecting(errors, typed):
                 for outcome in adder.add(typed):
-                    stored += outcome.stored is not None
+                    if outcome.stored:
+                        stored.append(outcome.stored)
                     if outcome.failure:
                         errors.append(InputError(str(outcome.release), outcome.failure))
                     else:
                         lines.append(_describe(outcome, session.catalog))
+        if any(session.catalog.framework_named(release.name) for release in stored):
+            written = {release.file for release in stored}
+            adder.try_again([release for release in earlier if release.file not in written])
     if lines:
-        lines.append(f"stored {count(stored, 'release')} in {folder.path}")
+        lines.append(f"stored {count(len(stored), 'release')} in {folder.path}")
     emit("".join(f"{plain(line)}\n" for line in lines))
     for error in errors:
         complain(str(error))

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.catalog import ARCHITECTURES, Catalog
 from abicheck_ops.catalog.folders import CatalogFolder
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.environments.stack import Pin, Target
 from abicheck_ops.errors import InputError
 from abicheck_ops.fetching.fetcher import Fetcher
+from abicheck_ops.fetching.fitting import with_fits
 from abicheck_ops.fetching.index import (
     FetchError,
     IndexRelease,
@@ -26,6 +28,7 @@ from abicheck_ops.fetching.index import (
 from abicheck_ops.fetching.sources import options_for, wheel_for
 from abicheck_ops.files.atomic import make_folder, write_atomically
 from abicheck_ops.files.root import Root
+from abicheck_ops.imports.conditions import deep_stack
 from abicheck_ops.masking import masked
 from abicheck_ops.versions import Release, normalise
 
@@ -46,6 +49,27 @@ class Adder:
         self._catalog = catalog
         self._folder = folder
         self._target = target
+        self._sources.ask_afresh()  # What is stored for good must not come from an old page.
+
+    def in_order(self, wanted: Sequence[str]) -> list[str]:
+        """Puts the frameworks first, since an op package is tried on those that are known."""
+
+        def is_op_package(typed: str) -> bool:
+            try:
+                return self._catalog.framework_named(_pin_in(typed).name) is None
+            except InputError:
+                return True
+
+        return sorted(wanted, key=is_op_package)
+
+    def try_again(self, releases: Sequence[Published]) -> None:
+        """Tries the op packages among the folder's releases on the frameworks that it has now."""
+        for release in releases:
+            if release.has_recorded_ops and not self._catalog.framework_named(release.name):
+                stem = os.path.splitext(os.path.basename(release.file))[0]
+                is_from_pypi = release.source is not None and not release.source
+                with deep_stack():
+                    self._folder.write(with_fits(self._catalog, release, is_from_pypi), stem)
 
     def add(self, typed: str) -> Iterator[Outcome]:
         """Stores a wheel, or every release that meets a requirement."""
@@ -55,7 +79,8 @@ class Adder:
         except FetchError as error:
             raise InputError(typed, str(error)) from error
         if not releases:
-            raise InputError(typed, f"it has no wheel for Linux on {self._target.architecture}")
+            cause = f"no release that meets it has a wheel for Linux on {self._target.architecture}"
+            raise InputError(typed, cause)
         for outcome in self._fetcher.for_each(lambda release: self._store(release, pin), releases):
             if outcome.stored:
                 self._catalog.add(outcome.stored)
@@ -65,7 +90,10 @@ class Adder:
         target = self._target
         if pin.url and pin.wheel_name:
             wheel = PublishedWheel(pin.wheel_name, pin.url)
-            return releases_in(pin.name, [wheel], wheel.tags.architecture or target.architecture)
+            architecture = wheel.tags.architecture or target.architecture
+            if architecture not in ARCHITECTURES:
+                raise FetchError(f"a catalog holds only wheels for {' and '.join(ARCHITECTURES)}")
+            return releases_in(pin.name, [wheel], architecture)
         every = self._sources.releases(pin, target.architecture)
         if every is None:
             raise FetchError("no index that was asked has that name")
@@ -96,7 +124,8 @@ class Adder:
 
 def _pin_in(typed: str) -> Pin:
     pin = Pin("", SpecifierSet(), url=typed)
-    if pin.wheel_name:
+    is_named = re.match(r"[\w.-]+ *@", typed)  # as in `our-ops @ URL`
+    if pin.wheel_name and not is_named:
         name = normalise(pin.wheel_name.partition("-")[0])
         if is_wheel_of(name, pin.wheel_name):
             return pin._replace(name=name)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from abicheck_ops import _core
 from abicheck_ops.catalog.catalog import Catalog
@@ -28,6 +28,8 @@ from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.frameworks.snapshots import write_snapshot
 from abicheck_ops.progress import Progress
 
+_MOST_IDLE = 4
+
 
 class Builder:
     """Several threads may use it at once."""
@@ -40,14 +42,37 @@ class Builder:
         self._progress = progress
         self._fitting = threading.Lock()  # Trials share the catalog's builds.
         self._bytes_read = 0
+        self._idle: dict[tuple[PublishedWheel, bool], RemoteWheel] = {}
+        self._idling = threading.Lock()
 
-    def open(self, wheel: PublishedWheel, is_op: bool = True) -> RemoteWheel:
+    def stop(self) -> None:
+        """Ends every download that is under way."""
+        self.client.transport.stop()
+        with self._idling:
+            while self._idle:
+                self._idle.popitem()[1].close()
+        self.client.close()
+
+    @contextmanager
+    def open(self, wheel: PublishedWheel, is_op: bool = True) -> Iterator[RemoteWheel]:
+        """The last few stay open, since a wheel is often asked several things in turn."""
+
         def advance(size: int) -> None:
             self._bytes_read += size
             self._progress(f"{self._bytes_read >> 20:,} MiB read; now {wheel.file_name}", 0, 0)
 
         advance(0)
-        return RemoteWheel(wheel, self.client, is_op, advance)
+        with self._idling:
+            remote = self._idle.pop((wheel, is_op), None)
+        with ExitStack() as on_failure:
+            remote = remote or RemoteWheel(wheel, self.client, is_op, advance)
+            yield on_failure.enter_context(remote)
+            on_failure.pop_all()
+        with self._idling:
+            if self._idle.setdefault((wheel, is_op), remote) is not remote:
+                remote.close()
+            if len(self._idle) > _MOST_IDLE:
+                self._idle.pop(next(iter(self._idle))).close()
 
     def add_op_package(
         self, release: IndexRelease, wheel: PublishedWheel, folder: CatalogFolder, stem: str
@@ -60,10 +85,11 @@ class Builder:
                 raise FetchError(error.message) from error
         path = _path_for(release, folder, stem, SUFFIX_OF_OPS)
         write_atomically(path, encode_op_records([(entry, record)]))
-        is_from_pypi = wheel.origin is not None and wheel.origin.is_pypi
+        return folder.write(entry._replace(file=path, source=None), stem)
+
+    def with_fits(self, release: Published, is_from_pypi: bool) -> Published:
         with self._fitting:
-            entry = with_fits(self._catalog, entry._replace(file=path, source=None), is_from_pypi)
-        return folder.write(entry, stem)
+            return with_fits(self._catalog, release, is_from_pypi)
 
     def add_framework(
         self,

@@ -5,10 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
-import threading
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -27,11 +25,11 @@ from abicheck_ops.fetching.index import (
     local_path,
     without_credentials,
 )
+from abicheck_ops.fetching.transport import Transport
 from abicheck_ops.files.root import Root
 from abicheck_ops.masking import masked
 
 LARGEST_PAGE = 64 << 20
-CONNECTIONS = 8
 
 _ABSENT = (requests.codes.not_found, requests.codes.gone)
 _Origin = tuple[str, str]  # a scheme, and a host with any port
@@ -43,9 +41,15 @@ def _origin_of(url: str) -> _Origin:
     return parts.scheme, parts.netloc.lower().removesuffix(default_port)
 
 
+def _login_in(url: str) -> str:
+    """Returns the `user:password` in a URL, or nothing."""
+    login = re.search(r"://([^/?#]*)@", url)
+    return login[1] if login else ""
+
+
 def host_of(url: str) -> str:
     """Returns what a message may show of a URL. Its path or its query may hold a token."""
-    return _origin_of(url)[1] or masked(url)
+    return without_credentials(masked(url)).partition("://")[2].partition("/")[0] or masked(url)
 
 
 class Client(requests.Session):
@@ -54,60 +58,93 @@ class Client(requests.Session):
     def __init__(self, root: Root, configuration: Configuration) -> None:
         super().__init__()
         self.root = root
-        self.is_stopped = threading.Event()
-        self._configuration = configuration
-        self._credentials: dict[_Origin, tuple[str, str]] = {}
-        for url, credentials in configuration.credentials.items():
-            self._credentials[_origin_of(url)] = credentials
+        self.transport = Transport(configuration)
+        self.mount("http://", self.transport)
+        self.mount("https://", self.transport)
         self.headers["User-Agent"] = f"abicheck/{__version__}"
         self.cert = configuration.client_certificate or None
-        retries = urllib3.Retry(
-            configuration.retries,
-            backoff_factor=0.25,
-            status_forcelist=(429, 500, 502, 503, 504),
-            raise_on_status=False,
-            respect_retry_after_header=False,
+        self._configuration = configuration
+        # For each origin, a user and a password by the path that they came with.
+        self._logins: dict[_Origin, dict[str, tuple[str, str]]] = {}
+        for url, login in configuration.credentials.items():
+            with suppress(ValueError):
+                self._logins.setdefault(_origin_of(url), {})[urlsplit(url).path] = login
+        self.note_logins(
+            configuration.index_url, *configuration.extra_index_urls, *configuration.find_links
         )
-        adapter = requests.adapters.HTTPAdapter(max_retries=retries, pool_maxsize=CONNECTIONS)
-        self.mount("http://", adapter)
-        self.mount("https://", adapter)
+
+    def note_logins(self, *urls: str) -> None:
+        """A lock's URLs have no passwords, and need those of the indexes that they came from."""
+        for url in urls:
+            with suppress(FetchError, ValueError):  # It is reported if that index is asked.
+                self._take_login(url)
 
     def request(self, method: Any, url: Any, *arguments: Any, **options: Any) -> requests.Response:
         configuration = self._configuration
-        if self.is_stopped.is_set():
-            raise KeyboardInterrupt
-        url = self._remember_credentials(url)
-        origin = _origin_of(url)
-        options.update(timeout=configuration.timeout, auth=self._credentials.get(origin))
+        url = self._take_login(url)
+        options.update(timeout=configuration.timeout, auth=self._login_for(url))
         if configuration.proxy:
             options["proxies"] = {"http": configuration.proxy, "https": configuration.proxy}
         if configuration.certificates:
             options["verify"] = configuration.certificates
-        if {origin[1], urlsplit(url).hostname} & set(configuration.trusted_hosts):
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-            options["verify"] = False
+        for path in (configuration.certificates, configuration.client_certificate):
+            if path and url.startswith("https:") and not self.root.exists(path):
+                raise FetchError(f"there is no certificate file {path}")
         # On a redirect to another host, requests drops the password.
         return super().request(method, url, *arguments, **options)
 
-    def _remember_credentials(self, url: str) -> str:
-        """Returns the URL without them, so that no link and no exception can carry them on."""
-        url = re.sub(r"\$\{(\w+)\}", lambda name: self.root.variables.get(name[1], name[0]), url)
-        parts = urlsplit(url)
-        if parts.username is not None:
-            user, password = unquote(parts.username), unquote(parts.password or "")
-            known = self._credentials.get(_origin_of(url), ("", ""))
-            self._credentials[_origin_of(url)] = user, password or known[1]
-        return without_credentials(url)
+    def _expanded(self, text: str) -> str:
+        """Fills in each `${NAME}`, as pip and uv do in a requirements file."""
+
+        def value(reference: re.Match[str]) -> str:
+            if reference[1] not in self.root.variables:
+                raise FetchError(f"its URL needs ${reference[1]}, which is not set")
+            return self.root.variables[reference[1]]
+
+        return re.sub(r"\$\{(\w+)\}", value, text)
+
+    def _take_login(self, url: str) -> str:
+        """Returns the URL without it, so that no link and no exception can carry it on."""
+        # A variable may hold a password with a `/` in it, or a whole URL with a password.
+        address = self._expanded(without_credentials(url))
+        login = self._expanded(_login_in(url)) or _login_in(address)
+        address = without_credentials(address)
+        if login:
+            user, _, password = login.partition(":")
+            logins = self._logins.setdefault(_origin_of(address), {})
+            known_user, known_password = self._login_for(address) or ("", "")
+            if not password and known_user in ("", unquote(user)):
+                logins[urlsplit(address).path] = unquote(user), known_password
+            else:
+                logins[urlsplit(address).path] = unquote(user), unquote(password)
+        return address
+
+    def _login_for(self, url: str) -> tuple[str, str] | None:
+        """One host may have several indexes, so the login with the most similar path is taken."""
+        nearest, most_shared = None, -1
+        folders = urlsplit(url).path.split("/")
+        for path, login in list(self._logins.get(_origin_of(url), {}).items()):
+            shared = 0
+            for one, other in zip(folders, path.split("/")):
+                if one != other:
+                    break
+                shared += 1
+            if shared >= most_shared:
+                nearest, most_shared = login, shared
+        return nearest
 
     @contextmanager
     def explaining(self, url: str) -> Iterator[None]:
         """Turns a failure to talk to a URL's host into words."""
         try:
             yield
+        except ValueError:
+            hint = "any @, / or # in a password must be percent-encoded"
+            raise FetchError(f"the URL for {host_of(url)} is not usable; {hint}") from None
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             raise FetchError(self._describe(error, url)) from None  # The cause would show the URL.
-        except ValueError as error:
-            raise FetchError(f"{masked(url)} is not a usable URL") from error
+        finally:
+            self.transport.raise_if_stopped()  # What was cut short must not pass for the whole.
 
     def _describe(self, error: Exception, url: str) -> str:
         response, request = getattr(error, "response", None), getattr(error, "request", None)
@@ -116,6 +153,8 @@ class Client(requests.Session):
         if isinstance(error, requests.HTTPError) and response is not None:
             status = f"{host} answered with status {response.status_code}"
             if response.status_code in (requests.codes.unauthorized, requests.codes.forbidden):
+                if "Authorization" in response.request.headers:
+                    return f"{status}; it refused the user and password that were sent"
                 return f"{status}; give its user and password in the index's URL or in ~/.netrc"
             return status
         if isinstance(error, requests.exceptions.SSLError):
@@ -201,7 +240,7 @@ def _wheel(file: DistributionPackage, file_name: str, index: Index) -> Published
         requires_python = ""  # Installers ignore one that they cannot parse.
     return PublishedWheel(
         file_name,
-        file.url,
+        file.url.replace("${", "$%7B"),  # A page must not be able to ask for a variable's value.
         file.digests.get("sha256", "").lower(),
         file.size,
         str(file.upload_time.date()) if file.upload_time else "",

@@ -83,7 +83,7 @@ class Fetcher:
         with deep_stack(), ThreadPoolExecutor(_AT_ONCE) as pool:
             try:
                 return list(pool.map(work, items))
-            except BaseException:
+            except (KeyboardInterrupt, SystemExit):
                 self.stop()
                 pool.shutdown(cancel_futures=True)
                 raise

@@ -18,6 +18,7 @@ from abicheck_ops.environments.wheels import WheelTags, tags_of
 from abicheck_ops.versions import normalise, parse_version
 
 PYPI_URL = "https://pypi.org/simple/"
+WORTH_RANGES = 1 << 20  # A smaller wheel is fetched whole, so that its hash can be checked.
 
 
 class FetchError(Exception):
@@ -57,6 +58,8 @@ class PublishedWheel(NamedTuple):
     requires_python: str = ""
     has_metadata: bool = False  # whether its METADATA is served beside it, as in PEP 658
     origin: Index | None = None  # None if a pin gives its URL or its path
+    # Whether its hash is one that no index confirms, so that only the whole wheel can be trusted.
+    must_be_hashed: bool = False
 
     @property
     def version(self) -> Version:
@@ -73,6 +76,8 @@ class PublishedWheel(NamedTuple):
 
 
 def is_wheel_of(name: str, file_name: str) -> bool:
+    if not re.fullmatch(r"[\w.+!-]+", file_name):
+        return False  # It will name a file in the cache, and a tag may hold any character.
     try:
         return normalise(parse_wheel_filename(file_name)[0]) == name
     except (InvalidWheelFilename, ValueError):

@@ -23,7 +23,7 @@ from abicheck_ops import _core
 from abicheck_ops.environments.unpacking import TEXT_SUFFIXES, require_plausible
 from abicheck_ops.errors import InputError
 from abicheck_ops.fetching.client import LARGEST_PAGE, Client, host_of
-from abicheck_ops.fetching.index import FetchError, PublishedWheel, local_path
+from abicheck_ops.fetching.index import WORTH_RANGES, FetchError, PublishedWheel, local_path
 from abicheck_ops.fetching.slim import parts_to_keep
 from abicheck_ops.files.archives import ZIP_ERRORS
 from abicheck_ops.files.root import LARGEST_TEXT
@@ -31,7 +31,7 @@ from abicheck_ops.files.root import LARGEST_TEXT
 LARGEST_WHEEL = 8 << 30  # PyTorch for ROCm has 5 GB.
 
 _CHUNK = 1 << 20
-_WORTH_RANGES = 1 << 20  # A smaller wheel is fetched whole, so that its hash can be checked.
+_AS_IT_IS = {"Accept-Encoding": "identity"}  # A range of a recompressed file is of no use.
 _WORTH_A_NEW_REQUEST = 1 << 18  # A shorter gap between two members is read through.
 _DAMAGE: Any = (*ZIP_ERRORS, RemoteZipError, isal_zlib.error)
 _METADATA = re.compile(r"[^/]+\.dist-info/(METADATA|RECORD|WHEEL)")
@@ -52,7 +52,7 @@ class _Ranges(RemoteFetcher):  # type: ignore[misc]
     """Many servers take neither a HEAD request nor a range from the end, so it is told the size."""
 
     def __init__(self, url: str, client: Client, size: int) -> None:
-        super().__init__(url, client, support_suffix_range=False)
+        super().__init__(url, client, support_suffix_range=False, headers=_AS_IT_IS)
         self._size = size
 
     def get_file_size(self) -> int:
@@ -171,8 +171,7 @@ class RemoteWheel(ExitStack):
                 return len(image), [(first, image[first:end]) for first, end in spans]
 
     def _read(self, source: IO[bytes]) -> bytes:
-        if self._client.is_stopped.is_set():
-            raise KeyboardInterrupt
+        self._client.transport.raise_if_stopped()
         chunk = source.read(_CHUNK)
         self._advance(len(chunk))
         return chunk
@@ -220,17 +219,16 @@ class RemoteWheel(ExitStack):
             file = self.enter_context(root.open(path))
             size = self._verify(iter(lambda: file.read(_CHUNK), b""), lambda chunk: None)
             return zipfile.ZipFile(file), size
-        is_small = self.wheel.size is not None and self.wheel.size < _WORTH_RANGES
-        headers = {"Accept-Encoding": "identity", **({} if is_small else {"Range": "bytes=0-0"})}
-        reply = self.enter_context(self._client.get(url, headers=headers, stream=True))
-        reply.raise_for_status()
+        is_small = self.wheel.size is not None and self.wheel.size < WORTH_RANGES
+        reply = self._get({} if is_small or self.wheel.must_be_hashed else {"Range": "bytes=0-0"})
         if reply.status_code == requests.codes.partial_content:
             total = reply.headers.get("Content-Range", "").rpartition("/")[2]
-            if total.isdecimal() and self._plausible(int(total)) >= _WORTH_RANGES:
+            next(reply.iter_content(_CHUNK), None)  # This frees the connection for the next range.
+            is_large = total.isdecimal() and self._plausible(int(total)) >= WORTH_RANGES
+            if is_large and not self.wheel.must_be_hashed:
                 ranges = _Ranges(url, self._client, int(total))
                 return RemoteZip(url, fetcher=lambda *_, **__: ranges), int(total)
-            reply = self.enter_context(self._client.get(url, stream=True))
-            reply.raise_for_status()
+            reply = self._get({})
         if reply.headers.get("Content-Length", "").isdecimal():
             is_encoded = "Content-Encoding" in reply.headers
             self._plausible(int(reply.headers["Content-Length"]), is_exact=not is_encoded)
@@ -238,20 +236,27 @@ class RemoteWheel(ExitStack):
         size = self._verify(reply.iter_content(_CHUNK), copy.write)
         return zipfile.ZipFile(copy), size
 
+    def _get(self, headers: dict[str, str]) -> requests.Response:
+        reply = self._client.get(self.wheel.url, headers={**_AS_IT_IS, **headers}, stream=True)
+        self.enter_context(reply).raise_for_status()
+        return reply
+
     def _plausible(self, size: int, is_exact: bool = True) -> int:
         if size > LARGEST_WHEEL:
             raise FetchError(f"it has over {LARGEST_WHEEL >> 30} GiB, which no real wheel has")
-        if is_exact and self.wheel.size not in (None, size):
+        expected = self.wheel.size
+        if expected is not None and (size > expected or (is_exact and size < expected)):
+            found = f"{size:,}" if is_exact else "more"
             host = host_of(self.wheel.url)
-            raise FetchError(f"it should have {self.wheel.size:,} bytes, and {host} has {size:,}")
+            raise FetchError(f"it should have {expected:,} bytes, and {host} has {found}")
         return size
 
     def _verify(self, chunks: Iterator[bytes], keep: Callable[[bytes], object]) -> int:
         """Reads a whole wheel, and returns its size."""
         digest, size = hashlib.sha256(), 0
         for chunk in chunks:
-            if self._client.is_stopped.is_set():
-                raise KeyboardInterrupt
+            self._client.transport.raise_if_stopped()
+            self._advance(len(chunk))
             digest.update(chunk)
             keep(chunk)
             size = self._plausible(size + len(chunk), is_exact=False)

@@ -6,8 +6,19 @@ import os
 from collections.abc import Sequence
 
 from abicheck_ops.environments.wheels import SITE, place_of
+from abicheck_ops.fetching.index import FetchError
 from abicheck_ops.fetching.remote import RemoteWheel, is_library, may_be_opened
 from abicheck_ops.files.root import Root
+
+
+def _make_empty(path: str, member: str) -> None:
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        open(path, "wb").close()
+    except OSError as error:
+        raise FetchError(
+            f"its member {member[:200]} cannot be unpacked: {error.strerror}"
+        ) from error
 
 
 class FetchingRoot(Root):
@@ -23,9 +34,8 @@ class FetchingRoot(Root):
                 path = os.path.normpath(
                     os.path.join(scratch, place_of(wheel.wheel.file_name, member))
                 )
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                with open(path, "wb"):
-                    self._pending[path] = wheel, member
+                _make_empty(path, member)
+                self._pending[path] = wheel, member
                 if is_library(member):
                     self.libraries[member] = path
 
