@@ -12,7 +12,7 @@ from abicheck_ops.environments.stack import Pin, Stack
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.problem import Fit, Group, Member, Problem
-from abicheck_ops.versions import Channel, allows
+from abicheck_ops.versions import Channel, Release, allows
 
 _MOST_OTHER_BUILDS = 3
 
@@ -43,6 +43,8 @@ class _Seeker:
             if member.name in self._goal.to and self._catalog.is_public(member.name):
                 self._remote.read_newest(self._wanted(member), self._stack)
         build = self._wanted_build()
+        if build and not self._catalog.twin_of(build):  # Only a catalogued build can be fitted.
+            self._remote.read_newest(Pin.of(Release(build.name, build.release.public)), self._stack)
         for _ in range(_MOST_OTHER_BUILDS + 1):
             if build is None:
                 return
