@@ -44,6 +44,9 @@ def open_fetcher(session: Session, layers: Layers) -> Fetcher:
     from abicheck_ops.fetching.sources import IndexOptions
 
     root = session.root
+    for place in (layers.index_url, *layers.extra_index_urls, *layers.find_links):
+        if place and ":" not in place and not root.exists(place):
+            raise InputError(place, "it is not a URL, and there is no such folder")
     default = root.variables.get("ABICHECK_CACHE_DIR") or own_folder(
         root, "XDG_CACHE_HOME", ".cache"
     )
