@@ -322,6 +322,8 @@ class Manager:
     def _missing(self, solution: Solution) -> list[str]:
         """Returns what the new releases require and the Stack lacks, apart from the framework."""
         problem, choices = self._problem, self._named(solution)
+        if solution.moves_framework:  # Those from its index are installed with what they require.
+            choices = [choice for choice in choices if not choice.index_url]
         planned = {choice.member.name for choice in choices}
         needs = []
         for choice in choices:

@@ -73,7 +73,8 @@ def _verdicts(
     for package, members in selection.items():
         loads = list(map(Load, members, outcomes))
         loads = list(_with_global_libraries(loads, helpers[package], process, root))
-        trials.append(as_on_real_builds(Trial(package, build, imported, loads)))
+        trial = Trial(package, build, imported, loads)
+        trials.append(trial._replace(loads=[as_on_real_builds(load, trial) for load in loads]))
     return trials
 
 
@@ -106,6 +107,7 @@ def _with_forecast(trial: Trial, helper: LoadedFirst, root: Root, has_gpu: bool)
         if not load.really_fails and forecast.goes_without(load.library.file.inside):
             alone = process.plan(load.library.opened, load.outcome.plan.scope[0].path, root)
             load = Load(load.library, judge(process, [alone], root)[0], lacks_only_a_helper=True)
+            load = as_on_real_builds(load, trial)
         loads.append(load)
     return trial._replace(loads=loads, forecast=forecast)
 

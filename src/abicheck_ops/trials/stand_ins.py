@@ -24,11 +24,8 @@ _BUNDLED_BY_PYPI = re.compile(r"4absl|^Absl|6google8protobuf")
 _NO_SEARCH = Search(None, "", "", (), ())
 
 
-def as_on_real_builds(trial: Trial) -> Trial:
-    if not trial.rests_on_stand_in:
-        return trial
-    loads = [load._replace(outcome=_corrected(load, trial)) for load in trial.loads]
-    return trial._replace(loads=loads)
+def as_on_real_builds(load: Load, trial: Trial) -> Load:
+    return load._replace(outcome=_corrected(load, trial)) if trial.rests_on_stand_in else load
 
 
 def has_other_strings(trial: Trial) -> bool:
