@@ -19,7 +19,7 @@ from typing import NamedTuple
 from packaging.version import Version
 from tqdm import tqdm
 
-from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.catalog import LISTED_FOR_PICKS, Catalog
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.fetching.fitting import with_fits
 from abicheck_ops.fetching.index import PYPI_URL, IndexRelease
@@ -46,6 +46,7 @@ SCOPES = {
     "pytorch": Scope(("1.13", "2.14"), "3.11", "2022-10-14"),
 }
 NUMPY_FROM = Version("1.19")
+SCIPY_FROM = Version("1.5")
 DOWNLOADS = 4  # at once
 
 
@@ -66,6 +67,11 @@ class Update:
             releases = [it for it in self._index.releases("numpy") if it.version >= NUMPY_FROM]
             add_numpy_releases(releases, self._listing)
         jobs = [*self._framework_jobs(), *self._op_package_jobs()]
+        if "scipy" in self._names:
+            releases = [it for it in self._index.releases("scipy") if it.version >= SCIPY_FROM]
+            arguments = self._index, self._listing, self._reading
+            to_list = self._missing(releases, must_be_read=False)
+            jobs.append(partial(add_unread_releases, to_list, "3.11", *arguments))
         with self._bar, deep_stack(), ThreadPoolExecutor(DOWNLOADS) as pool:
             try:
                 for future in [pool.submit(job) for job in jobs]:
@@ -152,7 +158,7 @@ def update_fits(data: Path, names: Sequence[str]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="frameworks, op packages or numpy (default: all)")
+    add("names", nargs="*", metavar="NAME", help="distributions in the catalog (default: all)")
     add("--data", type=Path, default=Path(__file__).parents[1] / "data")
     add("--cache", type=Path, default=Path.home() / ".cache/abicheck-catalog", help="of downloads")
     add("--index-url", default=PYPI_URL, help="it must give the dates of its files")
@@ -164,7 +170,7 @@ def main() -> int:
         if package.is_catalogued:
             op_packages.append(name)
     frameworks = [name for framework in SUPPORTED for name in framework.catalogued]
-    known = [*frameworks, *op_packages, "numpy"]
+    known = [*frameworks, *op_packages, *LISTED_FOR_PICKS]
     for name in set(arguments.names).difference(known):
         parser.error(f"{name} is not a framework, and packages.json does not ask for its wheels")
     names = arguments.names or known

@@ -45,8 +45,9 @@ class Listing:
         for release in releases:
             if old := self.entries.get(key_of(release)):
                 new = release.entry()
-                old = old._replace(wheels=new.wheels, is_yanked=new.is_yanked)
-                fresh.append(old._replace(requires_python=new.requires_python))
+                old = old._replace(wheels=new.wheels, has_pure_wheel=new.has_pure_wheel)
+                old = old._replace(is_yanked=new.is_yanked, requires_python=new.requires_python)
+                fresh.append(old)
         self.save(fresh)
 
     def save(self, entries: Sequence[Published]) -> None:

@@ -30,7 +30,7 @@ def add_unread_releases(
     listing: Listing,
     reading: Callable[[IndexRelease], AbstractContextManager[None]],
 ) -> None:
-    """They are of one op package. `reading` is entered for each, and may swallow its failure."""
+    """They are of one distribution. `reading` is entered for each, and may swallow its failure."""
     for release in releases:
         with reading(release), index.open(release.wheel_for(python)) as remote:
             lines = remote.requirements()

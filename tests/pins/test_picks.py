@@ -1,4 +1,4 @@
-"""What an installer picks for a range. tests/real/test_picks.py holds this to uv."""
+"""What an installer picks for a range. tests/real/ holds this to uv."""
 
 import pytest
 
@@ -38,6 +38,16 @@ def test_the_python_limits_the_pick(lab):
     assert releases(check(lab, "torch", python="3.8")) == {"torch 2.4.1"}
 
 
+def test_a_python_with_no_native_wheel_gets_the_pure_one(lab):
+    report = check(lab, "torch|torchao<=0.18.0", python="3.9")
+    assert (releases(report), report.exit_status("warning")) == ({"torch 2.8.0"}, 0)
+
+
+@pytest.mark.parametrize("other", ["scipy==1.9.3", "tensorflow-compression==2.14.1"])
+def test_scipy_holds_numpy_back(lab, other):
+    assert codes(check(lab, f"tensorflow<2.14.1|{other}", python="3.10")) == []
+
+
 def test_a_broken_pick_is_an_error_with_a_plan_inside_the_ranges(lab):
     report = check(lab, "torch|torchvision|torchtext|requests==2.31.0")
     assert report.exit_status() == 1
@@ -51,7 +61,7 @@ def test_a_broken_pick_is_an_error_with_a_plan_inside_the_ranges(lab):
         ("", "error"),
         ("numpy>=2|some-tool", "error"),
         ("scipy|tqdm==4.64.0", "error"),
-        ("scipy==1.9.3", "warning"),  # That requires NumPy 1, as it happens.
+        ("pandas==1.5.3", "warning"),
         ("some-tool", "warning"),
     ],
 )

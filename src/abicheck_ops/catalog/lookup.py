@@ -217,6 +217,7 @@ class Lookup:
         if listed is None:
             gap, nearby = (Gap.OTHER_PROCESSOR, matching) if matching else self._absence(wanted)
             return entry._replace(gap=gap, nearby=nearby)
+        listed = listed.as_installed_on(target.pythons)
         variants = self._catalog.variants_for(pin.name)
         build = variants.build_for(pin, listed)
         entry = entry._replace(listed=listed, release=build or variants.presumed_build(pin, listed))

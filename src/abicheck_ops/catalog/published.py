@@ -17,6 +17,8 @@ from abicheck_ops.frameworks.build import Build
 from abicheck_ops.packages.requirements import applicable
 from abicheck_ops.versions import Release, allows, minor_numbers
 
+PURE_WHEEL = "py3-none-any"
+
 
 class Published(NamedTuple):
     name: str
@@ -27,6 +29,7 @@ class Published(NamedTuple):
     is_yanked: bool
     requires: Sequence[str]
     requires_python: str = ""
+    has_pure_wheel: bool = False  # one for any platform beside those, with no native code
     numpy: int | None = None  # the major version of the NumPy that it was compiled against
     # The snapshot that holds a built-in framework, or the whole path of any stored release's file.
     file: str = ""
@@ -89,6 +92,13 @@ class Published(NamedTuple):
     def has_wheel_for(self, pythons: Sequence[str]) -> bool:
         """Whether any of these can install it. None at all means that the Python is not known."""
         return not pythons or not set(pythons).isdisjoint(self.pythons)
+
+    def as_installed_on(self, pythons: Sequence[str]) -> Published:
+        """Where none of its native wheels is for the Python, an installer takes its pure one."""
+        if not self.has_pure_wheel or self.has_wheel_for(pythons):
+            return self
+        pure = self._replace(wheels=[PURE_WHEEL], has_ops=False, numpy=None, fits={}, kernels={})
+        return pure if pure.has_wheel_for(pythons) else self
 
     def installs_on(self, pythons: Sequence[str], glibc: tuple[int, int] | None) -> bool:
         """Whether it has a wheel for a system with one of these Pythons, and this glibc."""

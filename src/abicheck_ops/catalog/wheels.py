@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from abicheck_ops.abi.toolchain import Toolchain
 from abicheck_ops.catalog.builds import kernels_of
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.catalog.published import Published
+from abicheck_ops.catalog.published import PURE_WHEEL, Published
 from abicheck_ops.environments.finder import EnvironmentFinder
 from abicheck_ops.environments.stack import Libraries, Shelf
 from abicheck_ops.environments.wheels import SITE, Wheel, place_of, tags_of
@@ -60,6 +60,8 @@ class CataloguedWheels:
         if prefix in self._wheels:
             return self._wheels[prefix]
         record = self._catalog.op_records(release).wheel(release, tag)
+        if tag == PURE_WHEEL and not release.has_ops:
+            record = record._replace(libraries=[])
         paths, toolchains = {}, {}
         for library in record.libraries:
             path = os.path.join(prefix, place_of(file_name, library.member))

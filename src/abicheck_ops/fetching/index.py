@@ -86,6 +86,7 @@ class IndexRelease(NamedTuple):
     version: Version
     architecture: str
     wheels: tuple[PublishedWheel, ...]
+    has_pure_wheel: bool = False  # beside those, which are then native
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -131,6 +132,7 @@ class IndexRelease(NamedTuple):
             self.is_yanked,
             list(requires),
             ranges.pop() if len(ranges) == 1 else "",
+            self.has_pure_wheel,
         )
 
 
@@ -146,7 +148,8 @@ def releases_in(
     for version, own in sorted(by_version.items(), key=lambda item: item[0]):
         # Installers prefer a wheel for the processor to one for any.
         native = [wheel for wheel in own if wheel.tags.architecture]
-        releases.append(IndexRelease(name, version, architecture, tuple(native or own)))
+        has_both = 0 < len(native) < len(own)
+        releases.append(IndexRelease(name, version, architecture, tuple(native or own), has_both))
     return releases
 
 

@@ -13,7 +13,7 @@ from itertools import groupby
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.catalog.catalog import Catalog
+from abicheck_ops.catalog.catalog import LISTED_FOR_PICKS, Catalog
 from abicheck_ops.catalog.lookup import by_name, merged
 from abicheck_ops.catalog.wheel_names import release_in_wheel_name
 from abicheck_ops.environments.stack import Command, Omission, Pick, Pin, Place, Stack
@@ -88,8 +88,8 @@ class _Run:
         return merged(pins)
 
     def _is_chosen(self, name: str) -> bool:
-        """Whether it is a name that the check looks at."""
-        return name == _NUMPY or self._catalog.knows(name) or name in self._on_disk
+        """Whether it is a name that the check looks at, or that limits one."""
+        return name in LISTED_FOR_PICKS or self._catalog.knows(name) or name in self._on_disk
 
     def outcome(self) -> dict[str, Pin]:
         """Returns the pins that the run adds or changes."""
@@ -177,7 +177,8 @@ class _Run:
         is_unreleased = variants.has(name) and any(map(variants.has_unreleased_builds, pin.indexes))
         candidates = []
         for published in reversed(self._catalog.published_for(name, target.architecture)):
-            has_wheel = self._is_conda or published.has_wheel_for(target.pythons)
+            as_installed = published.as_installed_on(target.pythons)
+            has_wheel = self._is_conda or as_installed.has_wheel_for(target.pythons)
             if published.is_yanked or not has_wheel or pin.is_built or is_unreleased:
                 continue
             if published.release.label and not (pin.indexes or self._catalog.remote):
@@ -221,7 +222,7 @@ class _Run:
         self, release: Release, chosen: Mapping[str, Candidate], is_fixed: bool
     ) -> Pin | None:
         name, pin = release.name, self._pin_for(release.name)
-        if pin.url or (name == _NUMPY and self._is_conda):
+        if pin.url or (name in LISTED_FOR_PICKS and (name != _NUMPY or self._is_conda)):
             return None
         brought_by, is_exact = "", False
         if name not in self._named:
