@@ -322,6 +322,16 @@ class UvProject(Project):
     tool = "uv"
     lock_name = "uv.lock"
 
+    def instructions(self, solutions: Sequence[Solution], commands: Sequence[str]) -> list[str]:
+        """`uv add` has no option that keeps an index to the packages that it adds."""
+        sentences = []
+        for index in sorted(set(self._new_indexes(solutions).values()) - self._index_names.keys()):
+            sentences.append(
+                f"Afterwards give the index {self._name_for(index)} `explicit = true` in "
+                "pyproject.toml, or uv will look there first for every package."
+            )
+        return [*sentences, *super().instructions(solutions, commands)]
+
     def _read_tool_settings(self, settings: Any, member: str) -> None:
         if lines := settings.get("dev-dependencies"):
             self._add_section(_DEV._replace(member=member), lines)
