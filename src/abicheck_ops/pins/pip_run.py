@@ -250,7 +250,7 @@ class PipRun:
 
     def _include(self, name: str, role: str, place: Place, chain: Sequence[str]) -> None:
         if "://" in name:
-            raise place.error(f"abicheck never uses the network, so save {name} beside this file")
+            raise place.error(f"abicheck downloads no file of pins, so save {name} beside this one")
         path = os.path.normpath(os.path.join(os.path.dirname(place.path), name))
         if path in chain:
             raise place.error(f"{name} leads back to this file")
