@@ -199,6 +199,7 @@ def test_an_interrupt_does_not_wait_for_the_server(
         if sends_headers:
             status, body, headers = handler.usual_answer()
             handler.reply(status, body[:100], {**headers, "Content-Length": len(body)})
+            index.is_closed.wait(0.3)  # By then it is reading the body.
         is_stalled.set()
         return index.is_closed.wait()
 

@@ -32,7 +32,6 @@ _MEND = "add that release again, or delete its files"
 # The kinds of the values in a field, from the outside in. Those of a dict are its values'.
 _KINDS: dict[str, Any] = {
     "is_yanked": [bool],
-    "numpy": [(int, type(None))],
     "kernels": [dict],
     "fits": [dict, list, str],
     "source": [(list, type(None)), str],
@@ -121,6 +120,8 @@ def _validated(name: str, stem: str, fields: dict[str, Any]) -> Published:
         raise ValueError("its version is not the one in its name")
     if release.architecture not in ARCHITECTURES:
         raise ValueError(f"{release.architecture} is not a processor that abicheck knows")
+    if not isinstance(release.numpy or 0, int):
+        raise TypeError("its NumPy is not a number")
     if release.date:
         datetime.date.fromisoformat(release.date)
     SpecifierSet(release.requires_python)

@@ -35,16 +35,16 @@ class Transport(requests.adapters.HTTPAdapter):
         super().__init__(max_retries=retries, pool_maxsize=_CONNECTIONS)
         self._trusted_hosts = set(configuration.trusted_hosts)
         self._is_stopped = False
-        self._replies: weakref.WeakSet[requests.Response] = weakref.WeakSet()
+        self._bodies: weakref.WeakSet[urllib3.HTTPResponse] = weakref.WeakSet()
         self._lock = threading.Lock()
 
     def stop(self) -> None:
         """Makes every request raise KeyboardInterrupt, and every reply end early."""
         with self._lock:
             self._is_stopped = True
-            for reply in self._replies:
+            for body in self._bodies:
                 with contextlib.suppress(ValueError, RuntimeError, OSError):  # It has ended.
-                    reply.raw.shutdown()
+                    body.shutdown()
 
     def raise_if_stopped(self) -> None:
         if self._is_stopped:
@@ -59,7 +59,7 @@ class Transport(requests.adapters.HTTPAdapter):
         reply = self._send_and_wait(request, *arguments, **options)
         with self._lock:
             self.raise_if_stopped()
-            self._replies.add(reply)
+            self._bodies.add(reply.raw)
         if reply.is_redirect:
             reply.close()  # requests would read its body into memory, however long.
         return reply
