@@ -19,12 +19,13 @@ from typing import NamedTuple
 from packaging.version import Version
 from tqdm import tqdm
 
-from abicheck_ops.catalog.catalog import LISTED_FOR_PICKS, Catalog
+from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.fetching.fitting import with_fits
 from abicheck_ops.fetching.index import PYPI_URL, IndexRelease
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.imports.conditions import deep_stack
+from abicheck_ops.pins.picks import LISTED_FOR_PICKS
 from cataloguing.frameworks import add_builds
 from cataloguing.index import CachedIndex
 from cataloguing.layouts import update_layouts

@@ -35,9 +35,6 @@ from abicheck_ops.phrases import release_ranges
 from abicheck_ops.versions import Channel, Release, parse_version
 
 ARCHITECTURES = ("x86_64", "aarch64")
-# The catalog has only the metadata of these, for picks. Many packages limit SciPy, and each
-# release of that limits NumPy.
-LISTED_FOR_PICKS = ("numpy", "scipy")
 
 
 class Remote(Protocol):

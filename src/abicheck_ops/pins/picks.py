@@ -13,7 +13,7 @@ from itertools import groupby
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.catalog.catalog import LISTED_FOR_PICKS, Catalog
+from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.lookup import by_name, merged
 from abicheck_ops.catalog.wheel_names import release_in_wheel_name
 from abicheck_ops.environments.stack import Command, Omission, Pick, Pin, Place, Stack
@@ -21,6 +21,9 @@ from abicheck_ops.packages.requirements import Bounds, applicable, joined
 from abicheck_ops.pins.resolver import Candidate, Resolver
 from abicheck_ops.versions import Channel, Release, allows, minor_numbers, overlap
 
+# The catalog has only the metadata of these, for picks. Many packages limit SciPy, and each
+# release of that limits NumPy.
+LISTED_FOR_PICKS = ("numpy", "scipy")
 _NUMPY = "numpy"
 
 
