@@ -7,6 +7,7 @@ downloading them all for that.
 from __future__ import annotations
 
 import marshal
+import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
@@ -44,6 +45,10 @@ class CachedIndex(NamedTuple):
 @cache
 def _client() -> Client:
     return Client(Root(), Configuration(timeout=180))
+
+
+# Workers that shared their parent's open connection would read each other's replies.
+os.register_at_fork(after_in_child=_client.cache_clear)
 
 
 @cache
