@@ -29,6 +29,16 @@ def test_an_unlinked_leftover_is_a_note_unless_python_names_it(host):
     assert codes(host.check(), "error") == ["not-linked"]
 
 
+def test_a_library_may_rely_on_what_the_library_that_needs_it_links(host):
+    inner = host.op("TinyInternal()", at="myop/libinner.so")
+    host.op(needs=[inner, host.entry], runpath="$ORIGIN")
+    load = "import tensorflow as tf\ntf.load_op_library(__path__[0] + '/op.so')\n"
+    host.lab.write(host.site / "myop/__init__.py", load)
+    assert really_runs("import myop", host.site)
+    report = host.check()
+    assert (codes(report), codes(report, "note")) == ([], ["not-linked"])
+
+
 def test_a_failing_file_named_as_path_is_an_error(host, gone):
     host.op()
     variant = host.op(at="myop/ffmpeg.so", needs=[gone("libavformat.so.58")])

@@ -67,7 +67,11 @@ def _lacks_the_framework(outcome: Outcome, framework: Framework) -> bool:
     for need in outcome.plan.not_found:
         if framework.is_own_library(need.name):
             return True
+    absent = {need.name.partition(".")[0] for need in outcome.plan.not_found}
     for symbol in outcome.unresolved:
+        # An absent libx.so accounts for x::f(at::Tensor), though that takes a framework's type.
+        if absent and f"lib{_core.outer_namespace(symbol.name)}" in absent:
+            continue
         if framework.should_export(symbol.name) or accelerators.is_runtime_symbol(symbol.name):
             return True
     return False
@@ -157,6 +161,8 @@ class _Scales:
         library, outcome = load.library, load.outcome
         error, warning = use._replace(severity="error"), use._replace(severity="warning")
         is_named = use.role in (Role.GUARDED, Role.LATER)
+        if use.role is Role.DEPENDENCY:  # What needs it links all that it lacks, and so loads.
+            return use
         if _lacks_the_framework(outcome, self._trial.framework):
             is_avoided = use.role in (Role.GUARDED, Role.CONDITIONAL)
             if library.links_framework or use.role is Role.CONDITIONAL:
