@@ -35,7 +35,7 @@ def find_fitting(
     """
     left, reads = list(releases), 0
     of_its_day = [it for it in left if it.date and it.date < next_minor_date]
-    guess = (of_its_day or left)[-1] if left else None
+    guess = _first_guess(left, of_its_day)
     version = build.release.public
     for _ in range(_MOST_GUESSES):
         if guess is None or reads == MOST_READS:
@@ -55,7 +55,7 @@ def find_fitting(
             guess = left[max(place - 1, 0)] if left else None
         else:
             left = left[:place] if is_too_new else left[place + 1 :]
-            is_near = bool(of_its_day) and reads < 2
+            is_near = bool(guess.date) and reads < 2
             guess = _next_guess(left, is_too_new, is_near)
 
 
@@ -66,6 +66,17 @@ def _is_for_later_release(published: Published, build: Build) -> bool | None:
     if minor := published.built_for.get(build.framework.key):
         fitting = [parse_version(minor)]
     return max(fitting) > build.release.version if fitting else None
+
+
+def _first_guess(
+    releases: Sequence[IndexRelease], of_its_day: Sequence[IndexRelease]
+) -> IndexRelease | None:
+    """Returns the release that is nearest in time to the build or, with no dates, the newest."""
+    if of_its_day:
+        return of_its_day[-1]
+    if not releases:
+        return None
+    return releases[0] if releases[0].date else releases[-1]
 
 
 def _next_guess(
