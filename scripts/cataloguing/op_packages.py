@@ -32,7 +32,8 @@ def add_op_releases(
     for release in releases:
         remote = index.open(release.wheel_for(python), is_op=True)
         with reading(release), remote, tempfile.TemporaryDirectory() as scratch:
-            added.append(read_op_package(release, remote, catalog, scratch))
+            # Whole lists of exports would make abicheck's own wheel too large.
+            added.append(read_op_package(release, remote, catalog, scratch, may_be_linked=False))
     if added:
         name = releases[0].name
         path = str(listing.folder / f"{name}.ops")

@@ -13,6 +13,7 @@ from abicheck_ops.environments.stack import Shelf
 from abicheck_ops.files.architectures import machine_number
 from abicheck_ops.files.root import Root
 from abicheck_ops.packages.op_package import OpPackage
+from abicheck_ops.packages.release_copies import for_other_releases
 from abicheck_ops.session import Session
 from abicheck_ops.trials.runner import TrialRunner
 from abicheck_ops.trials.trial import Trial
@@ -53,7 +54,7 @@ def _judged(catalog: Catalog, release: Published, trusts_date: bool) -> Publishe
             trials = list(_fitting_trials(package, runner, releases))
             for trial in trials:
                 fits.setdefault(trial.build.name, []).append(trial.build.version)
-            if not trials or trials[0].uses_only_the_c_api:
+            if not trials or trials[0].uses_only_the_c_api or any(map(_has_own_copy, trials)):
                 continue
             if minor := _own_minor(release.date if trusts_date else "", trials, releases):
                 built_with[framework.key] = minor
@@ -78,6 +79,15 @@ def _fitting_trials(
     for build in surveyed.fitting if surveyed else ():
         if (trial := runner.try_ops(package, build)) and trial.fits:
             yield trial
+
+
+def _has_own_copy(trial: Trial) -> bool:
+    """Whether it has a copy of its ops for this release, beside copies for others.
+
+    Such a package was built for each of those releases, whatever its date.
+    """
+    ops = [load.library.file.inside for load in trial.loads if load.library.op_of]
+    return bool(for_other_releases(ops, trial.build.version))
 
 
 def _own_minor(date: str, trials: Sequence[Trial], releases: CataloguedBuilds) -> str | None:

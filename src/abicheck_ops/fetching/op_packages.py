@@ -20,6 +20,7 @@ from abicheck_ops.fetching.unpacking import FetchingRoot
 from abicheck_ops.files.root import Root
 from abicheck_ops.imports.reading import Ask, Candidates, Reading
 from abicheck_ops.imports.recorded_usage import RecordedUsage, record_usage
+from abicheck_ops.packages.library import is_vendored
 from abicheck_ops.packages.native_mentions import signs_of_library
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.session import Session
@@ -27,9 +28,17 @@ from abicheck_ops.trials.forecasting import signs_of_operator
 
 
 def read_op_package(
-    release: IndexRelease, remote: RemoteWheel, catalog: Catalog, scratch: str
+    release: IndexRelease,
+    remote: RemoteWheel,
+    catalog: Catalog,
+    scratch: str,
+    may_be_linked: bool = True,
 ) -> tuple[Published, RecordedWheel]:
-    """Returns its line of the catalog's index, and its record. `scratch` is an empty folder."""
+    """Returns its line of the catalog's index, and its record.
+
+    `scratch` is an empty folder. `may_be_linked` says whether another op package may link its
+    libraries, as metatomic-torch links metatensor-torch's. Their exports are then all kept.
+    """
     root, chosen = FetchingRoot(scratch, [remote]), remote.wheel
     if root.libraries:
         root.fetch_all(remote)
@@ -60,7 +69,8 @@ def read_op_package(
     for member, file in zip(sorted(wheel.libraries), source.files):
         libraries.append(_library(member, file, root, texts, namespaces if file in ops else None))
     kept = _files_that_name_its_build(package, catalog)
-    record = RecordedWheel(chosen.tag, _without_unused_exports(libraries), usage, kept)
+    libraries = _without_unused_exports(libraries, may_be_linked)
+    record = RecordedWheel(chosen.tag, libraries, usage, kept)
     return entry._replace(kernels=package.kernels.stored()), record
 
 
@@ -119,13 +129,19 @@ def _library(
     )
 
 
-def _without_unused_exports(libraries: Sequence[RecordedLibrary]) -> list[RecordedLibrary]:
+def _without_unused_exports(
+    libraries: Sequence[RecordedLibrary], may_be_linked: bool
+) -> list[RecordedLibrary]:
     """A check asks a library only for its package's imports, its own slots, and its entry point."""
     imported: set[str] = set()
     for library in libraries:
         imported.update(name for name, *_ in library.imports)
     pruned = []
     for library in libraries:
+        is_named_for_linking = os.path.basename(library.member).startswith("lib")
+        if may_be_linked and is_named_for_linking and not is_vendored(library.member):
+            pruned.append(library)
+            continue
         own_slots: set[str] = set()
         for _, _, slots, is_exact, _ in library.tables:
             if not is_exact:
