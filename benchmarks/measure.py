@@ -28,14 +28,19 @@ class Command(NamedTuple):
             raise SystemExit(f"{self.words} exited with {status}")
 
 
+def once(command: Command) -> float:
+    """The seconds that one run takes."""
+    start = time.perf_counter()
+    command.require_success(command.start().wait())
+    return time.perf_counter() - start
+
+
 def seconds(*commands: Command, runs: int = 7) -> list[float]:
     """Each command's median, after one run to warm the page cache. Runs are interleaved."""
     samples: list[list[float]] = [[] for _ in commands]
     for _ in range(runs + 1):
         for command, times in zip(commands, samples):
-            start = time.perf_counter()
-            command.require_success(command.start().wait())
-            times.append(time.perf_counter() - start)
+            times.append(once(command))
     return [statistics.median(times[1:]) for times in samples]
 
 

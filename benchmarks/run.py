@@ -16,8 +16,12 @@ import tempfile
 import venv
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
-from measure import Command, megabytes, seconds
+import tomllib
+from measure import Command, megabytes, once, seconds
+from packaging.tags import sys_tags
+from packaging.utils import parse_wheel_filename
 from shapes import SHAPES
 
 ABICHECK = Path(sys.executable).with_name("abicheck")
@@ -31,6 +35,9 @@ SIX_PACKAGES = (  # TensorFlow is then upgraded under them.
     "tensorflow==2.14.0 tensorflow-text==2.14.0 tensorflow-io==0.35.0 tensorflow-addons==0.22.0 "
     "tensorflow-decision-forests==1.6.0 dm-reverb==0.14.0 tensorflow-compression==2.14.1"
 )
+UNCATALOGUED = "torch==2.5.1 autoawq-kernels==0.0.9 tvdcn==1.0.0 torchrl==0.6.0 tensordict==0.6.0"
+CATALOGUED = "torch==2.5.1 torchvision==0.20.1 torchaudio==2.5.1 xformers==0.0.28.post3"
+UV = [sys.executable, "-m", "uv", "--quiet"]
 Row = tuple[str, str, str]
 
 
@@ -206,6 +213,58 @@ def lock_file(work: Path, scratch: Path) -> Iterator[Row]:
         )
 
 
+def locked(folder: Path, requirements: str) -> Path:
+    folder.mkdir()
+    source, lock = folder / "requirements.in", folder / "pylock.toml"
+    source.write_text("\n".join(requirements.split()))
+    subprocess.run([*UV, "pip", "compile", source, "--output-file", lock], check=True)
+    return lock
+
+
+def size_of_wheels(lock: Path) -> int:
+    """Adds up the sizes that a lock gives for the wheels that this Python would install."""
+    ranks = {tag: rank for rank, tag in enumerate(sys_tags())}
+    total = 0
+    for package in tomllib.loads(lock.read_text())["packages"]:
+        usable = []
+        for wheel in package["wheels"]:
+            *_, tags = parse_wheel_filename(unquote(wheel["url"].rpartition("/")[2]))
+            usable += [(ranks[tag], wheel["size"]) for tag in tags if tag in ranks]
+        total += min(usable)[1]
+    return total
+
+
+def fetch(work: Path, scratch: Path) -> Iterator[Row]:
+    """The first run and the install each start with an empty cache. It needs uv."""
+    lock, like = locked(scratch / "new", UNCATALOGUED), locked(scratch / "like", CATALOGUED)
+    python, count = "--python-version=3.11", scratch / "count"
+    check: list[str | Path] = [lock, python, "--fetch"]
+    ours = Command([ABICHECK, *check, f"--cache-dir={scratch}/timed"])
+    time = once(ours)
+    second_time, like_time = seconds(ours, Command([ABICHECK, like, python]))
+
+    counter, sizes = Path(__file__).with_name("count_bytes.py"), []
+    for _ in range(2):
+        once(Command([sys.executable, counter, count, *check, f"--cache-dir={scratch}/counted"]))
+        sizes.append(int(count.read_text()))
+    (size, second_size), peer_size = sizes, size_of_wheels(lock)
+
+    venv.create(scratch / "env", symlinks=True)
+    places = [f"--python={scratch}/env", f"--cache-dir={scratch}/uv"]
+    peer_time = once(Command([*UV, "pip", "install", *places, "-r", lock]))
+    yield (
+        "First `--fetch` of a lock file: CUDA PyTorch and 3 uncatalogued op packages",
+        f"{size / 1e6:.0f} MB, {time:.1f} s",
+        f"`uv pip install` {peer_size / 1e6:.0f} MB (ratio {size / peer_size:.3f}), "
+        f"{peer_time:.1f} s (ratio {time / peer_time:.2f})",
+    )
+    yield (
+        "The same, second run",
+        f"{second_size} bytes, {second_time:.2f} s",
+        f"3 catalogued op packages {like_time:.2f} s (ratio {second_time / like_time:.2f})",
+    )
+
+
 def plan(work: Path, scratch: Path) -> Iterator[Row]:
     prefix = environment(work / "six-packages", SIX_PACKAGES)
     if not list(prefix.glob("lib/*/site-packages/tensorflow-2.18.0.dist-info")):
@@ -295,7 +354,7 @@ def explain(work: Path, scratch: Path) -> Iterator[Row]:
 
 def main() -> None:
     environments = (healthy, healthy_pytorch, scaling, growth, snapshots)
-    others = (diagnosis, wheel_gate, lock_file, plan, image, hook, explain)
+    others = (diagnosis, wheel_gate, lock_file, fetch, plan, image, hook, explain)
     cases = {case.__name__: case for case in (*environments, *others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder to keep downloads in")

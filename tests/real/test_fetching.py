@@ -21,13 +21,17 @@ PROGRAMS = {
     **PROGRAMS,
     "autoawq-kernels": TORCH + "import awq_ext",
     "banded-matrices": "import banded_matrices.library",
-    "executorch": TORCH + "import executorch.extension.pybindings._portable_lib",
+    "executorch": TORCH + "import executorch, glob; "
+    "(path,) = glob.glob(executorch.__path__[0] + '/extension/pybindings/_*.so'); "
+    "torch.ops.load_library(path)",
     "intel-extension-for-pytorch": TORCH + "import intel_extension_for_pytorch as i; "
     "i.optimize(torch.nn.Linear(2, 2).eval())(torch.ones(1, 2))",
     "metatomic-torch": TORCH + "import metatomic.torch as m; m.ModelOutput()",
     "torch-ans": TORCH + "import importlib.util as u; "
     "torch.ops.load_library(u.find_spec('torch_ans._C_cpu').origin)",
     "torch-xla": TORCH + "import torch_xla",
+    "tvdcn": TORCH + "import tvdcn; tvdcn.ops.deform_conv1d("
+    "torch.ones(1, 1, 4), torch.ones(1, 1, 1), stride=[1], padding=[0], dilation=[1])",
 }
 
 
