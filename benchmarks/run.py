@@ -1,6 +1,7 @@
 """Measures the installed abicheck beside its peers, and prints the table in docs/measurements.md.
 
 Run it with Python 3.11. The first run downloads about 5.5 GB and fills 16 GB of the work folder.
+The case `fetch` downloads another 3 GB each time, into a temporary folder.
 """
 
 from __future__ import annotations
