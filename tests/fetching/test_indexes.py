@@ -40,6 +40,11 @@ def test_a_release_is_judged_from_its_wheel(index, run, pins, serves_json):
     assert_fails(run(pins(f"our-ops=={FAILS}"), "--fetch"))
 
 
+def test_a_release_that_the_index_lacks_does_not_pass(index, run, pins):
+    result = run(pins("our-ops==8.0"), "--fetch")
+    assert (result.status, "its index has no wheel of it" in result.text) == (2, True)
+
+
 def test_ranges_leave_the_bulk_of_a_wheel_unread(index, wheels, run, pins):
     wheels.publish_large(index, FITS)
     assert_fits(run(pins(f"our-ops=={FITS}"), "--fetch"))

@@ -163,7 +163,7 @@ def test_the_summary_counts_the_other_pins(lab):
         ("-r 'unclosed", "no closing quotation"),
         ("-r gone.txt", "gone.txt cannot be read"),
         ("-r requirements.txt", "leads back"),
-        ("-r https://me:secret@example.test/r.txt", "network, so save https://***@"),
+        ("-r https://me:secret@example.test/r.txt", "pins, so save https://***@"),
         ("tensorflow==2.11.0", "no version meets both"),
         ("t\0o\0r\0c\0h\0", "UTF-16"),
     ],

@@ -196,9 +196,10 @@ class Fetcher:
         usable = [it for it in allowed if it.entry().has_wheel_for(target.pythons)]
         if not usable and (target.is_guessed or pin.url or pin.release):
             usable = allowed  # The nearest Python's wheel will do.
-        if not usable and self._catalog.knows(pin.name) and not is_source_only:
-            raise FetchError(f"its index has no wheel of it for {target}")
         if not usable:
+            has_ops = bool(releases and self._is_worth_reading(releases[-1], stack))
+            if (has_ops or self._catalog.knows(pin.name)) and not is_source_only:
+                raise FetchError(f"its index has no wheel of it for {target}")
             return None
         release = usable[-1] if pin.release or pin.url else self._newest_to_agree(usable, stack)
         return _as_locked(release, pin, target)

@@ -193,10 +193,10 @@ class _Run:
 
     def _candidate_for(self, release: Release | None) -> Candidate:
         target = self._stack.target
-        published = release and (
-            self._catalog.stored_as(release, target)
-            or self._catalog.find(release, target.architecture)
-        )
+        published = release and self._catalog.stored_as(release, target)
+        # Someone's own build need not require what PyPI's does.
+        if release and not published and release.label in ("", release.variant.label):
+            published = self._catalog.find(release, target.architecture)
         return Candidate(release, self._requires(published.requires if published else ()))
 
     def _requires(self, lines: Sequence[str]) -> Bounds:
