@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from abicheck_ops.catalog.published import Published
+from abicheck_ops.environments.distributions import needs_extra
 from abicheck_ops.environments.stack import Target
 from abicheck_ops.fetching.index import IndexRelease
 from abicheck_ops.frameworks.supported import SUPPORTED
-from abicheck_ops.packages.requirements import applicable, needs_extra
+from abicheck_ops.packages.requirements import applicable
 from abicheck_ops.versions import minor_of
 from cataloguing.index import CachedIndex
 from cataloguing.listing import Listing

@@ -11,15 +11,19 @@ from abicheck_ops import _core
 from abicheck_ops.abi.extensions import holds
 
 # NumPy 1's `import_array` imports the first module. NumPy 2's tries the second before it.
-SIGNS_OF_NUMPY = ["_ARRAY_API", "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"]
+_SIGNS_OF_THE_API = ["_ARRAY_API", "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"]
+# A Cython module need not call that. It still checks the sizes of NumPy's types, such as flatiter,
+# and has the message for a failed `import_array` from the NumPy that it was compiled against.
+_SIGNS_OF_CYTHON = ["flatiter\0", "numpy.core.multiarray failed to import"]
+SIGNS_OF_NUMPY = [*_SIGNS_OF_THE_API, *_SIGNS_OF_CYTHON]
 
 
 def numpy_major(module: _core.ImportingModule) -> int | None:
     """The major version of the NumPy whose C API it was compiled against, if it uses that API."""
-    uses_api, has_old_name, has_new_name = holds(module, SIGNS_OF_NUMPY)
-    if not (uses_api and has_old_name):
-        return None
-    return 2 if has_new_name else 1
+    uses_api, has_old_name, has_new_name, *of_old_cython = holds(module, SIGNS_OF_NUMPY)
+    if uses_api and has_old_name:
+        return 2 if has_new_name else 1
+    return 1 if all(of_old_cython) else None
 
 
 def first_numpy_major(libraries: Iterable[tuple[str, _core.Module]]) -> tuple[str, int | None]:
@@ -35,6 +39,11 @@ def first_numpy_major(libraries: Iterable[tuple[str, _core.Module]]) -> tuple[st
             if imports and (major := numpy_major(module)):
                 return name, major
     return "", None
+
+
+def has_numpy_1(python: str | None) -> bool:
+    """Whether NumPy 1 has wheels for this Python."""
+    return python is None or int(python.partition(".")[2]) <= 12
 
 
 def numpy_requirements(major: int | None) -> list[str]:

@@ -20,7 +20,7 @@ from abicheck_ops.catalog.builds import CataloguedBuilds, SnapshotFile
 from abicheck_ops.catalog.op_records import OpRecords
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.variants import Variants
-from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.distributions import Distribution, required_name
 from abicheck_ops.environments.stack import Pin, Place, Stack, Target
 from abicheck_ops.files.architectures import architecture_name, machine_number
 from abicheck_ops.files.data import DATA
@@ -30,7 +30,6 @@ from abicheck_ops.frameworks.framework import PLAIN_PYTHON, Framework
 from abicheck_ops.frameworks.snapshots import Snapshot
 from abicheck_ops.imports.reading import Candidates
 from abicheck_ops.packages.op_package import Convention, KnownPackage
-from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.phrases import release_ranges
 from abicheck_ops.versions import Channel, Release, parse_version
 
@@ -121,6 +120,10 @@ class Catalog:
 
         return sorted(releases.values(), key=order)
 
+    def has_stored(self, name: str) -> bool:
+        """Whether some release of it was fetched, or is in a catalog folder."""
+        return name in self._stored
+
     def stored_as(self, release: Release, target: Target, file: str = "") -> Published | None:
         """Returns a stored record of this very build: the one in `file`, or one for the Python."""
         matching = []
@@ -183,7 +186,13 @@ class Catalog:
     def is_public_by_name(self, name: str) -> bool:
         if name in self._packages:
             return self._packages[name].wheels != "elsewhere"
-        return self.framework_named(name) is not None or name in self._required_names
+        if self.framework_named(name) or name in self.neutral or name in self._plain_names:
+            return True
+        return name in self._required_names
+
+    @cached_property
+    def _plain_names(self) -> set[str]:
+        return set(self._optional_table("plain_packages.json") or ())
 
     @cached_property
     def _required_names(self) -> set[str]:

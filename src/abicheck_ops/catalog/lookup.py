@@ -10,10 +10,11 @@ from typing import NamedTuple
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.wheel_names import WheelClaim, claim_of, release_in_wheel_name
+from abicheck_ops.environments.distributions import required_name
 from abicheck_ops.environments.stack import Pin, Stack
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.packages.requirements import applicable, required_name
+from abicheck_ops.packages.requirements import applicable
 from abicheck_ops.versions import Channel, Release, allows, normalise
 
 _REPOSITORY = re.compile(r"git\+\w+://[^/]+/[^/]+/([\w-]+)(\.git)?/?(@[^#]*)?$")
@@ -76,9 +77,12 @@ class Lookup:
         pins = [self._with_name(pin) for pin in stack.pins if not pin.on_disk]
         self.unnamed = [Entry(pin, gap=Gap.UNNAMED) for pin in pins if not pin.name]
         named = [pin for pin in pins if pin.name]
+        self.plain_packages: list[Entry] = []  # the other pins whose wheels have been read
         for name, group in by_name(named).items():
             if self._is_of_interest(group[0]):
                 self.entries[name] = self._look_up(merged(group, self._is_locked))
+            elif catalog.has_stored(name) and (stored := self._stored_for(group[0])):
+                self.plain_packages.append(Entry(group[0], None, stored.release, stored))
         self._drop_parts_of_builds()
         self._doubt_rebuilt_packages()
         self.exact: dict[str, Release] = {}  # of every name that is pinned to one release

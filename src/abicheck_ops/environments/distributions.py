@@ -23,6 +23,15 @@ class Recorded(NamedTuple):
     size: str
 
 
+def required_name(line: str) -> str:
+    """Returns a requirement's normalised name. It is far quicker than parsing the whole line."""
+    return normalise(re.split(r"[^\w.-]", line.lstrip(), maxsplit=1)[0])
+
+
+def needs_extra(line: str) -> bool:
+    return "extra" in line.partition(";")[2]
+
+
 def _as_installed(path: str) -> str:
     """Returns where an installer moves a file that a wheel's RECORD lists under `.data/`."""
     match = re.fullmatch(r"[^/]+\.data/(purelib|platlib|data)/(.*)", path)
@@ -188,6 +197,13 @@ class Site:
         """Every distribution that claims the library at this path."""
         top = inside.partition("/")[0]
         return self._owners.get(inside) or self._owners.get(top.partition(".")[0], [])
+
+    def writer_of(self, inside: str) -> Distribution | None:
+        """Where several distributions list a library, the one whose size it has wrote it last."""
+        owners = self.owners(inside)
+        if len(owners) > 1:
+            owners = [owner for owner in owners if owner.is_unchanged(inside)] or owners
+        return owners[0] if owners else None
 
     def installer_of(self, name: str) -> Distribution | None:
         """The distribution that put a `.pth` file or an import hook here."""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from abicheck_ops.environments.distributions import Distribution, Site
+from abicheck_ops.environments.distributions import Distribution, Site, needs_extra, required_name
 from abicheck_ops.files.root import Root, relative_to
 
 
@@ -62,6 +62,16 @@ class Environment(NamedTuple):
             if distribution := self.site(folder).by_name.get(name):
                 return distribution
         return None
+
+    def dependants_of(self, distribution: Distribution) -> list[Distribution]:
+        """Returns the distributions that require one, other than for an extra."""
+        dependants = []
+        for folder in self.folders:
+            for other in self.site(folder).distributions:
+                lines = [line for line in other.requirements if not needs_extra(line)]
+                if distribution.listed.name in map(required_name, lines):
+                    dependants.append(other)
+        return dependants
 
     def owners(self, path: str) -> list[Distribution]:
         """Returns the distributions that list a library."""

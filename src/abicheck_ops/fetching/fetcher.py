@@ -16,7 +16,7 @@ from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.lookup import Gap, Lookup
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.wheel_names import claim_of
-from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.distributions import Distribution, required_name
 from abicheck_ops.environments.stack import Pin, Stack, Target
 from abicheck_ops.fetching.cache import Cache
 from abicheck_ops.fetching.configuration import read_configuration
@@ -34,7 +34,7 @@ from abicheck_ops.fetching.sources import IndexOptions, Sources, wheel_for
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.imports.conditions import deep_stack
-from abicheck_ops.packages.requirements import applicable, required_name
+from abicheck_ops.packages.requirements import applicable
 from abicheck_ops.progress import Progress
 from abicheck_ops.versions import Channel, Release, allows, minor_numbers, overlap
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from abicheck_ops.catalog.dependencies import needed_by_ops
 from abicheck_ops.catalog.lookup import Entry, Lookup
 from abicheck_ops.environments.stack import Libraries, Shelf, Stack
 from abicheck_ops.errors import InputError, collecting
@@ -110,12 +111,17 @@ class Checker:
             cause = "--verify cannot load what is not installed"
             checkup.errors.append(InputError(stack.label, cause))
             timeout = None
+        alone = Result()
+        with collecting(checkup.errors, stack.label):
+            alone = self._on_plain_python(context, timeout, checkup.errors)
         for done, build in enumerate(hosts.work):
             session.progress(f"checking {os.path.basename(stack.label)}", done, len(hosts.work))
             with collecting(checkup.errors, stack.label):
-                checkup.results.append(self._on_build(build, context, timeout, checkup.errors))
+                result = self._on_build(build, hosts.work[build], context, timeout, checkup.errors)
+                checkup.results.append(result)
             build.release_memory()
-        _add_findings_on_stack(checkup, context)
+        _add_findings_on_stack(checkup, context, alone)
+        self._weigh_plain_packages(checkup)
         for result in checkup.results:
             self._settle(result, context)
         return checkup
@@ -131,7 +137,7 @@ class Checker:
                     found.packages.append(package)
             found.shadowed.extend(on_disk.shadowed)
             found.unreadable.extend(on_disk.unreadable)
-        for entry in lookup.op_packages:
+        for entry in (*lookup.op_packages, *lookup.plain_packages):
             found.packages.extend(self._packages_in(self._libraries_of(entry, stack)).packages)
         return found
 
@@ -153,17 +159,38 @@ class Checker:
             )
         return self._catalogued[key]
 
-    def _on_build(
-        self, build: Build, context: Context, timeout: float | None, errors: list[InputError]
+    def _on_plain_python(
+        self, context: Context, timeout: float | None, errors: list[InputError]
     ) -> Result:
-        selection = context.hosts.work[build]
+        """Tries the plain packages, and leaves to its framework any that needs one."""
+        hosts, build = context.hosts, context.hosts.plain_python
+        if not hosts.alone:
+            return Result()
+        imported = self._imported(build, hosts.alone, context)
+        for trial in self.runner.run(hosts.alone, build, imported):
+            if any(load.really_fails and not load.outcome.refused for load in trial.loads):
+                hosts.move_to_its_framework(trial.package)
+        return self._on_build(build, hosts.alone, context, timeout, errors)
+
+    def _imported(self, build: Build, selection: Selection, context: Context) -> Imported:
         libraries = next(iter(selection)).source if selection else context.stack.libraries[0]
-        imported = build.imported(self.runner.root_for(libraries, build))
+        return build.imported(self.runner.root_for(libraries, build))
+
+    def _on_build(
+        self,
+        build: Build,
+        selection: Selection,
+        context: Context,
+        timeout: float | None,
+        errors: list[InputError],
+    ) -> Result:
+        imported = self._imported(build, selection, context)
         findings: list[Finding] = []
         for kind in kinds() if build.has_framework else ():
             findings += list(kind.in_build(build, imported, context, findings))
         trials = self.runner.run(selection, build, imported)
-        if timeout and trials and _can_import(imported, findings):
+        has_libraries = any(trial.loads for trial in trials) or build.has_framework
+        if timeout and trials and has_libraries and _can_import(imported, findings):
             with collecting(errors, context.stack.label):
                 trials = verify(trials, context.stack.label, timeout)
         for trial in trials:
@@ -173,6 +200,20 @@ class Checker:
             findings += found
         host = build.host if build.has_framework else None
         return Result(build, findings, trials, {} if trials else selection, host)
+
+    def _weigh_plain_packages(self, checkup: Checkup) -> None:
+        """An import that fails is an error only if a framework or an op package requires it."""
+        packages = [package for result in checkup.results for package in result.packages]
+        plain = {package.name for package in packages if package.is_plain}
+        failing = []
+        for finding in checkup.findings:
+            finding.is_about_plain_package = finding.package_name in plain
+            if finding.is_about_plain_package and finding.is_fatal:
+                failing.append(finding)
+        if failing and not self._every_library:
+            required = needed_by_ops(checkup.stack, packages, checkup.lookup, self.session.catalog)
+            for finding in failing:
+                finding.is_aside = finding.package_name not in required
 
     def _settle(self, result: Result, context: Context) -> None:
         findings = result.findings = with_one_note_on_machine(result.findings, result.build)
@@ -197,9 +238,12 @@ def _can_import(imported: Imported, findings: Sequence[Finding]) -> bool:
     return not (is_refused or imported.failures or imported.broken_plugins)
 
 
-def _add_findings_on_stack(checkup: Checkup, context: Context) -> None:
-    """What could not be tried gets a Result of its own. The rest goes with the first build."""
-    on_builds = checkup.findings
+def _add_findings_on_stack(checkup: Checkup, context: Context, alone: Result) -> None:
+    """What could not be tried gets a Result of its own. The rest goes with the first build.
+
+    So do the plain packages that were tried `alone`.
+    """
+    on_builds = [*checkup.findings, *alone.findings]
     findings: list[Finding] = []
     for kind in kinds():
         findings += list(kind.in_stack(context, [*on_builds, *findings]))
@@ -208,8 +252,12 @@ def _add_findings_on_stack(checkup: Checkup, context: Context) -> None:
         for package, libraries in ops.items():
             rest.untried.setdefault(package, []).extend(libraries)
     has_failed = checkup.errors or context.named.errors
-    if not rest.is_judged or not (checkup.results or has_failed):
+    if not rest.is_judged or (not checkup.results and (alone.trials or not has_failed)):
         checkup.results.append(rest)
+    if alone.trials:
+        first = checkup.results[0]
+        first.trials = [*first.trials, *alone.trials]
+        first.findings += alone.findings
     for finding in findings:
         if finding.stops_check:
             checkup.errors.append(InputError(checkup.stack.label, finding.stops_check))

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from abicheck_ops.abi.extensions import Extension, other_pybind_python, python_in_name
-from abicheck_ops.abi.numpy import first_numpy_major, numpy_major, numpy_requirements
+from abicheck_ops.abi.numpy import first_numpy_major, numpy_requirements
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.supply import Supply
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.environments.installers import installer_for
 from abicheck_ops.findings.finding import Context, Finding, Need, Remedy, Rule, Wording
 from abicheck_ops.frameworks.build import Build, Imported
-from abicheck_ops.imports.fate import Sureness
+from abicheck_ops.imports.fate import Fate, Sureness
 from abicheck_ops.imports.installed_files import InstalledFiles
 from abicheck_ops.packages.library import PackageLibrary
 from abicheck_ops.packages.op_package import OpPackage
@@ -38,20 +39,30 @@ NUMPY_ABI = Rule(
 )
 
 
+class _Loss(NamedTuple):
+    """How much it matters that some modules cannot be imported."""
+
+    severity: Severity
+    consequence: str | None = None  # if the usual words for that severity would not do
+
+
 class RefusedModules(Finding):
     """`owner` is the framework or the op package that has the modules."""
 
-    def __init__(
-        self, owner: Build | OpPackage, modules: Sequence[Extension], severity: Severity
-    ) -> None:
+    def __init__(self, owner: Build | OpPackage, modules: Sequence[Extension], loss: _Loss) -> None:
         libraries: list[PackageLibrary] = []
         if isinstance(owner, OpPackage):
             paths = {module.inside for module in modules}
             for library in (*owner.libraries, *owner.companions):
                 if library.file.inside in paths:
                     libraries.append(library)
-        super().__init__(severity, owner.release, libraries)
+        super().__init__(loss.severity, owner.release, libraries)
         self._owner = owner
+        self._loss = loss
+
+    def _consequence(self, if_it_imports: str) -> str:
+        usual = "Importing it will fail." if self.is_fatal else if_it_imports
+        return self._loss.consequence or usual
 
     @property
     def package_name(self) -> str:
@@ -66,9 +77,9 @@ class WrongPython(RefusedModules):
         owner: Build | OpPackage,
         files: InstalledFiles,
         pythons: dict[Extension, str],
-        severity: Severity,
+        loss: _Loss,
     ) -> None:
-        super().__init__(owner, list(pythons), severity)
+        super().__init__(owner, list(pythons), loss)
         self._environment = files.environment
         self._pythons = pythons  # that each module is for
 
@@ -83,7 +94,7 @@ class WrongPython(RefusedModules):
         for extension in pythons:
             is_loaded = extension.module in imported.process.by_module
             if is_loaded or _import_severity(extension, files) == "error":
-                yield cls(build, files, pythons, "error")
+                yield cls(build, files, pythons, _Loss("error"))
                 return
 
     @classmethod
@@ -92,19 +103,22 @@ class WrongPython(RefusedModules):
     ) -> Iterator[Finding]:
         files = trial.package.files
         pythons = {}
+        if trial.package.is_plain:
+            pythons = dict(_for_other_pythons(files))
         for extension, python in _for_other_pythons(files) if trial.has_ops else ():
             if _import_severity(extension, files):
                 pythons[extension] = python
-        if severity := _gravest(list(pythons), files):
-            yield cls(trial.package, files, pythons, severity)
+        loss = _loss_of(list(pythons), trial.package)
+        # Some packages ship a module for each of a few Pythons, and do without on any other.
+        if loss and not (loss.severity == "note" and _is_for_this_python(files)):
+            yield cls(trial.package, files, pythons, loss)
 
     def wording(self) -> Wording:
         python = f"{self._environment.python}{'t' if self._environment.is_free_threaded else ''}"
-        loss = "It imports, but what needs those will fail."
         return Wording(
             f"{self._owner} was built for another Python than this environment's {python}",
             [f"{module.inside}: is for Python {other}" for module, other in self._pythons.items()],
-            consequence="Importing it will fail." if self.is_fatal else loss,
+            consequence=self._consequence("It imports, but what needs those will fail."),
         )
 
     def remedies(self, catalog: Catalog) -> list[Remedy]:
@@ -127,11 +141,11 @@ class OldNumPy(RefusedModules):
         self,
         owner: Build | OpPackage,
         modules: Sequence[Extension],
-        severity: Severity,
+        loss: _Loss,
         numpy: str,
         context: Context,
     ) -> None:
-        super().__init__(owner, modules, severity)
+        super().__init__(owner, modules, loss)
         self._modules = [module.inside for module in modules]
         self._numpy = numpy
         self._state = "is installed"
@@ -162,7 +176,7 @@ class OldNumPy(RefusedModules):
             major = context.catalog.builds_beside(build).published_as(build).numpy
         if major == 1:
             severity: Severity = "warning" if build.framework.imports_without_numpy else "error"
-            finding = cls(build, (), severity, numpy, context)
+            finding = cls(build, (), _Loss(severity), numpy, context)
             finding._modules = [name] if name else []
             yield finding
 
@@ -170,27 +184,23 @@ class OldNumPy(RefusedModules):
     def in_trial(
         cls, trial: Trial, context: Context, found: Sequence[Finding]
     ) -> Iterator[Finding]:
-        if not trial.has_ops or any(isinstance(finding, WrongPython) for finding in found):
+        is_judged = trial.has_ops or trial.package.is_plain
+        if not is_judged or any(isinstance(finding, WrongPython) for finding in found):
             return
         if trial.package.stand_in and trial.package.stand_in.channel is Channel.CONDA:
             return  # conda compiles each release again for a new NumPy.
         numpy = _numpy_2(context, trial.build.environment or context.stack.environment)
         if numpy is None:
             return
-        files = trial.package.files
-        old = []
-        for extension in files.extensions:
-            if files.environment.can_import(extension.name) and numpy_major(extension.module) == 1:
-                old.append(extension)
-        if severity := _gravest(old, files):
-            yield cls(trial.package, old, severity, numpy, context)
+        old = trial.package.modules_for_numpy_1()
+        if loss := _loss_of(old, trial.package):
+            yield cls(trial.package, old, loss, numpy, context)
 
     def wording(self) -> Wording:
-        loss = "It imports, but fails where it uses NumPy."
         return Wording(
             f"{self._owner} was compiled for NumPy 1, and NumPy {self._numpy} {self._state}",
             [f"{module}: uses the C API of NumPy 1" for module in self._modules],
-            consequence="Importing it will fail." if self.is_fatal else loss,
+            consequence=self._consequence("It imports, but fails where it uses NumPy."),
         )
 
     def remedies(self, catalog: Catalog) -> list[Remedy]:
@@ -218,11 +228,31 @@ def _installed_numpy(environment: Environment) -> str | None:
     return distribution.release.text if distribution else None
 
 
-def _gravest(extensions: Sequence[Extension], files: InstalledFiles) -> Severity | None:
-    severities = {_import_severity(extension, files) for extension in extensions}
+def _loss_of(extensions: Sequence[Extension], package: OpPackage) -> _Loss | None:
+    """Returns None if nothing imports them."""
+    if extensions and package.is_plain:
+        return _loss_to_the_import(extensions, package.files)
+    severities = {_import_severity(extension, package.files) for extension in extensions}
     if "error" in severities:
-        return "error"
-    return "warning" if "warning" in severities else None
+        return _Loss("error")
+    return _Loss("warning") if "warning" in severities else None
+
+
+def _loss_to_the_import(extensions: Sequence[Extension], files: InstalledFiles) -> _Loss:
+    """For a plain package, in which a module that no import needs is only a note."""
+    modules = [extension.inside for extension in extensions]
+    fates = {fate.sureness: fate for fate in files.fates_if_failing(modules, as_module=True)}
+    fatal = fates.get(Sureness.FATAL)
+    for module in filter(files.is_public_module, modules):
+        fatal = fatal or Fate(Sureness.FATAL, module.partition(".")[0])
+    if fatal := fatal or files.fate_for_dependants(modules, as_module=True):
+        return _Loss("error", f"`import {fatal.entry}` will fail.")
+    if fate := fates.get(Sureness.MAY_BE_FATAL):
+        return _Loss("warning", f"`import {fate.entry}` fails {fate.reason}.")
+    if fate := fates.get(Sureness.NOT_FOLLOWED):
+        text = f"abicheck cannot tell whether `import {fate.entry}` needs those: {fate.reason}."
+        return _Loss("warning", text)
+    return _Loss("note")
 
 
 def _import_severity(extension: Extension, files: InstalledFiles) -> Severity | None:
@@ -240,6 +270,14 @@ def _import_severity(extension: Extension, files: InstalledFiles) -> Severity | 
     # One that is only opened by its path is never initialised as a module.
     is_unused = sureness in (Sureness.LOADS, Sureness.REPLACED)
     return "warning" if not is_unused and usage.module_spelling(extension.name) else None
+
+
+def _is_for_this_python(files: InstalledFiles) -> bool:
+    """False if its wheel's tags are only for other Pythons."""
+    tags = files.distribution.wheel_tags if files.distribution else []
+    own = (files.environment.python or "").replace(".", "")
+    others = [tag for tag in tags if re.match(rf"cp(?!{own}-)\d+-cp", tag)]
+    return len(others) < len(tags) or not tags
 
 
 def _for_other_pythons(files: InstalledFiles) -> Iterator[tuple[Extension, str]]:

@@ -148,7 +148,8 @@ class MayNotLoad(OfLoads):
         for load in trial.loads:
             if load.outcome.doubts and load.will_be_used:
                 matters = load.library.op_of or load.library.file.named
-                is_warning = matters or load.outcome.verdict == "unknown"
+                is_unknown = load.outcome.verdict == "unknown" and not trial.package.is_plain
+                is_warning = matters or is_unknown
                 severity: Severity = "warning" if is_warning else "note"
                 groups.setdefault((_rule_for_doubts(load), severity), []).append(load)
         for (_, severity), loads in groups.items():

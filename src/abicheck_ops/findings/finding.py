@@ -135,8 +135,10 @@ class Finding:
         self.libraries = libraries
         self.is_fatal = severity == "error"  # if it comes about at all
         self._severity = severity
-        # The check settles these two.
+        # The check settles these.
         self.excuse: Excuse | None = None
+        self.is_about_plain_package = False
+        self.is_aside = False  # whether no framework or op package requires that plain package
         self.is_ignored = False
 
     # Looking for it. `found` has the findings that earlier kinds made of the same subject.
@@ -174,7 +176,8 @@ class Finding:
 
     @property
     def severity(self) -> Severity:
-        return "warning" if self.excuse else self._severity
+        is_softened = self.excuse or (self.is_aside and self.is_fatal)
+        return "warning" if is_softened else self._severity
 
     @property
     def counts(self) -> bool:

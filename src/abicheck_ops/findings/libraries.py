@@ -74,9 +74,12 @@ class MissingLibraries(CannotLoad):
         for finding in found:
             if isinstance(finding, MissingSymbols) and finding.is_fatal:
                 reported.update(library.file.path for library in finding.libraries)
+        # A deleted library of the package's own is reported as `damaged`.
+        deleted = {load.library.name for load in trial.loads if load.library.file.is_deleted}
         lacking = []
         for load in trial.loads:
             needs: Sequence[NotFound] = load.outcome.plan.not_found
+            needs = [need for need in needs if need.name not in deleted]
             if load.library.file.path in reported or missing_gpu_libraries(load, trial):
                 # The absence of these follows from the finding on symbols.
                 needs = [need for need in needs if not is_gpu_library(need.name)]

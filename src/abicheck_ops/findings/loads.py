@@ -38,13 +38,14 @@ _HARMLESS = (Role.ALTERNATIVE, Role.OTHER_RELEASE, Role.DEPENDENCY, Role.LEFTOVE
 _UNSURE = (Role.CONDITIONAL, Role.NOT_FOLLOWED)
 _CONSEQUENCES = {
     Role.IMPORT: "`import {module}` will fail.",
+    Role.GUTTED: "Its Python is gone too, so `import {module}` will fail or give an empty module.",
     Role.OPERATOR: "`import {module}` will fail, saying that operator {operator} does not exist.",
     Role.PLUGIN: "The framework loads its plugins as it starts, so `import {framework}` will fail.",
     Role.CONDITIONAL: "`import {module}` fails {reason}.",
     Role.NOT_FOLLOWED: "abicheck cannot tell whether `import {module}` loads it: {reason}.",
     Role.LAZY: "`import {module}` opens it with RTLD_LAZY, and dies only if it calls one of those.",
     Role.OTHER_RELEASE: "It is for another release, and the import does not load it here.",
-    Role.GUARDED: "`import {module}` catches the failure, so it works without the ops in there.",
+    Role.GUARDED: "`import {module}` catches the failure, so it works without {contents}.",
     Role.LATER: "The import does not load it, but what needs it in {module} will fail.",
     Role.FRAMEWORK_EXTRA: "`import {framework}` does not load it, so only what uses it will fail.",
     Role.ALTERNATIVE: "The package uses another build of it, so nothing is lost.",
@@ -70,7 +71,9 @@ class OfLoads(Finding):
     def remedies(self, catalog: Catalog) -> list[Remedy]:
         """Returns the ways to match the package and the framework that need no other version."""
         trial, package = self.trial, self.trial.package
-        if not trial.build.has_framework:
+        if package.is_plain and package.source.wheel is None:
+            return [Remedy("install a build of it for the libraries that are here, or rebuild it")]
+        if package.is_plain or not trial.build.has_framework:
             return [Remedy("link the library that defines the missing symbols, or rebuild it")]
         if package.known.optional and package.release:
             command = installer_for(trial.build.environment).uninstall(package.release.name)
@@ -164,7 +167,7 @@ class CannotLoad(OfLoads):
             return f"{libraries} of {package} can load only where there is a GPU driver"
         if self.impact and self.impact.depends_on_machine:
             return f"{package} needs more of the machine than its wheel's tag promises"
-        into = f" into {build}" if build.has_framework else ""
+        into = f" into {build}" if build.has_framework and not package.is_plain else ""
         if self.is_fatal:
             return f"{package} cannot load{into}"
         if self.severity == "note" and role is not Role.CONDITIONAL:
@@ -178,7 +181,9 @@ class CannotLoad(OfLoads):
         if impact is None or (impact.role in _HARMLESS and self.severity != "note"):
             return None
         template = _CONSEQUENCES.get(impact.role, "")
-        loss = template.format(framework=self.trial.framework.module, **impact._asdict())
+        contents = "it" if self.trial.package.is_plain else "the ops in there"
+        framework = self.trial.framework.module
+        loss = template.format(framework=framework, contents=contents, **impact._asdict())
         if not impact.depends_on_machine:
             return loss or None
         unknown = "A pin does not say what the machine has."

@@ -24,7 +24,7 @@ from abicheck_ops.phrases import series
 
 def with_one_note_on_machine(findings: list[Finding], build: Build | None) -> list[Finding]:
     """Joins the findings that turn only on what the machine has, where nothing says that."""
-    if build is None or build.source != "catalog":
+    if build and build.has_framework and build.source != "catalog":
         return findings
     joined: list[OfLoads] = []
     others = []

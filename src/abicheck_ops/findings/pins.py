@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.lookup import Entry, Gap
+from abicheck_ops.environments.distributions import required_name
 from abicheck_ops.environments.stack import Pin
 from abicheck_ops.findings.coverage import NOT_JUDGED, SKIPPED, Remark
 from abicheck_ops.findings.finding import Context, Excuse, Finding, Need, Remedy, Rule, Wording
 from abicheck_ops.findings.variants import is_judged_by_claim
 from abicheck_ops.frameworks.build import Build
-from abicheck_ops.packages.requirements import Declared, applicable, required_name
+from abicheck_ops.packages.requirements import Declared, applicable
 from abicheck_ops.phrases import series, span
 from abicheck_ops.versions import Channel, Release, overlap
 

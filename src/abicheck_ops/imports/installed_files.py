@@ -17,10 +17,12 @@ from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.files.root import Opened
-from abicheck_ops.imports.fate import Fate
+from abicheck_ops.imports.fate import Fate, Sureness
 from abicheck_ops.imports.forecast import Forecast, forecast
 from abicheck_ops.imports.playing import Supposition
-from abicheck_ops.imports.reading import NO_FACTS, Candidates, Facts, Reading
+from abicheck_ops.imports.reading import FRAMEWORKS, NO_FACTS, Candidates, Facts, Reading
+
+_MOST_DEPENDANTS = 8  # whose imports are read for one faulty package
 
 
 class Usage(Protocol):
@@ -31,6 +33,10 @@ class Usage(Protocol):
 
     @property
     def has_code(self) -> bool: ...
+
+    @property
+    def entries(self) -> Sequence[str]:
+        """The modules that its users import."""
 
     @property
     def has_loader(self) -> bool:
@@ -82,6 +88,7 @@ class InstalledFiles:
         self.distribution = distribution
         self.site = site
         self.top = top
+        self.is_plain = False  # whether it has native code but no op; discovery settles that
         self._recorded_usage = recorded_usage
 
     @cached_property
@@ -97,19 +104,24 @@ class InstalledFiles:
 
     @cached_property
     def usage(self) -> Usage:
-        if self._recorded_usage:
-            return self._recorded_usage
+        return self._recorded_usage or self._source_usage(self._sources)
+
+    def _source_usage(self, sources: dict[str, str], entries: Sequence[str] = ()) -> Usage:
         # Importing it here saves 6 ms in a check that has no question about any Python source.
         from abicheck_ops.imports.source_usage import SourceUsage
 
+        return SourceUsage(self, sources, entries)
+
+    @cached_property
+    def _sources(self) -> dict[str, str]:
+        """The real path of each Python file."""
         files: dict[str, str] = {}
         if self.distribution and self.distribution.libraries and not self._editable:
             site = self.distribution.site
             files = {inside: f"{site}/{inside}" for inside in self.distribution.recorded(".py")}
         # A distribution of libraries alone may put them in another's package.
         files = files or self._unrecorded
-        sources = {inside: path for inside, path in files.items() if inside.endswith(".py")}
-        return SourceUsage(self, sources)
+        return {inside: path for inside, path in files.items() if inside.endswith(".py")}
 
     def fate_if_failing(self, inside: str, as_module: bool = False) -> Fate:
         """What it would mean for the import if this library alone failed.
@@ -118,13 +130,37 @@ class InstalledFiles:
         """
         return self._forecast(Supposition(failing=[inside], as_module=as_module)).fate(inside)
 
-    def fates_if_failing(self, libraries: Sequence[str]) -> list[Fate]:
+    def fates_if_failing(self, libraries: Sequence[str], as_module: bool = False) -> list[Fate]:
         """The same for each of several libraries, if they all failed."""
-        return (
-            list(map(self._forecast(Supposition(failing=libraries)).fate, libraries))
-            if libraries
-            else []
-        )
+        if not libraries:
+            return []
+        supposition = Supposition(failing=libraries, as_module=as_module)
+        return list(map(self._forecast(supposition).fate, libraries))
+
+    def fate_for_dependants(self, libraries: Sequence[str], as_module: bool = False) -> Fate | None:
+        """Returns how another native package's import surely ends, if these libraries fail.
+
+        `import PIL` loads no library, but `import matplotlib` goes on to one of Pillow's.
+        """
+        supposition = Supposition(failing=libraries, as_module=as_module)
+        for usage in self._usage_by_dependants:
+            for fate in map(forecast(usage.reading(), supposition).fate, libraries):
+                if fate.sureness is Sureness.FATAL:
+                    return fate
+        return None
+
+    @cached_property
+    def _usage_by_dependants(self) -> list[Usage]:
+        if self.distribution is None or self._recorded_usage:
+            return []
+        usages = []
+        for other in self.environment.dependants_of(self.distribution):
+            tops = sorted(other.python_packages)
+            if other.libraries and tops and set(tops).isdisjoint(FRAMEWORKS):
+                files = InstalledFiles(self.environment, other, other.site, tops[0])
+                sources = {**files._sources, **self._sources}
+                usages.append(self._source_usage(sources, files.usage.entries))
+        return usages[:_MOST_DEPENDANTS]
 
     def requires_module(self, framework: str) -> bool:
         """Whether its import fails if this framework's module is not installed."""
@@ -173,10 +209,20 @@ class InstalledFiles:
         is_private = inside.startswith("_") and self.distribution and self.usage.has_code
         return "/" not in inside and not is_private
 
+    def has_lost_its_python(self, top: str) -> bool:
+        """Whether the `__init__.py` of one of its top-level packages has been deleted."""
+        init = f"{top}/__init__.py"
+        if self.distribution is None or init not in self.distribution.recorded(init):
+            return False
+        is_file = self.environment.root.is_file
+        return not (is_file(f"{self.site}/{init}") or is_file(f"{self.site}/{init}c"))
+
     def is_superseded(self, inside: str) -> bool:
         """Whether it is a module for another Python, beside one that this Python can import."""
-        if self.environment.can_import(os.path.basename(inside)):
-            return False
+        return not self.environment.can_import(os.path.basename(inside)) and self.has_twin(inside)
+
+    def has_twin(self, inside: str) -> bool:
+        """Whether its folder has a file that Python can import under the same name."""
         folder, name = os.path.split(self.libraries.get(inside, os.path.join(self.site, inside)))
         stem = name.partition(".")[0]
         others = (

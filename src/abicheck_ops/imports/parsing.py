@@ -11,7 +11,13 @@ import ast
 import re
 import threading
 import warnings
+from functools import cached_property
 
+# A call of any of these opens a library by its path.
+LOADER_WORDS = re.compile(
+    r"CDLL|PyDLL|LoadLibrary|dlopen|load_(op_|file_system_)?library|register_filesystem_plugin"
+    r"|module_from_spec|load_dynamic"
+)
 FORMAT_FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[sd]")
 _LONG_STRING = "|".join(f"{q * 3}[^{q}]*(?:{q}(?!{q}{q})[^{q}]*)*{q * 3}" for q in "\"'")
 # A definition runs up to the next line that starts with code, outside a triple-quoted string.
@@ -61,9 +67,17 @@ class Source:
         if piece := self._pieces.get(self._key(node)):
             return piece
         if node not in self._words:
-            names = (getattr(it, "id", None) or getattr(it, "attr", "") for it in ast.walk(node))
+            names = []
+            for part in ast.walk(node):
+                names.append(getattr(part, "id", None) or getattr(part, "attr", ""))
+                if isinstance(part, (ast.Import, ast.ImportFrom)):
+                    names.append("import")
             self._words[node] = " ".join(names)
         return self._words[node]
+
+    @cached_property
+    def has_loader(self) -> bool:
+        return bool(LOADER_WORDS.search(self._text))
 
     def has_word(self, word: str) -> bool:
         return word in self._text

@@ -20,6 +20,10 @@ class RecordedUsage(NamedTuple):
     recorded: Reading = Reading()
 
     @property
+    def entries(self) -> Sequence[str]:
+        return list(dict.fromkeys(entry for entry, _ in self.recorded.steps))
+
+    @property
     def may_open_what_it_lacks(self) -> bool:
         return self.has_code
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 
-from abicheck_ops.imports.parsing import FORMAT_FIELD
+from abicheck_ops.imports.parsing import FORMAT_FIELD, LOADER_WORDS
 from abicheck_ops.imports.reading import NO_FACTS, Ask, Candidates, Facts, Reading
 from abicheck_ops.imports.surroundings import (
-    LOADER_WORDS,
     PackageFiles,
     Surroundings,
     is_telling,
@@ -28,9 +27,15 @@ _IMPORTED = (re.compile(r"import[ \t]+(\([^)]{0,9999}\)|.*)"), re.compile(r"from
 
 
 class SourceUsage:
-    """`sources` has the real path of each Python file, by its path from the site folder."""
+    """`sources` has the real path of each Python file, by its path from the site folder.
 
-    def __init__(self, files: PackageFiles, sources: Mapping[str, str]) -> None:
+    `entries` are the modules whose import is read, if not the package's own.
+    """
+
+    def __init__(
+        self, files: PackageFiles, sources: Mapping[str, str], entries: Sequence[str] = ()
+    ) -> None:
+        self._entries = entries
         self._files = files
         self._sources = sources
         self._modules = {module_name(inside): path for inside, path in sources.items()}
@@ -94,7 +99,7 @@ class SourceUsage:
         from abicheck_ops.imports.interpreter.importing import read_import
 
         surroundings = Surroundings(self._files, self._sources, self._candidates)
-        self._reading = read_import(self._entries(), surroundings)
+        self._reading = read_import(self.entries, surroundings)
         return self._reading
 
     def _serves(self, reading: Reading, facts: Facts) -> bool:
@@ -106,8 +111,11 @@ class SourceUsage:
                 return False
         return True
 
-    def _entries(self) -> list[str]:
+    @property
+    def entries(self) -> Sequence[str]:
         """What users import: the distribution's namesake, or else its packages with libraries."""
+        if self._entries:
+            return self._entries
         files = self._files
         names = [*self._modules, *(module_name(it) for it in files.libraries if "/__init__." in it)]
         outermost = [name for name in names if not self._is_in_a_package(name)]

@@ -15,14 +15,10 @@ from abicheck_ops import _core
 from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.files.root import relative_to
+from abicheck_ops.imports.parsing import LOADER_WORDS
 from abicheck_ops.imports.reading import FRAMEWORKS, Candidates
 from abicheck_ops.versions import normalise
 
-# A call of any of these opens a library by its path.
-LOADER_WORDS = re.compile(
-    r"CDLL|PyDLL|LoadLibrary|dlopen|load_(op_|file_system_)?library|register_filesystem_plugin"
-    r"|module_from_spec|load_dynamic"
-)
 _IMPORTED = re.compile(r"^[ \t]*(?:import|from) (\w+)", re.MULTILINE)
 _MOST_FILES_OF_A_HELPER = 40
 _OWN_STANDARD_LIBRARY = [
@@ -63,6 +59,7 @@ class PackageFiles(Protocol):
     distribution: Distribution | None
     site: str
     top: str
+    is_plain: bool
 
     @property
     def libraries(self) -> Mapping[str, str]: ...

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from abicheck_ops.environments.distributions import needs_extra
 from abicheck_ops.environments.stack import Target
 from abicheck_ops.packages.requirements import (
     Declared,
     applies,
     joined,
     marker_values,
-    needs_extra,
     parse_requirement,
 )
 from abicheck_ops.versions import allows, minor_of, normalise, overlap

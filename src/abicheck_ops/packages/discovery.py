@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from abicheck_ops import _core
-from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.distributions import Distribution, required_name
 from abicheck_ops.environments.stack import Libraries, LibraryFile
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import Opened, relative_to
@@ -17,14 +17,13 @@ from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.imports.installed_files import InstalledFiles
 from abicheck_ops.packages.library import PackageLibrary, not_defined_in
 from abicheck_ops.packages.op_package import OpPackage, PackageFacts, Recorded
-from abicheck_ops.packages.requirements import required_name
 
 _Kind = _core.RefusalKind
 _MOST_FILES_SEARCHED = 100  # To read every package would take longer than the rest of a check.
 
 
 class Discovery(NamedTuple):
-    packages: list[OpPackage]  # those with a library that gets a verdict
+    packages: list[OpPackage]  # those with a library that gets a verdict, and the plain ones
     shadowed: list[OpPackage]  # op packages that Python imports another copy of
     unreadable: list[InputError]
 
@@ -50,9 +49,14 @@ def discover(
         first = members[0].file
         distribution = _distribution_of(first, source)
         files = InstalledFiles(source.environment, distribution, *_location(first), usage)
+        members = classify(members, frameworks)
+        files.is_plain = _is_plain(members, files, frameworks, facts)
+        is_checked = every_library or recorded or source.wheel is None
+        if files.is_plain and not is_checked:
+            continue
         judged, companions = _sort_out(members, files, frameworks, every_library)
         package = OpPackage(files, judged, companions, source, facts, recorded)
-        if first.shadowed_by is None and judged:
+        if first.shadowed_by is None and (judged or files.is_plain):
             found.packages.append(package)
         elif any(library.op_of for library in judged):
             found.shadowed.append(package)
@@ -63,17 +67,39 @@ def discover(
     return found
 
 
+def _is_plain(
+    libraries: Sequence[PackageLibrary],
+    files: InstalledFiles,
+    frameworks: Sequence[Framework],
+    facts: PackageFacts,
+) -> bool:
+    """Whether it is a distribution that has native code, and surely no op."""
+    if files.distribution is None:
+        return False
+    if any(library.op_of or library.part_of or library.file.named for library in libraries):
+        return False
+    if not any(isinstance(library.opened, _core.Refusal) for library in libraries):
+        return True
+    # A file that cannot be read may have been an op.
+    if files.environment.is_wheel or facts.known_package(files.distribution.listed.name).framework:
+        return False
+    return not (_requires(files, frameworks) or files.usage.loads_ops)
+
+
 def _sort_out(
-    members: Sequence[PackageLibrary],
+    libraries: Sequence[PackageLibrary],
     files: InstalledFiles,
     frameworks: tuple[Framework, ...],
     every_library: bool,
 ) -> tuple[list[PackageLibrary], list[PackageLibrary]]:
     """Returns a package's libraries that get a verdict, and their companions."""
-    libraries = classify(members, frameworks)
+    if files.is_plain and every_library:
+        return list(libraries), []
+    if files.is_plain:
+        return [], [library for library in libraries if _may_be_opened(library, files)]
     has_ops = any(library.op_of for library in libraries)
     if not has_ops and any(library.file.is_deleted for library in libraries):
-        has_ops = _requires(files, frameworks)
+        has_ops = _requires(files, frameworks) or files.usage.loads_ops
     judged, companions = [], []
     for library in libraries:
         if library.file.is_deleted and not has_ops:
@@ -83,6 +109,13 @@ def _sort_out(
         elif has_ops and not library.is_vendored:
             companions.append(library)
     return judged, companions
+
+
+def _may_be_opened(library: PackageLibrary, files: InstalledFiles) -> bool:
+    """A sound vendored library is judged through the library that needs it."""
+    if library.is_vendored:
+        return library.file.is_deleted
+    return files.environment.can_import(library.name)
 
 
 def _lacking_its_ops(distribution: Distribution, source: Libraries) -> InstalledFiles | None:
@@ -200,7 +233,7 @@ def _distribution_of(file: LibraryFile, source: Libraries) -> Distribution | Non
         return next(iter(site(source.wheel.site).distributions), None)
     if editable := source.environment.installer_of(file.entry):
         return editable
-    return next(iter(site(file.entry.folder).owners(file.inside)), None)
+    return site(file.entry.folder).writer_of(file.inside)
 
 
 def _location(file: LibraryFile) -> tuple[str, str]:

@@ -10,9 +10,11 @@ from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol
 
 from abicheck_ops import _core
+from abicheck_ops.abi.extensions import Extension
 from abicheck_ops.abi.layouts import Use
-from abicheck_ops.abi.numpy import first_numpy_major, numpy_requirements
+from abicheck_ops.abi.numpy import first_numpy_major, numpy_major, numpy_requirements
 from abicheck_ops.abi.toolchain import Toolchain, read_toolchain
+from abicheck_ops.environments.distributions import required_name
 from abicheck_ops.environments.stack import Libraries, LibraryFile
 from abicheck_ops.frameworks.build import Build, facts_of
 from abicheck_ops.frameworks.framework import Framework
@@ -22,7 +24,6 @@ from abicheck_ops.imports.reading import Candidates, Facts, Reading
 from abicheck_ops.packages.claim import BuiltFor, Claim, minors_in_label
 from abicheck_ops.packages.library import PackageLibrary, package_kernels
 from abicheck_ops.packages.native_mentions import NativeMentions
-from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.versions import Release, Variant, minor_of
 
 
@@ -90,7 +91,11 @@ class PackageFacts(Protocol):
 
 
 class OpPackage:
-    """Libraries that no distribution lists are grouped by their top-level folder."""
+    """Libraries that no distribution lists are grouped by their top-level folder.
+
+    A *plain* package, such as pandas, has native code but no op. All that is asked of it is whether
+    its import gets past the loader, so its libraries are all companions unless `--all` is given.
+    """
 
     def __init__(
         self,
@@ -102,6 +107,7 @@ class OpPackage:
         recorded: Recorded | None = None,
     ) -> None:
         self.files = files
+        self.is_plain = files.is_plain
         self.libraries = libraries  # those that get a verdict
         self.companions = companions  # its other libraries, reported only if its import needs them
         self.root = files.environment.root
@@ -201,7 +207,30 @@ class OpPackage:
     @cached_property
     def numpy_major(self) -> int | None:
         """The major version of the NumPy that its extension modules were compiled against."""
-        return first_numpy_major(self.files.extensions)[1]
+        return first_numpy_major([*self.files.extensions, *self._helpers.items()])[1]
+
+    @cached_property
+    def _helpers(self) -> dict[str, _core.ImportingModule]:
+        """A plain package's other libraries, by soname. PyArrow's modules use NumPy through one."""
+        helpers = {}
+        for library in (*self.libraries, *self.companions) if self.is_plain else ():
+            opened = library.opened
+            if isinstance(opened, _core.ImportingModule) and library.name.startswith("lib"):
+                helpers[opened.soname or library.name] = opened
+        return helpers
+
+    def modules_for_numpy_1(self) -> list[Extension]:
+        """Those of its extension modules that this Python can import, and that NumPy 2 refuses."""
+        if self.is_plain and self.numpy_major != 1:
+            return []
+        old_helpers = {name for name, helper in self._helpers.items() if numpy_major(helper) == 1}
+        modules = []
+        for extension in self.files.extensions:
+            module = extension.module
+            is_old = not old_helpers.isdisjoint(module.needed) or numpy_major(module) == 1
+            if is_old and self.files.environment.can_import(extension.name):
+                modules.append(extension)
+        return modules
 
     @property
     def unstated_requirements(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from types import MappingProxyType
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.distributions import Distribution, needs_extra
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.environments.stack import Libraries, Target
 from abicheck_ops.versions import normalise, overlap, spelled
@@ -37,15 +36,6 @@ class Declared(NamedTuple):
     def admits_later_than(self, minor: str) -> bool:
         major, _, number = minor.partition(".")
         return overlap(self.versions, SpecifierSet(f">={major}.{int(number) + 1}"))
-
-
-def required_name(line: str) -> str:
-    """Returns the normalised name. It is far quicker than parsing the whole line."""
-    return normalise(re.split(r"[^\w.-]", line.lstrip(), maxsplit=1)[0])
-
-
-def needs_extra(line: str) -> bool:
-    return "extra" in line.partition(";")[2]
 
 
 @cache

@@ -87,7 +87,13 @@ def compose_checks(
             stack.standing.is_default if stack.standing else None,
             host_device_code(build) if build and detail.device_code else None,
             gpu_rows(checked, checker.how.hardware),
+            _imports_checked(checked),
         )
+
+
+def _imports_checked(checked: Result) -> list[result.Package | None]:
+    packages = [trial.package for trial in checked.trials if trial.package.is_plain]
+    return [public_package(package.release) for package in packages if not package.libraries]
 
 
 def public_package(release: Release | None) -> result.Package | None:
@@ -99,6 +105,7 @@ def _pins_read(checkup: Checkup, catalog: Catalog) -> PinsRead | None:
     if stack.pins_file is None:
         return None
     others = {pin.name for pin in stack.pins if not (pin.on_disk or catalog.knows(pin.name))}
+    others -= {entry.pin.name for entry in checkup.lookup.plain_packages}
     return PinsRead(str(stack.target), len(others - {"", "numpy", *checkup.lookup.entries}))
 
 

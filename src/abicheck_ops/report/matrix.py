@@ -70,6 +70,8 @@ def summary(report: WordedReport, parts: Sequence[Section]) -> str:
     clauses = [_tallies(report, parts), _what_was_checked(report, judged)]
     if report.hardware and judged:
         clauses.append(f"for {report.hardware}")
+    if imports := sum(len(check.imports) for check in report.checks):
+        clauses.append(f"the import of {count(imports, 'other native package')} checked")
     clauses.append(_other_pins(report))
     return "; ".join(filter(None, clauses))
 
@@ -97,7 +99,8 @@ def _what_was_checked(report: WordedReport, judged: Sequence[WordedCheck]) -> st
     libraries = {}  # whether each is an op
     for check in judged:
         for library, is_op, _ in check.libraries:
-            libraries[check.image, library.path] = is_op
+            if library.package not in check.imports:
+                libraries[check.image, library.path] = is_op
     if not libraries:
         return _nothing_found(report, judged)
     ops = sum(libraries.values())
@@ -125,7 +128,7 @@ def _nothing_found(report: WordedReport, judged: Sequence[WordedCheck]) -> str:
     folders: list[str] = []
     for check in judged:
         folders += check.searched
-    if searched := series(folders):
+    if (searched := series(folders)) and not any(check.imports for check in judged):
         text += f"; looked in {searched}"
     return text
 

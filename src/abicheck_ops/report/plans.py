@@ -11,13 +11,17 @@ from abicheck_ops import result
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.supply import Supply, pin_of
 from abicheck_ops.catalog.wheel_names import wheel_to_look_for
-from abicheck_ops.environments.distributions import Distribution, direct_source
+from abicheck_ops.environments.distributions import (
+    Distribution,
+    direct_source,
+    needs_extra,
+    required_name,
+)
 from abicheck_ops.environments.installers import Installer
 from abicheck_ops.environments.stack import NOWHERE, Pick, Place
 from abicheck_ops.findings.finding import Finding
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.masking import masked
-from abicheck_ops.packages.requirements import needs_extra, required_name
 from abicheck_ops.phrases import count, series
 from abicheck_ops.report.images import shown_commands
 from abicheck_ops.report.worded import Answer, WordedFix, WordedPlan

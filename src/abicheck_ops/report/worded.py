@@ -68,6 +68,7 @@ class WordedCheck(NamedTuple):
     is_default: bool | None = None
     host_device_code: tuple[result.DeviceCode, ...] | None = None
     gpu_rows: Sequence[GpuRow] = ()  # only with several GPUs
+    imports: Collection[result.Package | None] = ()  # those of which only the import was checked
 
     @property
     def has_error(self) -> bool:

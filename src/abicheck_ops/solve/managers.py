@@ -9,17 +9,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.environments.distributions import Distribution
+from abicheck_ops.environments.distributions import Distribution, needs_extra, required_name
 from abicheck_ops.environments.installers import Installer, installer_for
 from abicheck_ops.environments.stack import PinsFile
-from abicheck_ops.packages.requirements import (
-    NO_BOUNDS,
-    Bounds,
-    applicable,
-    joined,
-    needs_extra,
-    required_name,
-)
+from abicheck_ops.packages.requirements import NO_BOUNDS, Bounds, applicable, joined
 from abicheck_ops.phrases import series
 from abicheck_ops.solve.plan import Choice, Move, Solution
 from abicheck_ops.solve.problem import Problem

@@ -13,7 +13,7 @@ from abicheck_ops.catalog.lookup import Entry, Gap
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.supply import Supply
 from abicheck_ops.catalog.wheel_names import WheelClaim
-from abicheck_ops.environments.distributions import Distribution, direct_source
+from abicheck_ops.environments.distributions import Distribution, direct_source, required_name
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.environments.installers import installer_for
 from abicheck_ops.environments.stack import NOWHERE, Pick, Place, Stack, Target
@@ -26,7 +26,6 @@ from abicheck_ops.gpu.device_code import stored_kernels
 from abicheck_ops.gpu.hardware import Hardware
 from abicheck_ops.packages.op_package import OpPackage
 from abicheck_ops.packages.release_copies import without_this_release
-from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.trials.trial import Trial
 from abicheck_ops.versions import Channel, Release
 
@@ -269,7 +268,7 @@ class _ProblemMaker:
             trials = {trial.package: trial for trial in result.trials}
             # Where a PATH is only part of a package, the whole of it comes later.
             for package in reversed(result.packages):
-                if result.build is None:
+                if result.build is None or package.is_plain:
                     continue
                 tried.add(package.name)
                 if result.build.framework is not group.framework:

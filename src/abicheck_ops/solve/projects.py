@@ -19,13 +19,13 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.published import Published
-from abicheck_ops.environments.distributions import direct_source
+from abicheck_ops.environments.distributions import direct_source, required_name
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.environments.installers import has_program
 from abicheck_ops.environments.stack import Pin
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import Root, relative_to
-from abicheck_ops.packages.requirements import applicable, joined, parse_requirement, required_name
+from abicheck_ops.packages.requirements import applicable, joined, parse_requirement
 from abicheck_ops.phrases import series
 from abicheck_ops.pins.reading import pins_for, read_locks
 from abicheck_ops.solve.managers import FileEditor, Manager

@@ -14,16 +14,10 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from abicheck_ops.environments.distributions import required_name
 from abicheck_ops.findings.finding import Finding
 from abicheck_ops.frameworks.build import Build
-from abicheck_ops.packages.requirements import (
-    NO_BOUNDS,
-    Bounds,
-    agree,
-    applicable,
-    joined,
-    required_name,
-)
+from abicheck_ops.packages.requirements import NO_BOUNDS, Bounds, agree, applicable, joined
 from abicheck_ops.solve.dependants import Dependants
 from abicheck_ops.solve.devices import OtherBuilds
 from abicheck_ops.solve.options import Cost, Option, Options, Rules, pin_bounds

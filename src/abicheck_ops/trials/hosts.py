@@ -8,6 +8,8 @@ An op library goes to builds of its own framework, taken from the first of these
 
 Any other library follows the op libraries of its package, or else goes to a framework that its
 package requires, or to the first that the Stack is checked against, or else to a plain Python.
+
+A plain package is imported by itself, so it goes to a plain Python unless it needs a framework.
 """
 
 from __future__ import annotations
@@ -65,14 +67,18 @@ class LeftOut(Enum):
 
 
 class Hosts:
-    """`work` has the libraries to try on each build, and `left_out` has those that go to none."""
+    """`work` has the libraries to try on each build, and `left_out` has those that go to none.
+
+    `alone` has the plain packages, which are tried on `plain_python`.
+    """
 
     def __init__(self, stack: Stack, lookup: Lookup, named: NamedHosts, session: Session) -> None:
         self._stack = stack
         self._lookup = lookup
         self._named = named
         self._session = session
-        self._plain_python = plain_python(stack.environment, stack.machine)
+        self.plain_python = plain_python(stack.environment, stack.machine)
+        self.alone: Selection = {}
         self._own: list[Build] = []
         self.work: dict[Build, Selection] = {}
         self.left_out: dict[tuple[LeftOut, Framework], Selection] = {}
@@ -83,9 +89,10 @@ class Hosts:
         wheel = self._stack.libraries[0].wheel
         if packages and wheel and wheel.tags.is_for_musl:
             everything = {package: list(package.libraries) for package in packages}
-            self.left_out[LeftOut.MUSL, self._plain_python.framework] = everything
+            self.left_out[LeftOut.MUSL, self.plain_python.framework] = everything
             return
         self._list_builds()
+        packages = self._assign_plain(packages)
         others = []
         for package in packages:
             others += [(package, library) for library in package.libraries if not library.op_of]
@@ -114,6 +121,30 @@ class Hosts:
         """A catalogued release, or a platform of an image, stands for one processor alone."""
         is_one_of_several = build.source == "catalog" or build in self._named.per_processor
         return not is_one_of_several or build.architecture == self._stack.machine
+
+    # Plain packages
+
+    def _assign_plain(self, packages: Sequence[OpPackage]) -> list[OpPackage]:
+        """Returns the other packages. A question about a named host needs only those."""
+        is_about_hosts = self._named.were_asked_for or self._stack.is_portable
+        others = []
+        for package in packages:
+            if not package.is_plain or (is_about_hosts and package.libraries):
+                others.append(package)
+            elif not is_about_hosts:
+                self.alone[package] = list(package.libraries)
+        return others
+
+    def move_to_its_framework(self, package: OpPackage) -> None:
+        """For a plain package that fails alone. It may rely on what a framework has loaded."""
+        for framework in self._session.frameworks:
+            is_required = package.claim(framework).is_required
+            builds = _of_framework(self._own, framework)
+            if is_required and not builds:
+                builds = self._in_active_environment(framework)
+            if builds and (is_required or package.files.requires_module(framework.module)):
+                self.work.setdefault(builds[0], {})[package] = self.alone.pop(package)
+                return
 
     # Op libraries
 
@@ -270,7 +301,7 @@ class Hosts:
             for framework in required:
                 if chosen := self._in_active_environment(framework):
                     return chosen
-        return [self._plain_python]
+        return [self.plain_python]
 
 
 def _of_framework(builds: Iterable[Build], framework: Framework | None) -> list[Build]:

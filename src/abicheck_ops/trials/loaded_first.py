@@ -13,6 +13,7 @@ from functools import cached_property
 from abicheck_ops import _core
 from abicheck_ops.abi.extensions import holds, is_extension_module
 from abicheck_ops.abi.names import is_driver_library, is_driver_symbol
+from abicheck_ops.environments.distributions import required_name
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.imports.forecast import possible_opens
@@ -24,7 +25,6 @@ from abicheck_ops.loader.search import Loaded, open_accepted, search
 from abicheck_ops.packages.library import PackageLibrary, is_vendored
 from abicheck_ops.packages.native_mentions import signs_of_library
 from abicheck_ops.packages.op_package import OpPackage
-from abicheck_ops.packages.requirements import required_name
 
 
 def _search_context(process: Process, root: Root) -> Hashable:

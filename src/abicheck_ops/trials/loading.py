@@ -115,7 +115,8 @@ def _with_forecast(trial: Trial, helper: LoadedFirst, root: Root, has_gpu: bool)
 def _is_in_doubt(trial: Trial) -> bool:
     """Whether the package's import is worth reading, which takes longer than all the rest."""
     package, version = trial.package, trial.build.version
-    if not package.libraries or any(map(_depends_on_the_import, trial.loads)):
+    has_only_python = not (package.libraries or package.is_plain)
+    if has_only_python or any(map(_depends_on_the_import, trial.loads)):
         return True
     if not trial.has_ops or all(load.library.file.named for load in trial.loads):
         return False

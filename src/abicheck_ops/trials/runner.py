@@ -24,7 +24,7 @@ from abicheck_ops.trials.hosts import Selection
 from abicheck_ops.trials.layouts import with_layouts
 from abicheck_ops.trials.loading import run_trials, verdicts_only
 from abicheck_ops.trials.severity import must_load
-from abicheck_ops.trials.trial import Survey, Trial
+from abicheck_ops.trials.trial import Load, Role, Survey, Trial
 
 
 class TrialRunner:
@@ -60,7 +60,8 @@ class TrialRunner:
     def _try(self, selection: Selection, build: Build) -> list[Trial]:
         by_root: dict[Root, Selection] = {}
         for package, libraries in selection.items():
-            companions = package.companions if package.framework is build.framework else ()
+            is_main_build = package.is_plain or package.framework is build.framework
+            companions = package.companions if is_main_build else ()
             root = self.root_for(package.source, build)
             by_root.setdefault(root, {})[package] = [*libraries, *companions]
         trials = []
@@ -213,6 +214,16 @@ def _without_harmless_companions(trial: Trial) -> Trial:
     companions = {library.file.path for library in trial.package.companions}
     loads = []
     for load in trial.loads:
-        if load.severity != "note" or load.library.file.path not in companions:
+        is_companion = load.library.file.path in companions
+        if load.severity != "note" or not is_companion or _is_lost_file(load):
             loads.append(load)
     return trial._replace(loads=loads)
+
+
+def _is_lost_file(load: Load) -> bool:
+    """Whether a library is gone or damaged, and some module will miss it after the import."""
+    opened = load.library.opened
+    if not isinstance(opened, _core.Refusal) or load.impact is None:
+        return False
+    is_lost = load.library.file.is_deleted or opened.kind == _core.RefusalKind.DAMAGED
+    return is_lost and load.impact.role in (Role.GUARDED, Role.LATER)

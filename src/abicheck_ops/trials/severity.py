@@ -9,7 +9,7 @@ the library. docs/findings.md has the same rules, in the same order, for users.
 from __future__ import annotations
 
 import os
-from functools import cached_property
+from functools import cache, cached_property
 
 from abicheck_ops import _core
 from abicheck_ops.abi import names as accelerators
@@ -89,6 +89,8 @@ class _Scales:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self._package = trial.package
+        self._has_lost_its_python = cache(trial.package.files.has_lost_its_python)
+        self._deleted = {load.library.name for load in trial.loads if load.library.file.is_deleted}
         self._working: set[str] = set()
         working = []  # with those that will load on a machine that has what they need
         for load in trial.loads:
@@ -130,15 +132,20 @@ class _Scales:
             return Impact("note", Role.GPU_DRIVER)
         if library.is_plugin or library.file.path in self._trial.imported.broken_plugins:
             return Impact("error", Role.PLUGIN)
+        inside = library.file.inside
+        if library.file.is_deleted and self._has_lost_its_python(inside.partition("/")[0]):
+            return Impact("error", Role.GUTTED, inside.partition("/")[0])
+        if self._package.is_plain:
+            return self._weigh_plain(load)
         if library.file.named or _Kind.DAMAGED in refusals:
             return _ERROR
         if _Kind.NOT_ELF in refusals:
             return Impact("note", Role.LEFTOVER) if self._is_placeholder(library) else _ERROR
         if library.part_of:  # The framework's import does not load it, or that would have failed.
             return Impact("note", Role.FRAMEWORK_EXTRA)
-        if self._package.files.is_superseded(library.file.inside):
+        if self._package.files.is_superseded(inside):
             return Impact("note", Role.ALTERNATIVE)
-        is_public = self._package.files.is_public_module(library.file.inside)
+        is_public = self._package.files.is_public_module(inside)
         if is_public and is_extension_module(library.name, library.opened):
             return Impact("error", Role.IMPORT, library.name.partition(".")[0])
 
@@ -155,6 +162,25 @@ class _Scales:
         if library.op_of is None:
             return _ERROR if self._is_unreadable_op(library, use) else use
         return self._weigh_op(load, use)
+
+    def _weigh_plain(self, load: Load) -> Impact:
+        """For a package with no op, of which only the import is judged."""
+        library, files = load.library, self._package.files
+        inside = library.file.inside
+        if not files.environment.can_import(library.name):  # `wrong-python` speaks for it.
+            return Impact("note", Role.ALTERNATIVE if files.is_superseded(inside) else Role.UNKNOWN)
+        if library.file.is_deleted and files.has_twin(inside) and not library.is_vendored:
+            return Impact("note", Role.ALTERNATIVE)
+        use = self._use_of(load)
+        if use.role is Role.IMPORT:
+            return use
+        if files.is_public_module(inside) and _is_named_like_a_module(library):
+            return Impact("error", Role.IMPORT, library.name.partition(".")[0])
+        has_lost_a_file = load.outcome.refused or not self._deleted.isdisjoint(_absent(load))
+        is_missed_later = use.role is Role.LATER and has_lost_a_file
+        if is_missed_later and (fate := files.fate_for_dependants([inside])):
+            return Impact("error", Role.IMPORT, fate.entry)
+        return use._replace(severity="note") if use.role is Role.LAZY else use
 
     def _weigh_op(self, load: Load, use: Impact) -> Impact:
         """For an op library that the package can be imported without."""
@@ -291,11 +317,20 @@ class _Scales:
         )
 
 
+def _is_named_like_a_module(library: PackageLibrary) -> bool:
+    if isinstance(library.opened, _core.Refusal):
+        return not library.name.startswith("lib")
+    return is_extension_module(library.name, library.opened)
+
+
+def _absent(load: Load) -> list[str]:
+    return [need.name for need in load.outcome.plan.not_found]
+
+
 def _asks_for_what_it_needs(fate: Fate, load: Load) -> bool:
     """Whether the import loads it only after it has found a GPU, or the library that it lacks."""
-    absent = [need.name for need in load.outcome.plan.not_found]
     asked = tuple(f"lib{name}.so" for name in fate.system_libraries)
-    return fate.is_about_hardware or any(name.startswith(asked) for name in absent)
+    return fate.is_about_hardware or any(name.startswith(asked) for name in _absent(load))
 
 
 def _share_with_dependencies(loads: list[Load]) -> list[Load]:
@@ -303,12 +338,15 @@ def _share_with_dependencies(loads: list[Load]) -> list[Load]:
     places = {load.library.name: place for place, load in enumerate(loads)}
     users = [load for load in loads if load.impact and load.impact.role is not Role.LEFTOVER]
     for user in users:  # It grows as it is walked.
-        for name in user.library.needed:
+        for name in (*user.library.needed, *_absent(user)):
             place = places.get(os.path.basename(name))
             if place is None:
                 continue
             impact = loads[place].impact
-            if impact is None or impact.role is not Role.LEFTOVER:
+            if impact is None:
+                continue
+            is_gone = loads[place].library.file.is_deleted and not loads[place].breaks_package
+            if impact.role is not Role.LEFTOVER and not (is_gone and user.breaks_package):
                 continue
             shared = _graver(impact, user.impact)
             if shared is not impact:

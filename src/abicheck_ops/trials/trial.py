@@ -34,6 +34,7 @@ class Role(Enum):
     """What a package does with a library, which says what is lost if it cannot load."""
 
     IMPORT = auto()  # its import loads it, and fails
+    GUTTED = auto()  # it was deleted together with the package's `__init__.py`
     OPERATOR = auto()  # its import catches the failure, but goes on to use one of its operators
     PLUGIN = auto()  # the framework's own import loads it
     CONDITIONAL = auto()  # its import loads it, and fails, if a test comes out one way

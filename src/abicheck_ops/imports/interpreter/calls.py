@@ -16,6 +16,11 @@ from abicheck_ops.imports.interpreter.models.table import (
     Call,
     model_for,
 )
+from abicheck_ops.imports.interpreter.skimming import (
+    DEEPEST_WHEN_SKIMMING,
+    TURNS_WHEN_SKIMMING,
+    Allowance,
+)
 from abicheck_ops.imports.interpreter.state import Frame, State, lineage
 from abicheck_ops.imports.interpreter.values import (
     HOLE,
@@ -70,6 +75,19 @@ class Calls(State):
         self._loops = 0
         self._active: list[ast.AST] = []
         self._is_generator: dict[ast.AST, bool] = {}
+        self._allowance = Allowance(surroundings) if surroundings.files.is_plain else None
+
+    def spend(self, steps: int = 1) -> None:
+        super().spend(steps)
+        if self._allowance:
+            self._allowance.spend(self.module, steps)
+
+    @property
+    def is_too_unsure(self) -> bool:
+        """Whether a skimmed function is no longer worth following."""
+        if self._allowance is None or self.logic.depth[self.here] <= DEEPEST_WHEN_SKIMMING:
+            return False
+        return self.frame.scope is not self.module.scope and self.frame.scope.owner is None
 
     @abstractmethod
     def evaluate(self, node: ast.AST | None, scope: Scope) -> Value: ...
@@ -126,6 +144,9 @@ class Calls(State):
         self, function: Function, arguments: list[Value], keywords: dict[str, Value]
     ) -> Value:
         module = function.scope.module
+        if self._allowance and not self._allowance.admits(function, arguments, self.module):
+            self.run_unread_code()
+            return Unknown()
         node = module.source.definition(function.node)
         if not isinstance(node, (ast.FunctionDef, ast.Lambda)):
             self.lose(f"it could not parse a function of {module.name}")
@@ -302,7 +323,7 @@ class Calls(State):
 
     def iterate(self, iterable: Value, visit: Visit) -> None:
         if not self._loops:
-            self.turns_left = _MOST_TURNS
+            self.turns_left = TURNS_WHEN_SKIMMING if self._allowance else _MOST_TURNS
         self._loops += 1
         self.each(iterable, lambda option: self._iterate(option, visit))
         self._loops -= 1

@@ -94,6 +94,7 @@ class State(Choices, ABC):
         self.import_path = list_of(surroundings.import_path)
         self.environment: dict[str, Value] = {}  # the variables that it has read or set
         self.modules: dict[str, Value] = {}
+        self.modules_taken_out: set[str] = set()  # of `sys.modules`, by their own code
         self.has_import_hooks = False  # whether modules may exist that are not files
 
     # What the later layers add

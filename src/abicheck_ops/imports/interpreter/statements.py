@@ -33,8 +33,9 @@ from abicheck_ops.imports.interpreter.values import (
     Value,
     Visit,
 )
+from abicheck_ops.imports.parsing import LOADER_WORDS
 from abicheck_ops.imports.reading import FRAMEWORKS, Ask, Open
-from abicheck_ops.imports.surroundings import LOADER_WORDS, Surroundings
+from abicheck_ops.imports.surroundings import Surroundings
 
 Raised = list[tuple[Condition, Error]]
 _MOST_OPEN_TURNS = 3  # of a `while` loop whose end cannot be settled
@@ -79,6 +80,8 @@ class Statements(Expressions):
 
     def run(self, block: Sequence[ast.stmt], scope: Scope) -> None:
         for statement in block:
+            if self.is_too_unsure:
+                self._leave_with(Unknown())
             if not self.here:
                 return
             self.spend()
@@ -125,7 +128,9 @@ class Statements(Expressions):
             scope.shared[name] = home or scope
 
     def _return(self, node: ast.Return, scope: Scope) -> None:
-        value = self.evaluate(node.value, scope)
+        self._leave_with(self.evaluate(node.value, scope))
+
+    def _leave_with(self, value: Value) -> None:
         if self.here:
             self.frame.results.append((self.here, value))
             self.frame.returned = self.logic.either(self.frame.returned, self.here)

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
+from abicheck_ops.environments.distributions import required_name
 from abicheck_ops.environments.stack import PYPI, Pin, Place
-from abicheck_ops.packages.requirements import required_name
 from abicheck_ops.pins.document import Document, locked_pin, reader_of
 from abicheck_ops.pins.extras import GROUP, Option, Selection, selections_among, sibling_conflicts
 from abicheck_ops.pins.lock import (

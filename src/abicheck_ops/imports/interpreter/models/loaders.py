@@ -197,6 +197,9 @@ def _guess(state: State, pattern: str, is_from_outside: bool) -> Value:
     ending = os.path.normpath(pattern).rpartition("../")[2]
     shape = "*" + "*".join(map(glob.escape, ending.split(HOLE)))
     candidates = [path for path in state.surroundings.libraries if fnmatchcase(path, shape)]
+    if state.surroundings.files.is_plain and not is_telling(name):
+        # Only a framework opens an extension module by its path.
+        candidates = [path for path in candidates if not re.search(r"\.(cpython-|abi3)", path)]
     if not candidates or (is_from_outside and HOLE in name):
         return Unknown()
     if not (is_telling(name) or is_in_known_folder) or len(candidates) > _MOST_CANDIDATES:

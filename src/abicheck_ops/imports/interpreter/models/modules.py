@@ -103,7 +103,13 @@ def _modules(state: State) -> Value:
         if is_sure and isinstance(arguments[-1], Module):
             state.modules[arguments[0]] = arguments[-1]
 
+    def take_out(arguments: list[Value], keywords: dict[str, Value]) -> Value:
+        if text_of(arguments[0]) == state.module.name:
+            state.modules_taken_out.add(state.module.name)
+        return look_up(arguments, keywords)
+
     getters = dict.fromkeys(("get", "__getitem__"), Native(_with_arguments(look_up)))
+    getters["pop"] = Native(_with_arguments(take_out))
     setters = dict.fromkeys(("setdefault", "update"), Native(_with_arguments(store)))
     setters["__setitem__"] = Native(_with_arguments(replace))
     return Record({**getters, **setters, "__contains__": Native(contains)})
@@ -138,6 +144,10 @@ def _import(call: Call) -> Value:
 
 def _import_by_name(call: Call, name: str) -> Value:
     state = call.state
+    if name in state.modules_taken_out:
+        # OpenCV's package leaves `sys.modules`, so that its name finds its extension module.
+        namesake = f"{name}.{name.rpartition('.')[2]}"
+        name = namesake if locate(state, namesake) else name
     if HOLE not in name:
         return state.import_module(name)
     start, end = name.partition(HOLE)[0], name.rpartition(HOLE)[2]
