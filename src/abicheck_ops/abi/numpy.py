@@ -31,8 +31,8 @@ def first_numpy_major(libraries: Iterable[tuple[str, _core.Module]]) -> tuple[st
 
     One build is compiled against one NumPy, so that library stands for the rest.
     """
-    # NumPy's C API comes in a capsule, so no other library is worth searching.
-    capsules = _core.NameFilter([], ["PyCapsule_GetPointer"])
+    # NumPy's C API comes in a capsule, and Cython makes those. No other library is worth searching.
+    capsules = _core.NameFilter([], ["PyCapsule_GetPointer", "PyCapsule_New"])
     for name, module in libraries:
         if isinstance(module, _core.ImportingModule):
             (imports,) = _core.imports_from([module], capsules)

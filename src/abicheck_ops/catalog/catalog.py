@@ -308,6 +308,11 @@ class Catalog:
         """For some common packages, the releases that hold no framework and no NumPy back."""
         return self._optional_table("neutral.json") or {}
 
+    @cached_property
+    def system_libraries(self) -> Mapping[str, Mapping[str, str]]:
+        """By soname, the package that has it in `debian` and, if there is one, in `conda`."""
+        return self._optional_table("system_libraries.json") or {}
+
     def op_records(self, release: Published) -> OpRecords:
         return self._op_records(release.file or f"{self._folder}/catalog/{release.name}.ops")
 

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from abicheck_ops.errors import UsageError
 from abicheck_ops.findings import (
+    clashes,
     coverage,
     crashes,
     extensions,
+    fallbacks,
     files,
     framework,
     gpus,
@@ -32,7 +34,9 @@ _FAMILIES = (
     extensions,
     variants,
     framework,
+    clashes,
     gpus,
+    fallbacks,
     images,
     coverage,
     pins,

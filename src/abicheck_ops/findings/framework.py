@@ -21,7 +21,9 @@ from abicheck_ops.findings.finding import Context, Finding, Need, Remedy, Rule, 
 from abicheck_ops.findings.libraries import MISSING_LIBRARY, SYMBOL_VERSION
 from abicheck_ops.findings.loads import BROKEN_FRAMEWORK, reinstall
 from abicheck_ops.findings.symbols import ABSENT_SYMBOL
+from abicheck_ops.findings.system_packages import system_packages_for
 from abicheck_ops.frameworks.build import Build, Imported
+from abicheck_ops.gpu.cuda_libraries import component_of
 from abicheck_ops.loader.outcome import Outcome
 from abicheck_ops.loader.search import Loaded
 from abicheck_ops.packages.requirements import Declared, required_by
@@ -37,9 +39,6 @@ HOST_CLASH = Rule(
     "when both are one release. If a lock file has both, each is checked.",
     "Uninstall both, then install one. Uninstalling just one deletes files of the other.",
 )
-
-# NVIDIA names a wheel for its library, except for these.
-_COMPONENTS = {"cudart": "cuda-runtime", "nvtoolsext": "nvtx", "cublaslt": "cublas"}
 
 
 class InstalledTogether(Finding):
@@ -231,7 +230,11 @@ class BrokenImport(Finding):
             return [reinstall(text, build.distribution, supply)]
         if culprit.path:
             return [Remedy("update that library, or put a newer one first on LD_LIBRARY_PATH")]
-        return [Remedy("install what it needs, or set LD_LIBRARY_PATH as the job will have it")]
+        needs = self._failure.plan.not_found
+        names = [need.name for need in needs]
+        named = system_packages_for(names, environment, catalog, needs) if environment else []
+        usual = Remedy("install what it needs, or set LD_LIBRARY_PATH as the job will have it")
+        return [*named, usual]
 
 
 def _drop_from(variable: str, path: str, root: Root) -> Remedy:
@@ -335,8 +338,7 @@ def _owner(path: str, environment: Environment) -> Release | None:
 
 def _supplier_of(soname: str, required: dict[str, Declared]) -> Declared | None:
     """Returns the requirement that is named for a library, as nvidia-nccl-cu12 is for libnccl."""
-    stem = _stem(soname)
-    component = re.compile(rf"(^|-){re.escape(_COMPONENTS.get(stem, stem))}(-|$)")
+    component = re.compile(rf"(^|-){re.escape(component_of(soname))}(-|$)")
     return next((required[name] for name in required if component.search(name)), None)
 
 

@@ -12,6 +12,7 @@ from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.findings.finding import Context, Finding, Need, Remedy, Rule, Wording
 from abicheck_ops.findings.loads import CannotLoad, OfLoads, by_impact, file_line
 from abicheck_ops.findings.symbols import MissingSymbols, missing_gpu_libraries, other_cuda
+from abicheck_ops.findings.system_packages import likely_debian_package, system_packages_for
 from abicheck_ops.imports.fate import Stop
 from abicheck_ops.loader.process import LOADED_FIRST, LOADED_GLOBALLY, NotFound
 from abicheck_ops.loader.search import CACHE, Loaded
@@ -160,13 +161,17 @@ class MissingLibraries(CannotLoad):
             return super().remedies(catalog)
         if self._project:
             text = (
-                f"install {self._project}'s shared libraries, "
+                f"install {self._project}'s shared libraries "
+                f"({self._project.lower()}, in Debian, Ubuntu and conda-forge), "
                 "or put the folder that has them on LD_LIBRARY_PATH"
             )
             return [Remedy(text)]
-        names = [need.name for need in self._needs if not is_driver_library(need.name)]
+        needs = [need for need in self._needs if not is_driver_library(need.name)]
+        remedies = _supply([need.name for need in needs], self.trial, catalog, needs)
+        if catalog.is_public(self.package_name) and self.trial.package.source.wheel is None:
+            return remedies
         ship = "if the package is yours, ship the library in it, with a RUNPATH from $ORIGIN"
-        return [_supply(names), Remedy(ship)]
+        return [*remedies, Remedy(ship)]
 
 
 class _NeededVersion(NamedTuple):
@@ -279,7 +284,8 @@ class OpensAbsent(OfLoads):
     def remedies(self, catalog: Catalog) -> list[Remedy]:
         if self._is_left_out:
             return [Remedy("install a build that has the file, or add it to the wheel")]
-        return [_supply([step.path.rpartition("/")[2] for step in self._stop.absent])]
+        names = [step.path.rpartition("/")[2] for step in self._stop.absent]
+        return _supply(names, self.trial, catalog)
 
 
 class LoadedFirst(OfLoads):
@@ -313,8 +319,17 @@ def loss_from(stop: Stop) -> str:
     return f"`import {stop.entry}` will fail."
 
 
-def _supply(libraries: Sequence[str]) -> Remedy:
-    return Remedy(f"install {series(libraries)}, or put the folder that has it on LD_LIBRARY_PATH")
+def _supply(
+    libraries: Sequence[str], trial: Trial, catalog: Catalog, needs: Sequence[NotFound] = ()
+) -> list[Remedy]:
+    named = system_packages_for(libraries, trial.package.files.environment, catalog, needs)
+    others = [name for name in libraries if name not in catalog.system_libraries]
+    if not others:
+        return named
+    what = series(others)
+    if likely := series(filter(None, map(likely_debian_package, others))):
+        what += f" (probably {likely} in Debian and Ubuntu)"
+    return [Remedy(f"install {what}, or put the folder that has it on LD_LIBRARY_PATH"), *named]
 
 
 def _helpers_of(load: Load) -> list[str]:

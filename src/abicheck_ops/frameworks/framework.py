@@ -110,6 +110,10 @@ class Framework(ABC):
         """The minor version of that CUDA."""
         return None
 
+    def opened_for_gpu(self, root: Root, folder: str) -> list[str]:
+        """The sonames that it opens at the first use of a GPU, and without which it uses none."""
+        return []
+
     def arch_setting(self, capabilities: Sequence[int]) -> str:
         """What makes an op's build compile for these GPUs."""
         flags = [f"-gencode arch=compute_{number},code=sm_{number}" for number in capabilities]

@@ -8,9 +8,11 @@ from abicheck_ops import _core
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.files.root import Root
 from abicheck_ops.frameworks.framework import Framework, Importer
+from abicheck_ops.gpu.cuda_libraries import sonames
 from abicheck_ops.versions import minor_numbers
 
 _ENTRY = "python/_pywrap_tensorflow_internal.so"
+_OPENED_FOR_GPU = ("cudart", "cublas", "cublasLt", "cufft", "cusolver", "cusparse", "cudnn")
 _PLUGIN_VARIABLE = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"
 
 
@@ -50,8 +52,7 @@ class TensorFlow(Framework):
                 importer.ensure(path)
         # A CUDA build looks for the CUDA runtime as it starts, and does without if there is none.
         if cuda := self.cuda_version(root, folder):
-            soname = "libcudart.so.11.0" if cuda == 11 else f"libcudart.so.{cuda}"
-            importer.attempt_by_name(soname, self.core_library)
+            importer.attempt_by_name(sonames(["cudart"], cuda, cudnn=0)[0], self.core_library)
         for place in self._plugin_places(environment, folder):
             if root.is_folder(place):
                 for name in filter(_core.is_library_name, root.list_folder(place)):
@@ -93,6 +94,14 @@ class TensorFlow(Framework):
         build_info = root.read_text(f"{folder}/python/platform/build_info.py")
         match = re.search(r"cuda_version\W+(\d{1,3})", build_info)
         return int(match[1]) if match else None
+
+    def opened_for_gpu(self, root: Root, folder: str) -> list[str]:
+        build_info = root.read_text(f"{folder}/python/platform/build_info.py")
+        cuda = self.cuda_version(root, folder) or 0
+        cudnn = re.search(r"cudnn_version\W+(\d{1,3})", build_info)
+        # The sonames of CUDA 10 and 11.0 also have a minor version.
+        is_modelled = cuda >= 11 and not re.search(r"cuda_version\W+11\.0", build_info)
+        return sonames(_OPENED_FOR_GPU, cuda, int(cudnn[1])) if cudnn and is_modelled else []
 
     def unstated_requirements(self, version: str) -> list[str]:
         # protobuf 4 refuses the code that older compilers made. 2.9.1 was the first to say so.

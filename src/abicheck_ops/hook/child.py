@@ -160,6 +160,9 @@ _DEPEND_ON_OTHERS = (
     "broken-framework",
     "numpy-abi",
     "host-clash",
+    "file-clash",
+    "damaged",
+    "cpu-fallback",
     "no-host",
 )
 
@@ -175,10 +178,10 @@ class _Changes(NamedTuple):
 
     def was_there_before(self, worded: WordedFinding, check: WordedCheck) -> bool:
         finding = worded.public
-        if finding.package is None or check.host is None:
+        if finding.package is None or not (check.host or finding.package in check.imports):
             return False
         names = {distribution.release.name for distribution in self.installed}
-        if finding.package.name in names or check.host.name in names:
+        if finding.package.name in names or (check.host and check.host.name in names):
             return False
         has_moved_libraries = self.is_uninstall or any(new.libraries for new in self.installed)
         return not (has_moved_libraries and finding.code in _DEPEND_ON_OTHERS)

@@ -79,6 +79,8 @@ def _what_changes(plan: Plan, finding: Finding, says_how: bool) -> str | None:
     solution = next((solution for solution in plan.solutions if solution.concerns(name)), None)
     if solution is None:
         return None
+    if bounds := solution.mends.get(name):
+        return f"use {series(spelled(other, versions) for other, versions in bounds.items())}"
     choice = solution.choice_for(name)
     move = choice.move if choice else Move.KEEP
     if move is Move.DROP:
@@ -143,6 +145,8 @@ def word_plan(plan: Plan, catalog: Catalog) -> WordedPlan:
         *_unknown_releases(plan, catalog),
         *_wheels_to_look_for(plan, catalog),
         *_unjudged(plan),
+        *_later_releases(plan),
+        *(f"This leaves a package broken: {_why(it, problem, catalog)}" for it in plan.left_broken),
     ]
     for group in problem.groups:
         for member in group.members:
@@ -180,7 +184,7 @@ def _headline(plan: Plan, changes: int) -> str:
         return f"plan: {count(changes, 'change')}"
     if plan.commands:
         return "plan: no version changes"
-    builds = [str(solution.release) for solution in plan.solutions]
+    builds = [str(it.release) for it in plan.solutions if it.build.has_framework]
     packages = {choice.member.name for choice in _choices(plan) if choice.member.is_judged}
     if not builds:
         return "nothing to do: there is no framework or op package"
@@ -235,7 +239,8 @@ def _end_state(plan: Plan, catalog: Catalog) -> tuple[tuple[str, ...], tuple[str
 def _releases(plan: Plan) -> Iterator[tuple[Release, Distribution | None]]:
     """Yields each release, with the installed distribution if it comes from there again."""
     for solution in plan.solutions:
-        yield solution.release, solution.build.distribution
+        if solution.build.has_framework:
+            yield solution.release, solution.build.distribution
         for choice in solution.choices:
             kept = choice.member.distribution
             source = direct_source(kept) if kept else None
@@ -377,6 +382,15 @@ def _unjudged(plan: Plan) -> Iterator[str]:
             names.append(choice.member.name)
     if names:
         yield f"The catalog cannot speak for {series(names)}, so check again once it is installed."
+
+
+def _later_releases(plan: Plan) -> Iterator[str]:
+    for solution in plan.solutions:
+        if names := [name for name, bounds in solution.mends.items() if name in bounds]:
+            yield (
+                f"The rest rules NumPy 1 out. abicheck has not read the later releases of "
+                f"{series(names)}, so check again afterwards."
+            )
 
 
 def _describe_alternative(plan: Plan, other: Plan) -> str:

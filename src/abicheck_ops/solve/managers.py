@@ -112,6 +112,7 @@ class Manager:
         for choice in solution.choices:
             if choice.move is Move.KEEP:
                 repairs += choice.member.repairs
+        repairs += solution.repairs
         return list(dict.fromkeys(repair.command for repair in repairs if repair.command))
 
     def _removals(self, solution: Solution) -> list[str]:

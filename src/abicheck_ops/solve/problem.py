@@ -21,6 +21,7 @@ from abicheck_ops.findings.checkup import Checker, Checkup, Result
 from abicheck_ops.findings.finding import Finding, Need, Remedy
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
+from abicheck_ops.frameworks.importer import plain_python
 from abicheck_ops.gpu.compatibility import has_error
 from abicheck_ops.gpu.device_code import stored_kernels
 from abicheck_ops.gpu.hardware import Hardware
@@ -116,6 +117,10 @@ class Problem:
     versions: Mapping[str, Release] = field(default_factory=dict)  # all that is known to be there
     findings: Sequence[Finding] = ()  # those that count
     has_ignored_findings: bool = False
+    # The plain packages, those of the findings that are about them, and where they are imported.
+    plain_distributions: Sequence[Distribution] = ()
+    plain_findings: Sequence[Finding] = ()
+    plain_python: Build | None = None
 
     @property
     def has_error(self) -> bool:
@@ -175,10 +180,26 @@ class _ProblemMaker:
                 for pin in self._catalog.builds_beside(build).published_as(build).includes:
                     name = required_name(pin)
                     versions.setdefault(name, Release(name, pin.partition("==")[2]))
+        if self._host is None and not self._stack.is_portable:
+            self._add_plain_packages(problem)
         for name, distribution in problem.distributions.items():
             versions.setdefault(name, distribution.listed)
         problem.versions = versions
         return problem
+
+    def _add_plain_packages(self, problem: Problem) -> None:
+        distributions = []
+        for result in self._results:
+            for package in result.packages:
+                if package.is_plain and package.distribution:
+                    distributions.append(package.distribution)
+        problem.plain_distributions = distributions
+        problem.plain_findings = [it for it in self._findings if it.is_about_plain_package]
+        if problem.plain_findings:
+            environment = self._stack.environment
+            problem.plain_python = plain_python(environment, self._stack.machine)
+            if not self._stack.pins:
+                problem.environment = problem.environment or environment
 
     def _target(self, groups: Sequence[Group]) -> Target:
         target = self._stack.target

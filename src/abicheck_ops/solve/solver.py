@@ -21,6 +21,7 @@ from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.managers import Manager
 from abicheck_ops.solve.more_releases import fetch_other_releases
 from abicheck_ops.solve.options import Rules, unstated_bounds
+from abicheck_ops.solve.plain_packages import with_plain_packages
 from abicheck_ops.solve.plan import Blocker, Choice, Move, Plan, Solution
 from abicheck_ops.solve.problem import Fit, Group, Member, Problem, make_problem
 from abicheck_ops.solve.projects import manager_for
@@ -44,7 +45,7 @@ def plan_for_stack(checkup: Checkup, checker: Checker, goal: Goal | None) -> Pla
     if not problem.groups and any(result.untried for result in checkup.results):
         return None  # Its `no-host` error says what to do.
     has_unknown_framework = any(group.is_unknown for group in problem.groups)
-    if goal is None and (not problem.groups or has_unknown_framework):
+    if goal is None and (has_unknown_framework or not (problem.groups or problem.plain_findings)):
         return None
     goal = goal or Goal()
     _require_known(problem, goal)
@@ -145,8 +146,27 @@ class Solver:
                 alternative=partial_plan,
                 leads=leads,
             )
-        alternative = self._carried_out(other_way) if other_way != best else None
-        return replace(self._carried_out(best), blockers=blockers, alternative=alternative)
+        plan = self._completed(best)
+        if not plan.exists:
+            return plan
+        alternative = self._completed(other_way) if other_way != best else None
+        if alternative and not alternative.exists:
+            alternative = None
+        return replace(plan, blockers=blockers, alternative=alternative)
+
+    def _completed(self, solutions: Sequence[Solution]) -> Plan:
+        """Adds the plain packages. One that stays broken stops the plan only if that is an error."""
+        solutions, blockers = with_plain_packages(solutions, self._rules)
+        plan = replace(self._carried_out(solutions), left_broken=blockers)
+        has_steps = plan.commands or any(solution.has_changes for solution in solutions)
+        mended = {name for solution in solutions for name in solution.mends}
+        has_error = False
+        for finding in self._problem.plain_findings:
+            is_answered = finding.package_name in mended or finding.repair(self._rules.catalog)
+            has_error |= finding.severity == "error" and not is_answered
+        if blockers and (has_error or not has_steps):
+            return Plan(self._problem, exists=False, blockers=blockers)
+        return plan
 
     def _proven(
         self, search: Search, earlier: Sequence[Solution], is_wanted: Callable[[Build], bool]
@@ -280,6 +300,8 @@ class _Proof:
         failing = set()
         for finding in self._findings(solutions):
             is_new = (finding.rule, finding.release) not in self._before
+            if finding.is_about_plain_package:
+                continue  # Those are seen to afterwards.
             if not (finding.counts and _spoils(finding, is_new, catalog)):
                 continue
             is_doubt = finding.is_unsure and not finding.is_fatal

@@ -247,7 +247,9 @@ class _Scales:
         namers = []
         if not is_needed and (not module or self._import_opens_a_library):
             namers = self._package.native_mentions.libraries_naming(inside)
-        for namer in namers:
+        # A module imports others as it starts, but opens a plugin only when that is asked for.
+        is_plugin = self._package.is_plain and not _is_named_like_a_module(library)
+        for namer in () if is_plugin else namers:
             if forecast and forecast.opens(namer):
                 reason = f"{os.path.basename(namer)} is native code, and names it"
                 return Impact("warning", Role.NOT_FOLLOWED, forecast.entry_of(namer), reason=reason)
