@@ -60,9 +60,8 @@ class FileClash(Finding):
         if len(self._writers) == 1:
             on_disk = f"The files on disk are those of {self._writers[0].release.name}."
         loss = f"{on_disk} Uninstalling just one would delete files of the other.".strip()
-        return Wording(
-            headline, [f"{path}: each has it" for path in self._shared], consequence=loss
-        )
+        lines = [f"{path}: each has it" for path in self._shared]
+        return Wording(headline, lines, consequence=loss)
 
     def remedies(self, catalog: Catalog) -> list[Remedy]:
         if self._environment.is_wheel:
@@ -74,19 +73,17 @@ class FileClash(Finding):
             others = [rival.release.name for rival in self._rivals if rival is not kept]
             command = supply.reinstall(kept)
             text = f"to keep {kept.release.name}, uninstall {series(others)} and then reinstall it"
-            remedies.append(
-                Remedy(text, command and f"{installer.uninstall(*others)} && {command}")
-            )
+            if command:
+                command = f"{installer.uninstall(*others)} && {command}"
+            remedies.append(Remedy(text, command))
         return remedies
 
 
 def _shared_files(
     checked: dict[Distribution, Environment],
 ) -> dict[tuple[Distribution, ...], list[str]]:
-    """Returns the libraries that each set of distributions shares, unless they are the same file."""
-    owners: dict[
-        tuple[str, str], dict[str, Distribution]
-    ] = {}  # by site and path, and then by name
+    """Returns the libraries that each set of distributions shares, unless the files are alike."""
+    owners: dict[tuple[str, str], dict[str, Distribution]] = {}  # by site and path, then by name
     for site, environment in {it.site: checked[it] for it in checked}.items():
         for distribution in environment.site(site).distributions:
             place = "" if environment.is_wheel else site  # Pinned wheels will share one site.

@@ -81,10 +81,8 @@ class CpuFallback(Finding):
             commands.append(installer_for(self._environment).install(*self._requirements()))
         if folders := self._folders_to_add():
             steps.append("put their folders on LD_LIBRARY_PATH")
-            value = shlex.quote(":".join(folders))
-            commands.append(
-                f"export LD_LIBRARY_PATH={value}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
-            )
+            value = shlex.quote(":".join(folders)) + "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+            commands.append(f"export LD_LIBRARY_PATH={value}")
         return [Remedy(", and ".join(steps), " && ".join(commands))]
 
     def _requirements(self) -> list[str]:

@@ -113,10 +113,10 @@ class _Demands:
             present = self._problem.versions.get(name)
             for limit in self._limits_on(name):
                 is_met = present is not None and allows(limit, present.text)
-                is_floor = all(bound.operator[0] == ">" for bound in limit)
                 # An installer takes the newest release that it may, and so meets any floor.
-                if not is_floor and (is_met or name in wanted):
-                    carried.append({name: limit})
+                ceilings = [str(bound) for bound in limit if bound.operator[0] != ">"]
+                if ceilings and (is_met or name in wanted):
+                    carried.append({name: SpecifierSet(",".join(ceilings))})
         return joined(*carried)
 
     def _limits_on(self, name: str) -> Iterator[SpecifierSet]:

@@ -155,7 +155,7 @@ class Solver:
         return replace(plan, blockers=blockers, alternative=alternative)
 
     def _completed(self, solutions: Sequence[Solution]) -> Plan:
-        """Adds the plain packages. One that stays broken stops the plan only if that is an error."""
+        """Adds the plain packages. One that stays broken stops a plan only if that is an error."""
         solutions, blockers = with_plain_packages(solutions, self._rules)
         plan = replace(self._carried_out(solutions), left_broken=blockers)
         has_steps = plan.commands or any(solution.has_changes for solution in solutions)
