@@ -71,7 +71,11 @@ def test_a_pair_that_runs_is_a_warning_that_says_what_changed(lab, pins, said):
 
 
 @pytest.mark.parametrize(
-    "pins", ["tensorflow==2.14.0 tensorflow-addons==0.23.0", "torch==2.14.1 torchaudio==2.11.0"]
+    "pins",
+    [
+        "tensorflow==2.14.0 tensorflow-addons==0.23.0 numpy==1.26.4",
+        "torch==2.14.1 torchaudio==2.11.0",
+    ],
 )
 def test_a_pair_that_is_admitted_or_on_the_stable_abi(lab, pins):
     assert codes(checked(lab, pins, "3.11")) == []
