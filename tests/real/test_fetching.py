@@ -32,6 +32,12 @@ PROGRAMS = {
     "torch-xla": TORCH + "import torch_xla",
     "tvdcn": TORCH + "import tvdcn; tvdcn.ops.deform_conv1d("
     "torch.ones(1, 1, 4), torch.ones(1, 1, 1), stride=[1], padding=[0], dilation=[1])",
+    # Its module has another name from 0.6 on.
+    "vesin-torch": PROGRAMS["vesin-torch"].replace(
+        "from vesin.torch import NeighborList as N",
+        "import importlib, importlib.util as u; name = 'vesin_torch'; "
+        "N = importlib.import_module(name if u.find_spec(name) else 'vesin.torch').NeighborList",
+    ),
 }
 
 
