@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from support.command import abicheck_json
+from support.command import abicheck, abicheck_json
 from support.lab import really_runs
 from support.wheels import make_wheel
 
@@ -49,14 +49,16 @@ def test_an_op_that_links_another_op_package(host, fetch, is_defined):
 
 
 def stored_entry(lab, name):
-    (path,) = (lab.root / "cache").rglob(f"{name}-*.json")
+    options = ["--find-links=dist", "--catalog=catalog"]
+    assert abicheck("catalog", "add", "tensorflow==2.99.0", name, *options).returncode == 0
+    (path,) = (lab.root / "catalog").rglob(f"{name}-*.json")
     return json.loads(path.read_text())["release"]
 
 
-def test_such_an_op_fits_the_framework_though_it_is_read_alone(lab, host, fetch):
+@pytest.mark.usefixtures("fetch")
+def test_such_an_op_fits_the_framework_though_it_is_read_alone(lab, host):
     publish_linked_pair(host, "void helper::Help(absl::Span) {}")
     assert really_runs("import myop", host.site)
-    fetch("tensorflow==2.99.0", "myop==1.0")
     assert stored_entry(lab, "myop")["fits"] == {"tensorflow": ["2.99.0"]}
 
 

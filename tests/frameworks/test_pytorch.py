@@ -5,7 +5,7 @@ import os
 import pytest
 
 import abicheck_ops
-from support.command import abicheck
+from support.command import abicheck, abicheck_json
 from support.lab import codes, only_library, real_dlopen
 
 
@@ -71,7 +71,8 @@ class TestPyTorch:
         assert abicheck("flags", "--against", "site-packages").returncode == 2
         assert "-lc10" in abicheck("flags", "--against", "site-packages/torch").stdout
 
-    def test_a_build_from_another_index_is_not_catalogued(self, torch):
-        result = abicheck("site-packages", "--against", "torch==2.9.0+cpu")
-        assert result.returncode == 2
-        assert "another build than PyPI's" in result.stderr
+    def test_a_build_from_another_index_has_a_stand_in(self, torch):
+        status, report = abicheck_json("site-packages", "--against", "torch==2.9.0+cpu")
+        (check,) = report["checks"]
+        assert (status, check["host"]["version"]) == (0, "2.9.0+cpu")
+        assert [finding["code"] for finding in check["findings"]] == ["stand-in"]
