@@ -43,7 +43,8 @@ _R = TypeVar("_R")
 
 _AT_ONCE = 4
 _MOST_BACKTRACKING = 30  # releases whose metadata is read, for one range
-_NEVER_OPS = re.compile(r"numpy|nvidia-.*|cuda-.*|(pytorch-)?triton(-.*)?")
+# These are large, and an import of them needs no more than their manylinux tag promises.
+_NEVER_READ = re.compile(r"numpy|nvidia-.*|cuda-.*|(pytorch-)?triton(-.*)?")
 
 
 class Fetcher:
@@ -132,7 +133,7 @@ class Fetcher:
                 return False  # The installer's pick is judged, and is fetched if it must be.
         entry = Lookup(replace(stack, pins=[pin]), catalog).entries.get(pin.name)
         if entry is None:
-            return self._may_have_ops(pin)
+            return _may_be_native(pin)
         if not (entry.release and entry.published):
             return entry.gap not in (Gap.OTHER_DISTRIBUTION, Gap.SEVERAL_VERSIONS)
         stand_in = catalog.variants_for(pin.name).stand_in_for(entry.release, entry.published)
@@ -142,35 +143,27 @@ class Fetcher:
         is_stored = catalog.stored_as(entry.release, stack.target) is not None
         return stand_in is not None and stand_in.accelerator == "cpu" and not is_stored
 
-    def _may_have_ops(self, pin: Pin) -> bool:
-        """For a name that no list has. It goes by what can be told without asking an index."""
-        catalog = self._catalog
-        is_known_not_to = not catalog.known_package(pin.name).links_framework
-        if is_known_not_to or _NEVER_OPS.fullmatch(pin.name):
-            return False
-        is_from_pypi = not (pin.url or pin.indexes)
-        if pin.name in catalog.neutral and not pin.url:
-            return False
-        names = [pin.wheel_name] if pin.wheel_name else pin.wheels
-        if names and all(name.endswith("-any.whl") for name in names):
-            return False
-        return not (is_from_pypi and pin.needs)  # Its lock would show that it needs a framework.
-
     def _read_pin(self, stack: Stack, pin: Pin) -> Published | None:
         sources = self.sources_for(stack)
         try:
             release = self._release_for(pin, stack)
-            if release is None or not self._is_worth_reading(release, stack):
+            if release is None:
                 return None
-            return sources.record(release, pin, stack.target)
+            # Where no wheel is for this Python, a plain package is built from its source.
+            is_installed = release.is_native and release.entry().has_wheel_for(stack.target.pythons)
+            if is_installed or self._may_have_ops(release, stack):
+                return sources.record(release, pin, stack.target)
+            return None
         except FetchError as error:
             self._catalog.note_failure(pin, str(error))
             return None
 
-    def _is_worth_reading(self, release: IndexRelease, stack: Stack) -> bool:
+    def _may_have_ops(self, release: IndexRelease, stack: Stack) -> bool:
         """On PyPI, an op package that no list names must say that it needs a framework."""
         if self._catalog.knows(release.name):
             return True
+        if release.name in self._catalog.neutral:
+            return False
         origin = release.wheels[0].origin
         if not (release.is_native and origin and origin.is_pypi):
             return release.is_native
@@ -197,7 +190,7 @@ class Fetcher:
         if not usable and (target.is_guessed or pin.url or pin.release):
             usable = allowed  # The nearest Python's wheel will do.
         if not usable:
-            has_ops = bool(releases and self._is_worth_reading(releases[-1], stack))
+            has_ops = bool(releases and self._may_have_ops(releases[-1], stack))
             if (has_ops or self._catalog.knows(pin.name)) and not is_source_only:
                 raise FetchError(f"its index has no wheel of it for {target}")
             return None
@@ -312,6 +305,13 @@ class Fetcher:
             if minor_numbers(other.version) > minor_numbers(build.version):
                 later.append(catalogued.published[other].date)
         return min(later, default="9999")
+
+
+def _may_be_native(pin: Pin) -> bool:
+    """Goes by what can be told without asking an index."""
+    names = [pin.wheel_name] if pin.wheel_name else pin.wheels
+    is_pure = bool(names) and all(name.endswith("-any.whl") for name in names)
+    return not (is_pure or _NEVER_READ.fullmatch(pin.name))
 
 
 def _has_file(distribution: Distribution, member: str, size: int) -> bool:

@@ -1,4 +1,4 @@
-"""Records what one release of an op package needs of its framework and its machine."""
+"""Records what one release of a native package needs of its framework and its machine."""
 
 from __future__ import annotations
 
@@ -47,13 +47,15 @@ def read_op_package(
     with Session(root, tuple(catalog.frameworks), catalog) as session:
         source = Shelf().add(wheel, session.environments.of_wheel(root.site), wheel.path)
         packages = [package for package in session.discover(source).packages if package.framework]
-    entry = release.entry(remote.requirements())._replace(has_ops=bool(packages))
-    if not packages:
-        return entry, RecordedWheel(chosen.tag, [], RecordedUsage(), {})
-    if len(packages) > 1:
+        entry = release.entry(remote.requirements())._replace(has_ops=bool(packages))
+        packages = packages or session.discover(source, every_library=True).packages
+    if len(packages) > 1 and entry.has_ops:
         raise FetchError("its RECORD does not list its libraries")
+    if len(packages) != 1:
+        return entry, RecordedWheel(chosen.tag, [], RecordedUsage(), {})
 
     (package,) = packages
+    package.files.is_plain = not entry.has_ops
     reading = package.usage.reading(others=partial(_candidate_facts, catalog))
     names = {os.path.basename(file.path) for file in source.files}
     for module, _ in package.opened_libraries:

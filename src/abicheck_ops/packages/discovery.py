@@ -50,9 +50,10 @@ def discover(
         distribution = _distribution_of(first, source)
         files = InstalledFiles(source.environment, distribution, *_location(first), usage)
         members = classify(members, frameworks)
-        files.is_plain = _is_plain(members, files, frameworks, facts)
-        is_checked = every_library or recorded or source.wheel is None
-        if files.is_plain and not is_checked:
+        # A wheel that is given as PATH is checked for its ops alone, and may hide none.
+        is_gated = source.wheel is not None and recorded is None
+        files.is_plain = _is_plain(members, files, frameworks, facts, is_gated)
+        if files.is_plain and is_gated and not every_library:
             continue
         judged, companions = _sort_out(members, files, frameworks, every_library)
         package = OpPackage(files, judged, companions, source, facts, recorded)
@@ -72,6 +73,7 @@ def _is_plain(
     files: InstalledFiles,
     frameworks: Sequence[Framework],
     facts: PackageFacts,
+    is_gated: bool,
 ) -> bool:
     """Whether it is a distribution that has native code, and surely no op."""
     if files.distribution is None:
@@ -81,7 +83,7 @@ def _is_plain(
     if not any(isinstance(library.opened, _core.Refusal) for library in libraries):
         return True
     # A file that cannot be read may have been an op.
-    if files.environment.is_wheel or facts.known_package(files.distribution.listed.name).framework:
+    if is_gated or facts.known_package(files.distribution.listed.name).framework:
         return False
     return not (_requires(files, frameworks) or files.usage.loads_ops)
 

@@ -92,7 +92,12 @@ class _Run:
 
     def _is_chosen(self, name: str) -> bool:
         """Whether it is a name that the check looks at, or that limits one."""
-        return name in LISTED_FOR_PICKS or self._catalog.knows(name) or name in self._on_disk
+        is_listed = name in LISTED_FOR_PICKS or self._catalog.knows(name)
+        return is_listed or name in self._on_disk or self._is_plain(name)
+
+    def _is_plain(self, name: str) -> bool:
+        """Whether it has no ops, and some release of it has been read all the same."""
+        return self._catalog.has_stored(name) and not self._catalog.knows(name)
 
     def outcome(self) -> dict[str, Pin]:
         """Returns the pins that the run adds or changes."""
@@ -189,7 +194,9 @@ class _Run:
             release = variants.build_for(pin, published)
             if release and allows(pin.versions, release.text):
                 candidates.append(Candidate(release, self._requires(published.requires)))
-        return candidates or [Candidate(None)]
+        if not candidates or self._is_plain(name):  # It has more releases than have been read.
+            candidates.append(Candidate(None))
+        return candidates
 
     def _candidate_for(self, release: Release | None) -> Candidate:
         target = self._stack.target
@@ -287,9 +294,10 @@ class _Run:
         is_built_for_each = self._catalog.known_package(pin.name).wheels in ("none", "elsewhere")
         if is_built_for_each and name != _NUMPY:
             return False  # It is made to be compiled for whichever framework is there.
-        if pin.url or pin.record:
-            return not (pin.on_disk or (pin.record and self._catalog.knows(pin.name)))
-        if published := self._catalog.published(pin.name):
+        is_plain = self._is_plain(pin.name) and pin.name not in LISTED_FOR_PICKS
+        if pin.url or (pin.record and not is_plain):
+            return not (pin.on_disk or (pin.record and not self._is_plain(pin.name)))
+        if not is_plain and (published := self._catalog.published(pin.name)):
             return not any(allows(pin.versions, release.version) for release in published)
         harmless = self._catalog.neutral.get(pin.name, {name: None}).get(name, "")
         return harmless is None or not overlap(pin.versions, SpecifierSet(harmless))

@@ -113,11 +113,9 @@ class _Demands:
             present = self._problem.versions.get(name)
             for limit in self._limits_on(name):
                 is_met = present is not None and allows(limit, present.text)
-                # An installer takes the newest release that it may, and so meets any floor.
-                ceilings = [str(bound) for bound in limit if bound.operator[0] != ">"]
-                if ceilings and (is_met or name in wanted):
-                    carried.append({name: SpecifierSet(",".join(ceilings))})
-        return joined(*carried)
+                if is_met or name in wanted:
+                    carried.append({name: _ceilings(limit, wanted.get(name, SpecifierSet()))})
+        return {name: versions for name, versions in joined(*carried).items() if versions}
 
     def _limits_on(self, name: str) -> Iterator[SpecifierSet]:
         for _, needs in self._needs.values():
@@ -131,3 +129,16 @@ class _Demands:
                     requirement, needed = spelled(name, needs[name]), spelled(name, versions)
                     return Blocker(release, Obstacle.REQUIRES, (), requirement, needed)
         return Blocker(broken, Obstacle.STUCK, finding=finding)
+
+
+def _ceilings(limit: SpecifierSet, wanted: SpecifierSet) -> SpecifierSet:
+    """Returns the parts of a limit that the newest of the wanted releases might not meet."""
+    parts = []
+    for bound in limit:
+        is_floor = bound.operator.startswith(">")
+        is_higher = bound.operator == "<" and not overlap(
+            wanted, SpecifierSet(f">={bound.version}")
+        )
+        if not (is_floor or is_higher):
+            parts.append(str(bound))
+    return SpecifierSet(",".join(parts))
