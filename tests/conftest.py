@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.lab import Lab  # noqa: E402
+from support.plain import PlainPackages  # noqa: E402
 from support.tiny_host import TinyHost  # noqa: E402
 
 
@@ -78,3 +79,8 @@ def prefix_host(lab):
     """A tiny TensorFlow in the venv ./env."""
     venv.create("env", symlinks=True)
     return TinyHost(lab, site="env/lib/python{}.{}/site-packages".format(*sys.version_info))
+
+
+@pytest.fixture
+def plain(lab):
+    return PlainPackages(lab)

@@ -74,3 +74,14 @@ def test_a_package_with_a_copy_for_each_release_is_tied_to_none(lab, host, fetch
     assert fetch("tensorflow==2.99.0", "myop==1.0")[0] == 0
     expected = {} if has_copies else {"tensorflow": "2.99"}
     assert stored_entry(lab, "myop").get("built_with", {}) == expected
+
+
+@pytest.mark.parametrize("is_defined", [True, False])
+def test_a_native_package_that_has_no_op(lab, plain, fetch, is_defined):
+    plain.module("table/_core", body="PyErr_Clear()" if is_defined else "nowhere()")
+    plain.own()
+    make_wheel(plain.site, "table").parent.rename("dist")
+    assert plain.imports() == is_defined
+    status, check = fetch("table==1.0")
+    found = [(it["severity"], it["package"]["name"]) for it in check["findings"]]
+    assert (status, found) == (0, [] if is_defined else [("warning", "table")])

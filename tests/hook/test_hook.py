@@ -14,6 +14,7 @@ import pytest
 from abicheck_ops.hook.installation import package_folders
 from support import downloads
 from support.command import abicheck
+from support.plain import PlainPackages
 from support.tiny_host import TinyHost
 from support.wheels import make_wheel
 
@@ -249,3 +250,13 @@ def test_a_target_that_is_read_only_or_not_python(newest):
         result = abicheck("hook", "install", "--python", python)
         assert (result.returncode, words in result.stderr) == (2, True)
     newest.site.chmod(0o755)
+
+
+def test_it_reports_a_native_package_that_has_no_op(lab, newest, gone):
+    plain = PlainPackages(lab, site="build")
+    plain.module("table/_core", needs=[gone("libgone.so.1")])
+    plain.own()
+    newest.hook("install", "--strict")
+    status, output = newest.pip("install", make_wheel(plain.site, "table", tag="py3-none-any"))
+    assert not plain.imports()
+    assert (status, "warning[missing-library]: table 1.0 cannot load" in output) == (0, True)

@@ -5,6 +5,7 @@ import shutil
 
 from support.command import abicheck, abicheck_json
 from support.images import MYOP, SITE, add_venv, findings, link, verdicts
+from support.plain import PlainPackages
 from support.tiny_host import BAD
 from support.tools import need
 
@@ -186,3 +187,21 @@ def test_a_hard_link_to_a_file_that_was_not_kept_is_an_error(lab, image):
     image.step("RUN ln")
     result = abicheck("oci")
     assert (result.returncode, "module.py: cannot be read" in result.stderr) == (2, True)
+
+
+def test_a_native_package_whose_system_library_was_removed(lab, image):
+    odbc = lab.library(image.root / "usr/lib/libodbc.so.2")
+    lab.write(image.root / "etc/debian_version", "12")
+    plain = PlainPackages(lab, site=image.root / SITE)
+    plain.module("table/_core", needs=[odbc])
+    plain.own()
+    image.step("RUN pip install table")
+    assert image.really_runs("import table") in (None, True)
+    assert findings(abicheck_json("oci")[1]) == []
+
+    odbc.unlink()
+    image.step("RUN apt-get autoremove")
+    assert not image.really_runs("import table")
+    (finding,) = findings(abicheck_json("oci")[1])
+    assert (finding["severity"], finding["code"]) == ("warning", "missing-library")
+    assert "apt-get install -y --no-install-recommends libodbc2" in abicheck("oci").stdout
