@@ -13,7 +13,8 @@ from support.wheels import make_wheel
 
 def test_ops_with_no_host_exit_2_whatever_the_gate(host):
     host.op()
-    shutil.rmtree(host.site / "tensorflow")
+    for folder in host.site.glob("tensorflow*"):
+        shutil.rmtree(folder)
     status, report = abicheck_json(host.site, "--fail-on", "never", "--ignore", "no-host")
     assert status == 2
     assert [finding["code"] for finding in report["checks"][0]["findings"]] == ["no-host"]

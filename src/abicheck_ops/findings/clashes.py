@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 
 from abicheck_ops.catalog.catalog import Catalog
@@ -10,6 +11,7 @@ from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.environment import Environment
 from abicheck_ops.environments.installers import installer_for
 from abicheck_ops.findings.finding import Context, Finding, Remedy, Rule, Wording
+from abicheck_ops.findings.loads import BROKEN_FRAMEWORK
 from abicheck_ops.phrases import series
 
 FILE_CLASH = Rule(
@@ -45,10 +47,15 @@ class FileClash(Finding):
             for package in selection:
                 if package.distribution and not context.named.were_asked_for:
                     checked[package.distribution] = package.files.environment
+        blamed = set()  # A clash that breaks the framework's import is part of that finding.
+        for finding in found:
+            if finding.rule is BROKEN_FRAMEWORK:
+                blamed.update(os.path.normpath(path) for path, _ in finding.blamed_files)
         for rivals, shared in _shared_files(checked).items():
             environments = [checked[rival] for rival in rivals if rival in checked]
             is_frameworks = any(context.catalog.framework_named(it.listed.name) for it in rivals)
-            if environments and not is_frameworks:
+            is_reported = any(f"{rivals[0].site}/{inside}" in blamed for inside in shared)
+            if environments and not (is_frameworks or is_reported):
                 yield cls(rivals, shared, environments[0])
 
     def wording(self) -> Wording:

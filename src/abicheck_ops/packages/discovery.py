@@ -80,12 +80,21 @@ def _is_plain(
         return False
     if any(library.op_of or library.part_of or library.file.named for library in libraries):
         return False
-    if not any(isinstance(library.opened, _core.Refusal) for library in libraries):
+    unreadable = [library for library in libraries if isinstance(library.opened, _core.Refusal)]
+    if not unreadable:
         return True
+
     # A file that cannot be read may have been an op.
-    if is_gated or facts.known_package(files.distribution.listed.name).framework:
+    name, usage = files.distribution.listed.name, files.usage
+    if is_gated or facts.known_package(name).framework:
         return False
-    return not (_requires(files, frameworks) or files.usage.loads_ops)
+    if _requires(files, frameworks) or usage.loads_ops:
+        return False
+    is_only_deleted = all(library.file.is_deleted for library in unreadable)
+    if len(unreadable) < len(libraries) or is_only_deleted or facts.is_public(name):
+        return True
+    imports_framework = any(usage.module_spelling(framework.module) for framework in frameworks)
+    return usage.has_code and not imports_framework
 
 
 def _sort_out(

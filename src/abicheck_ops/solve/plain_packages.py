@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.abi.numpy import has_numpy_1
+from abicheck_ops.environments.distributions import required_name
 from abicheck_ops.findings.finding import Finding
 from abicheck_ops.packages.requirements import Bounds, agree, applicable, joined
 from abicheck_ops.solve.options import Rules
@@ -106,10 +107,14 @@ class _Demands:
     def to_carry(self, wanted: Bounds) -> Bounds:
         """An installer heeds only what it is asked for, so it must be told what the others need.
 
-        A later release of a package may ask for a later NumPy, so that is always among them.
+        That includes what the findings asked for in vain: a later release of a package may ask
+        for a later NumPy still.
         """
+        names = set(wanted)
+        for finding in self._problem.plain_findings if wanted else ():
+            names.update(map(required_name, finding.requirements))
         carried = []
-        for name in {*wanted, "numpy"} if wanted else ():
+        for name in sorted(names):
             present = self._problem.versions.get(name)
             for limit in self._limits_on(name):
                 is_met = present is not None and allows(limit, present.text)
