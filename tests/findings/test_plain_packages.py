@@ -74,10 +74,13 @@ def test_a_library_that_the_import_does_not_need_is_at_most_a_note(plain, gone, 
     assert result.stdout.startswith("note[missing-library]")
 
 
-def test_an_import_that_depends_on_a_variable_is_said_to(plain, gone):
+def test_a_variable_counts_only_if_it_is_set(plain, gone, monkeypatch):
     plain.module("table/_core", needs=[gone("libgone.so.1")])
     plain.own(init="import os\nif os.getenv('FAST'):\n    from . import _core")
     assert plain.imports()
+    assert summary() == []
+    monkeypatch.setenv("FAST", "1")
+    assert not plain.imports()
     assert "fails if `os.getenv('FAST')`" in only_finding(report()).message
     assert abicheck("env", "--all").returncode == 0
 
@@ -110,6 +113,17 @@ def test_a_module_for_another_python(plain):
         plain.own(init=init)
         assert plain.imports()
         assert codes(report()) == []
+
+
+@pytest.mark.parametrize("code", ["wrong-python", "damaged"])
+def test_a_folder_of_stubs_does_not_replace_a_module(lab, plain, code):
+    module = plain.module("table/_core", suffix=SUFFIX if code == "damaged" else FOR_PYTHON_3_8)
+    lab.write(plain.site / "table/_core/__init__.pyi")
+    plain.own(init="from ._core import Table")
+    if code == "damaged":
+        module.unlink()
+    assert not plain.imports()
+    assert summary() == [("warning", code, "table")]
 
 
 @pytest.mark.download

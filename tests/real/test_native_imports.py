@@ -5,10 +5,12 @@ import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import islice
 
 import pytest
 
-from support.command import abicheck, abicheck_json
+from support.command import abicheck_json
 from support.images import findings, may_chroot
 from support.native_packages import MODULES, OTHER_PYTHON, PARTS, TWINS, Venv, normalised
 from support.tools import lack
@@ -16,6 +18,7 @@ from support.tools import lack
 pytestmark = pytest.mark.slow
 
 LAST_DAY_OF_NUMPY_1 = "2024-01-31"  # No wheel had yet been built for NumPy 2.
+NEWER_THAN_NUMPY_1 = {"pymupdf", "xgboost-cpu"}  # Neither had its present name or module then.
 SAYS_NUMPY = re.compile(r"multiarray failed to import|dtype size changed|_ARRAY_API|NumPy 1\.x")
 
 
@@ -94,10 +97,11 @@ def seeded(test):
     return pytest.mark.parametrize(("part", "number"), cases)(test)
 
 
-def pick(names, seed, number):
-    return random.Random(seed).sample(sorted(names), len(names))[number]
+def shuffled(items, seed):
+    return random.Random(seed).sample(sorted(items), len(items))
 
 
+@cache
 def importable(venv, part):
     """Those that have libraries of their own, and none that this machine lacks a library for."""
     lacking = flagged(venv.prefix)
@@ -115,7 +119,7 @@ def test_an_old_release_on_numpy_2(whole, tmp_path, part, number):
         metadata = whole(part).records[name].with_name("METADATA").read_text()
         if re.search(r"^Requires-Dist: numpy\b(?!.*extra)", metadata, re.MULTILINE | re.I):
             users.append(name)
-    name = pick(set(users) - {"xgboost-cpu"}, "numpy", number)  # That one is newer.
+    name = shuffled(set(users) - NEWER_THAN_NUMPY_1, "numpy")[number]
     venv = Venv(tmp_path / "env", name, f"--exclude-newer={LAST_DAY_OF_NUMPY_1}")
     assert venv.failure(MODULES[name]) is None
     venv.install("numpy==2.1.3")
@@ -128,7 +132,7 @@ def test_an_old_release_on_numpy_2(whole, tmp_path, part, number):
 
 @seeded
 def test_installed_for_another_python(whole, tmp_path, part, number):
-    name = pick(importable(whole(part), part), "python", number)
+    name = shuffled(importable(whole(part), part), "python")[number]
     venv = Venv(tmp_path / "env", name)
     venv.uv("uninstall", name)
     venv.install(name, "--no-deps", f"--python-version={OTHER_PYTHON}")
@@ -140,9 +144,9 @@ def test_installed_for_another_python(whole, tmp_path, part, number):
 
 @seeded
 def test_a_deleted_library(whole, tmp_path, part, number):
-    name = pick(importable(whole(part), part), "deleted", number)
+    name = shuffled(importable(whole(part), part), "deleted")[number]
     venv = alone(tmp_path, whole(part), name)
-    library = pick(venv.libraries(name), name, 0)
+    library = shuffled(venv.libraries(name), name)[0]
     print(library)
     library.unlink()
     codes = assert_agrees(venv, name, venv.failure(MODULES[name]))
@@ -155,10 +159,10 @@ def test_a_deleted_library(whole, tmp_path, part, number):
 def test_a_removed_system_library(whole, tmp_path, part, number):
     if not may_chroot():
         lack("the right to chroot")
-    users = list(filter(whole(part).system_libraries, importable(whole(part), part)))
-    name = pick(users, "system", number)
+    users = filter(whole(part).system_libraries, shuffled(importable(whole(part), part), "system"))
+    name = next(islice(users, number, None))
     venv = alone(tmp_path, whole(part), name)
-    library = pick(venv.system_libraries(name), name, 0)
+    library = shuffled(venv.system_libraries(name), name)[0]
     print(library)
     root = venv.as_root(tmp_path / "root", without=library)
     failure = venv.failure(MODULES[name], root)
@@ -185,8 +189,8 @@ def test_twins(tmp_path, first, second, module, is_removed):
     else:
         assert failure is None
         assert list(codes.values()) == [{"file-clash"}]
-        command = re.search(r"^ +(\S.* uninstall .*)", abicheck(venv.prefix).stdout, re.MULTILINE)
-        subprocess.run(command[1], shell=True, check=True)
+        (finding,) = findings(abicheck_json(venv.prefix)[1])
+        subprocess.run(finding["fixes"][0]["command"], shell=True, check=True)
         assert venv.failure(module) is None
         assert flagged(venv.prefix) == {}
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from functools import cache, cached_property
 from pathlib import Path
 
 from support import downloads
@@ -86,21 +87,21 @@ class Venv:
 
     def system_libraries(self, name):
         """Those that its libraries link, other than glibc's and any that Python's modules link."""
-        paths = _linked_by(self.libraries(name)) - _linked_by(self._files_of_python())
+        paths = _linked_by(*self.libraries(name)) - _linked_by(*self._files_of_python)
         outside = [path for path in paths if not path.startswith(str(self.prefix))]
         return sorted(path for path in outside if not _GLIBC.search(path))
 
     def as_root(self, root, without):
         """Fills a folder with all that the venv needs to run, but for one system library."""
         libraries = [path for name in self.records for path in self.libraries(name)]
-        python, *modules = self._files_of_python()
-        files = {python, *_linked_by([python, *modules, *libraries])} - {without}
+        python, *modules = self._files_of_python
+        files = {python, *_linked_by(python, *modules, *libraries)} - {without}
         for path in (*files, os.readlink(self.python), "/etc/debian_version"):
             if not path.startswith(str(self.prefix)) and os.path.exists(path):
                 (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(path, root / path[1:])
         unused = shutil.ignore_patterns("site-packages", "test", "config-*")
-        stdlib = self._stdlib()
+        stdlib = self._stdlib
         shutil.copytree(stdlib, root / stdlib[1:], ignore=unused, dirs_exist_ok=True)
         inside = root / self.prefix.relative_to("/")
         shutil.copytree(self.prefix, inside, symlinks=True, copy_function=os.link)
@@ -109,15 +110,18 @@ class Venv:
         (root / "dev/null").touch()
         return root
 
+    @cached_property
     def _stdlib(self):
         ask = "import sysconfig; print(sysconfig.get_path('stdlib'), end='')"
         return subprocess.check_output([self.python, "-c", ask], text=True)
 
+    @cached_property
     def _files_of_python(self):
-        return [os.path.realpath(self.python), *Path(self._stdlib()).glob("lib-dynload/*.so")]
+        return [os.path.realpath(self.python), *Path(self._stdlib).glob("lib-dynload/*.so")]
 
 
-def _linked_by(libraries):
+@cache
+def _linked_by(*libraries):
     command = [need("ldd"), *libraries]
     listed = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     return set(re.findall(r"(/\S+) \(0x", listed))

@@ -79,7 +79,7 @@ class FileClash(Finding):
         for kept in self._rivals[:_MOST_CHOICES]:
             others = [rival.release.name for rival in self._rivals if rival is not kept]
             command = supply.reinstall(kept)
-            text = f"to keep {kept.release.name}, uninstall {series(others)} and then reinstall it"
+            text = f"uninstall {series(others)}, and then reinstall {kept.release.name}"
             if command:
                 command = f"{installer.uninstall(*others)} && {command}"
             remedies.append(Remedy(text, command))

@@ -193,7 +193,8 @@ class Surroundings:
             if found and found.form is not Form.OTHER_PYTHON:
                 return found
             unusable = unusable or found
-        if portions:
+        # A folder of type stubs imports in place of its module, but has nothing in it.
+        if portions and not (unusable and self._has_only_stubs(portions[0])):
             return Found(Form.NAMESPACE, portions[0], portions)
         if not unusable and (placed := self._placed.get(name)):
             folder, file_name = os.path.split(placed)
@@ -201,6 +202,9 @@ class Surroundings:
             is_package = file_name.startswith("__init__.")
             return found and found._replace(folders=[folder] if is_package else ())
         return unusable
+
+    def _has_only_stubs(self, folder: str) -> bool:
+        return not any(name.endswith((".py", ".so")) for name in self.list_folder(folder))
 
     def _index_folder(self, folder: str) -> dict[str, list[str]]:
         by_stem: dict[str, list[str]] = {}

@@ -139,11 +139,17 @@ def _exit(call: Call) -> Value:
 
 
 def _variable(state: State, name: Value) -> Value:
-    """The job may be run with any variables, so each is an open question."""
+    """The job may be run with any variables, so each is an open question.
+
+    Plain packages have many, which turn on backends that few people use. So for them, a variable
+    that is not set here counts as not set.
+    """
     if not isinstance(name, str):
         return Unknown(ask=Ask.VARIABLE)
     if name not in state.environment:
-        is_set = state.ask(Ask.VARIABLE, name)
+        files = state.surroundings.files
+        is_set_here = not files.environment.is_wheel and name in files.environment.root.variables
+        is_set = NEVER if files.is_plain and not is_set_here else state.ask(Ask.VARIABLE, name)
         state.environment[name] = state.pick(is_set, Unknown(ask=Ask.VARIABLE), UNBOUND)
     return state.narrow(state.environment[name])
 
