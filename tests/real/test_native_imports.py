@@ -12,7 +12,7 @@ import pytest
 
 from support.command import abicheck_json
 from support.images import findings, may_chroot
-from support.native_packages import MODULES, OTHER_PYTHON, PARTS, TWINS, Venv, normalised
+from support.native_packages import MODULES, PARTS, TWINS, Venv, normalised
 from support.tools import lack
 
 pytestmark = pytest.mark.slow
@@ -134,8 +134,7 @@ def test_an_old_release_on_numpy_2(whole, tmp_path, part, number):
 def test_installed_for_another_python(whole, tmp_path, part, number):
     name = shuffled(importable(whole(part), part), "python")[number]
     venv = Venv(tmp_path / "env", name)
-    venv.uv("uninstall", name)
-    venv.install(name, "--no-deps", f"--python-version={OTHER_PYTHON}")
+    venv.replace_for_other_python(name)
     codes = assert_agrees(venv, name, venv.failure(MODULES[name]))
     if codes:
         assert codes == {name: {"wrong-python"}}

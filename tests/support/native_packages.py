@@ -64,6 +64,17 @@ class Venv:
     def install(self, *arguments):
         self.uv("install", "--only-binary=:all:", *arguments)
 
+    def replace_for_other_python(self, name):
+        """The newest release for that Python may need other packages, which are for this one."""
+        for_other = [name, "--no-deps", f"--python-version={OTHER_PYTHON}"]
+        self.uv("uninstall", name)
+        self.install(*for_other)
+        pin = f"{name}=={self.version(name)}"
+        self.uv("uninstall", name)
+        self.install(pin)
+        self.uv("uninstall", name)
+        self.install(*for_other)
+
     @property
     def records(self):
         """The RECORD of each distribution."""

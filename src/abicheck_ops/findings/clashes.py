@@ -47,7 +47,8 @@ class FileClash(Finding):
             for package in selection:
                 if package.distribution and not context.named.were_asked_for:
                     checked[package.distribution] = package.files.environment
-        blamed = set()  # A clash that breaks the framework's import is part of that finding.
+        # A clash that breaks the framework's import is part of that finding.
+        blamed: set[str] = set()
         for finding in found:
             if finding.rule is BROKEN_FRAMEWORK:
                 blamed.update(os.path.normpath(path) for path, _ in finding.blamed_files)

@@ -109,9 +109,15 @@ class WrongPython(RefusedModules):
             if _import_severity(extension, files):
                 pythons[extension] = python
         loss = _loss_of(list(pythons), trial.package)
-        # Some packages ship a module for each of a few Pythons, and do without on any other.
-        if loss and not (loss.severity == "note" and _is_for_this_python(files)):
+        if loss and loss.severity != "note":
             yield cls(trial.package, files, pythons, loss)
+        # Some packages ship a module for each of a few Pythons, so the wheel's own tags decide.
+        elif trial.package.is_plain and (of_wheel := _other_python_of_wheel(files)):
+            if untagged := _imported_without_a_tag(files):
+                pythons = dict.fromkeys(untagged, of_wheel)
+                loss = _Loss("warning", "Python takes it all the same, so the import may crash.")
+            if loss:
+                yield cls(trial.package, files, pythons, loss)
 
     def wording(self) -> Wording:
         python = f"{self._environment.python}{'t' if self._environment.is_free_threaded else ''}"
@@ -272,12 +278,21 @@ def _import_severity(extension: Extension, files: InstalledFiles) -> Severity | 
     return "warning" if not is_unused and usage.module_spelling(extension.name) else None
 
 
-def _is_for_this_python(files: InstalledFiles) -> bool:
-    """False if its wheel's tags are only for other Pythons."""
-    tags = files.distribution.wheel_tags if files.distribution else []
-    own = (files.environment.python or "").replace(".", "")
-    others = [tag for tag in tags if re.match(rf"cp(?!{own}-)\d+-cp", tag)]
-    return len(others) < len(tags) or not tags
+def _imported_without_a_tag(files: InstalledFiles) -> list[Extension]:
+    """Any Python takes a module such as `_raylet.so`, whichever it was compiled for."""
+    imported = {step.path for step in files.usage.reading().opens if step.as_module}
+    return [it for it in files.extensions if it.inside in imported and it.name.count(".") == 1]
+
+
+def _other_python_of_wheel(files: InstalledFiles) -> str | None:
+    """Returns the Python that its wheel's tags name, if none of them admits this one."""
+    other = None
+    for tag in files.distribution.wheel_tags if files.distribution else ():
+        exact = re.match(r"cp3(\d+)-cp", tag)
+        if exact is None or files.environment.python in (None, f"3.{exact[1]}"):
+            return None
+        other = f"3.{exact[1]}"
+    return other
 
 
 def _for_other_pythons(files: InstalledFiles) -> Iterator[tuple[Extension, str]]:

@@ -207,7 +207,8 @@ class InstalledFiles:
         One whose name marks it as private matters only if its distribution's Python imports it.
         """
         is_private = inside.startswith("_") and self.distribution and self.usage.has_code
-        return "/" not in inside and not is_private
+        is_part_of_mypyc = "__mypyc." in inside  # The compiled modules import it.
+        return "/" not in inside and not (is_private or is_part_of_mypyc)
 
     def has_lost_its_python(self, top: str) -> bool:
         """Whether the `__init__.py` of one of its top-level packages has been deleted."""
@@ -225,14 +226,24 @@ class InstalledFiles:
         """Whether its folder has a file that Python can import under the same name."""
         folder, name = os.path.split(self.libraries.get(inside, os.path.join(self.site, inside)))
         stem = name.partition(".")[0]
-        others = (
-            file
-            for file in self.environment.root.list_folder(folder)
-            if file.startswith(f"{stem}.")
-        )
-        return any(
-            file.endswith((".so", ".py")) and self.environment.can_import(file) for file in others
-        )
+        for file in self.environment.root.list_folder(folder):
+            if file == f"{stem}.py" and self.runs_uncompiled(f"{folder}/{file}"):
+                return True
+            is_module = file.startswith(f"{stem}.") and file.endswith(".so")
+            if is_module and self.environment.can_import(file):
+                return True
+        return False
+
+    def runs_uncompiled(self, source: str) -> bool:
+        """Whether the Python source beside an extension module works in that module's place.
+
+        Cython's pure Python mode needs Cython itself then, and cannot `cimport` at all.
+        """
+        text = self.environment.root.read_text(source)
+        if re.search(r"^from cython\.cimports", text, re.MULTILINE):
+            return False
+        needs_cython = re.search(r"^(import|from) cython\b", text, re.MULTILINE)
+        return not needs_cython or self.environment.distribution("cython") is not None
 
     @cached_property
     def _editable(self) -> dict[str, str]:

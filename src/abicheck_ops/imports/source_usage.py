@@ -20,6 +20,7 @@ from abicheck_ops.imports.surroundings import (
 # The parts of a path in which builds of one library for different machines differ.
 _VARIANT = re.compile(r"[\d.]*\d|cpu|cuda|gpu|rocm|hip|xpu|avx|sse|cu(?=\d)")
 _QUOTED_SUFFIX = re.compile(r"""(\.so[.\d]*)["']""")
+_LOADERS_OF_OPS = ("load_op_library", "ops.load_library", "classes.load_library", "tf.load_library")
 _FEW_MODULES = 16  # To read so few costs no more than to search them.
 
 _LITERAL = re.compile(r"""["']([\w./+*?%$:!{}\[\]()-]{1,200})(?=["'])""")
@@ -52,7 +53,7 @@ class SourceUsage:
 
     @property
     def loads_ops(self) -> bool:
-        return any(map(self._mentions.has, ("load_op_library", "load_library")))
+        return any(map(self._mentions.has, _LOADERS_OF_OPS))
 
     @property
     def opens_globally(self) -> bool:

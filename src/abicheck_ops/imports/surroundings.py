@@ -61,6 +61,8 @@ class PackageFiles(Protocol):
     top: str
     is_plain: bool
 
+    def runs_uncompiled(self, source: str) -> bool: ...
+
     @property
     def libraries(self) -> Mapping[str, str]: ...
 
@@ -219,8 +221,9 @@ class Surroundings:
         if usable := list(filter(self.environment.can_import, extensions)):
             return Found(Form.EXTENSION, f"{folder}/{max(usable, key=len)}")
         for suffix, form in ((".py", Form.SOURCE), (".pyc", Form.BYTECODE)):
-            if stem + suffix in names:
-                return Found(form, f"{folder}/{stem}{suffix}")
+            path = f"{folder}/{stem}{suffix}"
+            if stem + suffix in names and (not extensions or self.files.runs_uncompiled(path)):
+                return Found(form, path)
         return Found(Form.OTHER_PYTHON, f"{folder}/{extensions[0]}") if extensions else None
 
     def is_standard(self, top: str) -> bool | None:

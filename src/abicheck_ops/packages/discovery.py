@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from abicheck_ops import _core
-from abicheck_ops.environments.distributions import Distribution, required_name
+from abicheck_ops.environments.distributions import Distribution, needs_extra, required_name
 from abicheck_ops.environments.stack import Libraries, LibraryFile
 from abicheck_ops.errors import InputError
 from abicheck_ops.files.root import Opened, relative_to
@@ -86,12 +87,13 @@ def _is_plain(
 
     # A file that cannot be read may have been an op.
     name, usage = files.distribution.listed.name, files.usage
-    if is_gated or facts.known_package(name).framework:
+    if is_gated or facts.known_package(name).framework or _requires(files, frameworks):
         return False
-    if _requires(files, frameworks) or usage.loads_ops:
+    if facts.is_public(name):  # It would be known by name if it had ops.
+        return True
+    if usage.loads_ops:
         return False
-    is_only_deleted = all(library.file.is_deleted for library in unreadable)
-    if len(unreadable) < len(libraries) or is_only_deleted or facts.is_public(name):
+    if len(unreadable) < len(libraries) or all(it.file.is_deleted for it in unreadable):
         return True
     imports_framework = any(usage.module_spelling(framework.module) for framework in frameworks)
     return usage.has_code and not imports_framework
@@ -147,7 +149,7 @@ def _requires(files: InstalledFiles, frameworks: Sequence[Framework]) -> bool:
     """Whether a package with no op library left may have had one, as it requires a framework."""
     if files.distribution is None:
         return False
-    for name in map(required_name, files.distribution.requirements):
+    for name in map(required_name, filterfalse(needs_extra, files.distribution.requirements)):
         if any(framework.distributions.fullmatch(name) for framework in frameworks):
             return True
     return False

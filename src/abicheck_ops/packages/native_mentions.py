@@ -51,11 +51,10 @@ class NativeMentions:
         by_any_sign: dict[str, list[str]] = {}  # An extension module may import by a module's name.
         for name in names:
             self._namers[name] = []
-            _, as_file, as_module = signs_of_library(name)
+            as_file = signs_of_library(name)[1]
             by_file_sign[as_file] = [name]
-            by_any_sign.setdefault(as_file, []).append(name)
-            if len(as_module) > _SHORTEST_MODULE_NAME:
-                by_any_sign.setdefault(as_module, []).append(name)
+            for sign in (as_file, *self._signs_of_module(name)):
+                by_any_sign.setdefault(sign, []).append(name)
         for library in self._searched:
             by_sign = by_any_sign if library.is_extension else by_file_sign
             named: set[str] = set()
@@ -64,6 +63,22 @@ class NativeMentions:
                     named.update(spelled)
             for name in named - {os.path.basename(library.inside), *library.module.needed}:
                 self._namers[name].append(library.inside)
+
+    def _signs_of_module(self, name: str) -> list[str]:
+        """A plain package has so many modules that only a whole name tells, such as `h5py.defs`."""
+        ending = signs_of_library(name)[2]
+        if not self._files.is_plain:
+            return [ending] if len(ending) > _SHORTEST_MODULE_NAME else []
+        return [f"{dotted}\0" for dotted in self._dotted_names.get(name, ())]
+
+    @cached_property
+    def _dotted_names(self) -> dict[str, list[str]]:
+        """By file name."""
+        names: dict[str, list[str]] = {}
+        for inside in self._files.libraries:
+            dotted = inside.partition(".")[0].replace("/", ".")
+            names.setdefault(os.path.basename(inside), []).append(dotted)
+        return names
 
     @cached_property
     def _searched(self) -> list[_Searched]:

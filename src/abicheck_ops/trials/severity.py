@@ -240,7 +240,7 @@ class _Scales:
 
     def _use_after_import(self, library: PackageLibrary) -> Impact:
         """For a library that none of the import's Python opens."""
-        forecast, inside = self._trial.forecast, library.file.inside
+        inside = library.file.inside
         is_needed = library.name in self._needed_by_working
         module = self._package.usage.module_naming(inside)
         # If the Python names it, native code that does so matters only if the import opens that.
@@ -250,12 +250,24 @@ class _Scales:
         # A module imports others as it starts, but opens a plugin only when that is asked for.
         is_plugin = self._package.is_plain and not _is_named_like_a_module(library)
         for namer in () if is_plugin else namers:
-            if forecast and forecast.opens(namer):
+            if entry := self._entry_that_may_open(namer):
                 reason = f"{os.path.basename(namer)} is native code, and names it"
-                return Impact("warning", Role.NOT_FOLLOWED, forecast.entry_of(namer), reason=reason)
+                return Impact("warning", Role.NOT_FOLLOWED, entry, reason=reason)
         if module or namers:
             return Impact("note", Role.LATER, module or namers[0])
         return Impact("note", Role.DEPENDENCY if is_needed else Role.LEFTOVER)
+
+    def _entry_that_may_open(self, inside: str) -> str | None:
+        """The package whose import opens a library, or a Cython module that may import it."""
+        forecast = self._trial.forecast
+        waiting = [inside]
+        for library in waiting:  # It grows as it is walked.
+            if forecast and forecast.opens(library):
+                return forecast.entry_of(library)
+            if self._package.is_plain:
+                namers = self._package.native_mentions.libraries_naming(library)
+                waiting += [namer for namer in namers if namer not in waiting]
+        return None
 
     @cached_property
     def _import_opens_a_library(self) -> bool:

@@ -167,6 +167,8 @@ class Objects(Calls):
                 return self.logic.negate(frameworks.lacks_operator(self, operator))
             if dotted in CONSTANTS or dotted in FUNCTIONS:
                 return ALWAYS
+            if dotted == "sys.pypy_version_info":
+                return NEVER
             is_frameworks = top in FRAMEWORKS and ".ops." not in dotted
             return self.ask_once(Ask.ATTRIBUTE if is_frameworks else Ask.OTHER, dotted)
         if is_plain(owner):

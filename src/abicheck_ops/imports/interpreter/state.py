@@ -38,6 +38,7 @@ Effect = Union[Open, Lost, Error]
 # An exception is kept only if its condition has one of these. Others are the Python's own affair.
 WORTH_KEEPING = ABOUT_LIBRARIES | Ask.FACT | Ask.FRAMEWORK
 ANY_CLASS = ("BaseException",)
+_RAISED_BY_CHECKS = ("AssertionError", "KeyError", "SystemExit", "TypeError", "ValueError")
 
 
 @dataclass
@@ -185,6 +186,8 @@ class State(Choices, ABC):
         if not raised:
             return
         guard = self.guard_for(error)
+        if not guard and self._is_idle_check(raised, error):
+            return
         if guard and self._is_one_more_doubt(guard, raised, error):
             return
         if guard:
@@ -194,6 +197,11 @@ class State(Choices, ABC):
         tags = self.logic.tags[raised] | self.logic.tags[self.context]
         if raised == ALWAYS or tags & WORTH_KEEPING:
             self.effects.append((raised, error))
+
+    def _is_idle_check(self, raised: Condition, error: Error) -> bool:
+        """In a skimmed package, a check of some value that is not known is taken to pass."""
+        is_check = self.surroundings.files.is_plain and error.classes[0] in _RAISED_BY_CHECKS
+        return is_check and self.logic.depth[raised] > 0
 
     def throw(self, error: Error) -> None:
         """Raises an exception, and so leaves the present block."""

@@ -270,6 +270,8 @@ def _exec(call: Call) -> Value:
     state.frame.scope.module.is_open = True
     if isinstance(call.first, str) and not call.arguments[1:]:
         state.run_text(call.first)
+    elif state.surroundings.files.is_plain:
+        state.run_unread_code()
     elif "import" in text_of(call.first) or "load" in text_of(call.first).lower():
         state.lose(f"{state.frame.scope.module.name} runs code that it makes as it goes")
 
