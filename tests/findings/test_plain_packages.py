@@ -115,6 +115,42 @@ def test_a_module_for_another_python(plain):
         assert codes(report()) == []
 
 
+def test_an_untagged_module_from_a_wheel_for_another_python(lab, plain):
+    plain.module("table/_core", suffix=".so")
+    lab.write(plain.own() / "WHEEL", "Tag: cp38-cp38-linux_x86_64")
+    assert "the import may crash" in only_finding(report()).message
+    lab.write(plain.own() / "WHEEL", "Tag: cp38-abi3-linux_x86_64")
+    assert summary() == []
+
+
+@pytest.mark.parametrize("source", ["", "from cython.cimports import libc"])
+def test_source_beside_a_deleted_module_may_take_its_place(lab, plain, source):
+    module = plain.module("table/_core")
+    lab.write(plain.site / "table/_core.py", source)
+    plain.own()
+    module.unlink()
+    assert plain.imports() == (not source)
+    assert codes(report()) == (["damaged"] if source else [])
+
+
+def test_code_that_does_without_a_deleted_module(plain):
+    module = plain.module("table/_core")
+    guard = "except ImportError as e:\n    if 'No module named' not in str(e):\n        raise"
+    plain.own(init=f"try:\n    from table._core import *\n{guard}")
+    module.unlink()
+    assert plain.imports()
+    assert codes(report()) == []
+
+
+def test_a_module_that_only_another_module_imports(plain):
+    defs = plain.module("table/defs")
+    plain.module("table/_core", body='if (!PyImport_ImportModule("table.defs")) return 0')
+    plain.own()
+    defs.unlink()
+    assert not plain.imports()
+    assert "is native code, and names it" in only_finding(report()).message
+
+
 @pytest.mark.parametrize("code", ["wrong-python", "damaged"])
 def test_a_folder_of_stubs_does_not_replace_a_module(lab, plain, code):
     module = plain.module("table/_core", suffix=SUFFIX if code == "damaged" else FOR_PYTHON_3_8)

@@ -143,13 +143,16 @@ class _Importer(Statements):
 
     def _load_extension(self, name: str, found: Found) -> None:
         self.modules[name] = Unknown(is_object=True)
-        raises = "ImportError" if found.form is Form.EXTENSION else "ModuleNotFoundError"
+        files = self.surroundings
+        is_deleted = not (files.environment.is_wheel or files.root.is_file(found.path))
+        is_there = found.form is Form.EXTENSION and not is_deleted
+        raises = "ImportError" if is_there else "ModuleNotFoundError"
         with self._recording(name):
             open_extension(self, found.path, raises, name)
             if found.folders:  # It is a package's `__init__`.
                 package = self._new_module(name, found._replace(form=Form.SOURCE), "")
                 package.is_open = True
-                if self.surroundings.is_own(found.path):
+                if files.is_own(found.path):
                     self.lose(f"the `__init__` of {name} is native code")
 
     def _is_never_read(self, top: str) -> bool:

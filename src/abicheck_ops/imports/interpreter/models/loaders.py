@@ -142,6 +142,8 @@ def open_library(state: State, path: Value, manner: Manner) -> Value:
         error = state.error(*manner.raises, message=LoaderMessage(attempt))
         if manner.module:
             error.attributes["name"] = manner.module
+        if "ModuleNotFoundError" in manner.raises:  # The loader was never asked.
+            error.message = f"No module named '{manner.module}'"
         state.fail(state.ask(Ask.FAILS, attempt), error)
     state.under(state.logic.any_of(unknown), state.run_unread_code)
     return Unknown(is_object=True)
