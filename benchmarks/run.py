@@ -78,16 +78,21 @@ def ldd(site: Path, scratch: Path, *check: str | Path) -> tuple[Command, int]:
 def healthy(work: Path, scratch: Path) -> Iterator[Row]:
     site = healthy_site(work)
     walk = f"{shlex.quote(sys.executable)} -c pass; find {shlex.quote(str(site))} -name '*.so*'"
-    for label, options in (("Healthy environment", []), ("The same, `--all`", ["--all"])):
-        ours = Command([ABICHECK, site, *options])
-        peer, libraries = ldd(site, scratch, site, *options)
-        time, peer_time, floor = seconds(ours, peer, Command(["sh", "-c", walk]))
-        yield (
-            f"{label}: {libraries} libraries",
-            f"{time:.2f} s, {megabytes(ours)[0]:.0f} MB anonymous",
-            f"`ldd -r` {peer_time:.2f} s (ratio {time / peer_time:.2f}); "
-            f"floor {floor:.2f} s (ratio {time / floor:.1f})",
-        )
+    ours, ours_all = Command([ABICHECK, site]), Command([ABICHECK, site, "--all"])
+    (of_ops, ops), (of_all, libraries) = ldd(site, scratch, site), ldd(site, scratch, site, "--all")
+    times = seconds(ours, ours_all, of_ops, of_all, Command(["sh", "-c", walk]))
+    time, all_time, ops_time, peer_time, floor = times
+    yield (
+        f"Healthy environment: {libraries} libraries",
+        f"{time:.2f} s, {megabytes(ours)[0]:.0f} MB anonymous",
+        f"`ldd -r` {peer_time:.2f} s (ratio {time / peer_time:.3f}); on its {ops} op libraries "
+        f"alone {ops_time:.2f} s (ratio {time / ops_time:.2f}); floor {floor:.2f} s",
+    )
+    yield (
+        "The same, `--all`",
+        f"{all_time:.2f} s, {megabytes(ours_all)[0]:.0f} MB anonymous",
+        f"`ldd -r` (ratio {all_time / peer_time:.3f})",
+    )
 
 
 def healthy_pytorch(work: Path, scratch: Path) -> Iterator[Row]:

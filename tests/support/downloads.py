@@ -1,5 +1,6 @@
 """Real packages, installed once into a cache: $ABICHECK_TEST_CACHE or ~/.cache/abicheck-tests."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -37,10 +38,13 @@ def need_python(*versions):
 
 def once(name, make):
     folder = CACHE / name.translate(str.maketrans("=<>/ ", "-__-_"))
-    if not (folder / ".complete").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        make(folder)
-        (folder / ".complete").touch()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:  # Tests run in several processes.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            make(folder)
+            (folder / ".complete").touch()
     return folder
 
 

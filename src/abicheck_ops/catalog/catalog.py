@@ -186,9 +186,13 @@ class Catalog:
     def is_public_by_name(self, name: str) -> bool:
         if name in self._packages:
             return self._packages[name].wheels != "elsewhere"
-        if self.framework_named(name) or name in self.neutral or name in self._plain_names:
+        if self.framework_named(name) or self.has_no_ops(name):
             return True
         return name in self._required_names
+
+    def has_no_ops(self, name: str) -> bool:
+        """Whether it is a well-known public package that has none."""
+        return name not in self._packages and (name in self.neutral or name in self._plain_names)
 
     @cached_property
     def _plain_names(self) -> set[str]:

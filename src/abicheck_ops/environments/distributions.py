@@ -74,17 +74,14 @@ class Distribution:
     @cached_property
     def _headers(self) -> str:
         text = self._read("METADATA") or self._read("PKG-INFO")
-        return re.split(r"\n\r?\n", text, maxsplit=1)[0]
+        return "\n" + re.split(r"\n\r?\n", text, maxsplit=1)[0]
 
-    def _field(self, name: str) -> list[str]:
-        values = re.findall(rf"^{name}:(.*(?:\n[ \t].*)*)", self._headers, re.M | re.I)
-        return [" ".join(value.split()) for value in values]
+    def _field(self, name: str) -> Iterator[str]:
+        for match in re.finditer(rf"\n{name}:(.*(?:\n[ \t].*)*)", self._headers, re.IGNORECASE):
+            yield " ".join(match[1].split())
 
     def _first_value(self, name: str) -> str | None:
-        for value in self._field(name):
-            if value:
-                return value
-        return None
+        return next(filter(None, self._field(name)), None)
 
     @cached_property
     def release(self) -> Release:
@@ -95,7 +92,7 @@ class Distribution:
 
     @cached_property
     def requirements(self) -> list[str]:
-        return self._field("Requires-Dist") or list(self._egg_requirements())
+        return list(self._field("Requires-Dist")) or list(self._egg_requirements())
 
     def _egg_requirements(self) -> Iterator[str]:
         """Yields the lines of requires.txt, each with the marker that its section stands for."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 
 from abicheck_ops.imports.parsing import FORMAT_FIELD, LOADER_WORDS
@@ -20,6 +20,7 @@ from abicheck_ops.imports.surroundings import (
 # The parts of a path in which builds of one library for different machines differ.
 _VARIANT = re.compile(r"[\d.]*\d|cpu|cuda|gpu|rocm|hip|xpu|avx|sse|cu(?=\d)")
 _QUOTED_SUFFIX = re.compile(r"""(\.so[.\d]*)["']""")
+_DOCSTRING = re.compile(r'^[ \t]*""".*?"""', re.MULTILINE | re.DOTALL)
 _LOADERS_OF_OPS = ("load_op_library", "ops.load_library", "classes.load_library", "tf.load_library")
 _FEW_MODULES = 16  # To read so few costs no more than to search them.
 
@@ -65,10 +66,9 @@ class SourceUsage:
             return self.has_code
         shipped = {os.path.basename(library) for library in self._files.libraries}
         for path in self._modules.values():
-            text = self._files.environment.root.read_text(path)
-            for suffix in _QUOTED_SUFFIX.finditer(text):
-                stem = re.split("[\"'/]", text[max(suffix.start() - 200, 0) : suffix.start()])[-1]
-                if stem + suffix[1] not in shipped:
+            for name in _quoted_libraries(self._files.environment.root.read_text(path)):
+                is_glob = "*" in name and fnmatch.filter(shipped, name)
+                if name not in shipped and not is_glob:
                     return True
         return False
 
@@ -148,7 +148,7 @@ class SourceUsage:
                 for library in self._files.libraries:
                     name = os.path.basename(library)
                     spellings = {name, name.partition(".")[0], name.partition(".so")[0]}
-                    if any(fnmatchcase(spelling, pattern) for spelling in spellings):
+                    if any(fnmatch.fnmatchcase(spelling, pattern) for spelling in spellings):
                         named[library] = module
         return named
 
@@ -158,6 +158,16 @@ class SourceUsage:
         for library in self._files.libraries:
             families.setdefault(_family(library), []).append(library)
         return {name: frozenset(members) for name, members in families.items()}
+
+
+def _quoted_libraries(text: str) -> Iterator[str]:
+    """Yields the file names that end a string with `.so`, other than in docstrings."""
+    if not _QUOTED_SUFFIX.search(text):
+        return
+    code = _DOCSTRING.sub("", text)
+    for suffix in _QUOTED_SUFFIX.finditer(code):
+        stem = re.split("[\"'/]", code[max(suffix.start() - 200, 0) : suffix.start()])[-1]
+        yield stem + suffix[1]
 
 
 def _family(library: str) -> str:

@@ -64,7 +64,9 @@ def discover(
             found.shadowed.append(package)
     owners = {package.distribution for package in found.packages}
     for distribution in source.without_libraries:
-        if distribution not in owners and (lacking := _lacking_its_ops(distribution, source)):
+        if distribution in owners or facts.has_no_ops(distribution.listed.name):
+            continue
+        if lacking := _lacking_its_ops(distribution, source):
             found.packages.append(OpPackage(lacking, [], [], source, facts))
     return found
 
@@ -86,12 +88,12 @@ def _is_plain(
         return True
 
     # A file that cannot be read may have been an op.
-    name, usage = files.distribution.listed.name, files.usage
-    if is_gated or facts.known_package(name).framework or _requires(files, frameworks):
+    if is_gated or _requires(files, frameworks):
         return False
-    if facts.is_public(name):  # It would be known by name if it had ops.
+    if facts.has_no_ops(files.distribution.listed.name):
         return True
-    if usage.loads_ops:
+    usage = files.usage
+    if facts.known_package(files.distribution.listed.name).framework or usage.loads_ops:
         return False
     if len(unreadable) < len(libraries) or all(it.file.is_deleted for it in unreadable):
         return True
