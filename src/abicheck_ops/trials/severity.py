@@ -174,6 +174,9 @@ class _Scales:
         use = self._use_of(load)
         if use.role is Role.IMPORT:
             return use
+        has_working_namesake = any(it.endswith(f"/{library.name}") for it in self._working)
+        if use.role is Role.NOT_FOLLOWED and has_working_namesake and not load.outcome.refused:
+            return Impact("note", Role.ALTERNATIVE)  # as glfw has one for X11 and one for Wayland
         if files.is_public_module(inside) and _is_named_like_a_module(library):
             return Impact("error", Role.IMPORT, library.name.partition(".")[0])
         has_lost_a_file = load.outcome.refused or not self._deleted.isdisjoint(_absent(load))
