@@ -82,12 +82,15 @@ def plan(
 
 def explain(
     path: Path | None = None,
-    *,
+    *paths: Path,
     text: str | None = None,
     fetch: bool = False,
     catalog: Path | Iterable[Path] = (),
 ) -> Explanation:
-    """Explains the failures in a log file or a text. A file that is no log raises UsageError."""
+    """Explains the failures in a log file or a text. A file that is no log raises UsageError.
+
+    `paths` are what the job ran in, such as its environment, its image or its lock file.
+    """
     # The reader of logs and the solver take 30 ms to import, and a check needs neither.
     from abicheck_ops.explanations.explanation import explain_log
 
@@ -100,7 +103,7 @@ def explain(
                 log = session.enter_context(session.root.open(name))
             else:
                 log = io.BytesIO(text.encode(errors="replace"))
-            return without_secrets(explain_log(log, name, session).public)
+            return without_secrets(explain_log(log, name, session, _strings(paths)).public)
     except (InputError, OSError) as error:
         cause = error.message if isinstance(error, InputError) else error.strerror
         raise UsageError(f"{name}: {cause}") from None  # The cause would show the name unmasked.

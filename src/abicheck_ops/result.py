@@ -210,6 +210,7 @@ class Failure:
     package: str | None
     needed_by: tuple[str, ...]
     codes: tuple[str, ...] = ()  # of what `check` finds in the package, if the log shows enough
+    finding: Finding | None = None  # that accounts for it, if its environment was checked
 
 
 @dataclass(frozen=True)
@@ -223,3 +224,7 @@ class Explanation:
     schema_version: int
     failures: tuple[Failure, ...]
     harmless: tuple[Harmless, ...]
+    # As in a Report, if the environment that the job ran in was checked.
+    checks: tuple[Check, ...] = ()
+    plans: tuple[Plan, ...] = ()
+    errors: tuple[Error, ...] = ()

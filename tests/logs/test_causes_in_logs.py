@@ -206,7 +206,6 @@ def test_the_versions_to_install_keep_one_side_or_the_other():
 @pytest.mark.parametrize(
     "host",
     [
-        "torch==2.7.0+cpu",
         "pytorch  2.7.0  py3.11_cuda12.6  pytorch",
         "- pytorch=2.7.0=py3.11_0",
         "C:\\Lib\\site-packages\\a.py\ntorch==2.7.0+cu126",
@@ -219,6 +218,11 @@ def test_a_framework_from_elsewhere_is_not_replaced_by_pypis(host):
     too_old = "The NVIDIA driver on your system is too old (found version 11040)"
     failure = only_failure(f"{host}\n{too_old}")
     assert ("builds for CUDA 11.8" in said(failure), commands(failure)) == (True, [])
+
+
+def test_a_build_from_pytorchs_index_is_kept():
+    log = f"torch==2.7.0+cpu\n{SITE}/torchvision/image.so: undefined symbol: {OLD_ERROR}"
+    assert commands(only_failure(log))[0].endswith("/whl/cpu torchvision==0.22.0+cpu")
 
 
 def test_only_releases_for_the_logs_python_are_advised():

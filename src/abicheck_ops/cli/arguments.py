@@ -209,6 +209,13 @@ def _explain(parser: argparse.ArgumentParser) -> None:
         help="a log file, gzipped or not; a pasted error; a mangled symbol; or - for standard "
         "input (the default)",
     )
+    parser.add_argument(
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="the environment, image or lock file that the job ran in, to check for the cause; "
+        "by default, the environment in the log's own paths, if that is on this machine",
+    )
     _add_catalog_options(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
 

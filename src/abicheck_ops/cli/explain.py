@@ -9,11 +9,12 @@ import re
 import sys
 
 from abicheck_ops.catalog.catalog import Catalog
-from abicheck_ops.cli.console import emit, layers_in, on_this_machine, tell
+from abicheck_ops.cli.console import complain, emit, layers_in, on_this_machine, tell
 from abicheck_ops.errors import InputError, UsageError
 from abicheck_ops.explanations.explanation import explain_scan
 from abicheck_ops.explanations.text import render_explanation
 from abicheck_ops.files.root import Root
+from abicheck_ops.findings.checkup import HowToCheck
 from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.logs.loader_messages import Message
 from abicheck_ops.logs.scanner import MOST_FAILURES, Scan, Sighting, scan
@@ -29,19 +30,24 @@ _C_PREFIXES = (
 
 
 def explain(arguments: argparse.Namespace) -> int:
-    layers = layers_in(arguments, read_settings(Root()))
-    with on_this_machine(layers, show_progress=layers.fetches) as session:
+    settings = read_settings(Root())
+    how = HowToCheck(settings.hardware((), None), settings.ignore)
+    if arguments.source == "-" and "-" in arguments.paths:
+        raise UsageError("standard input cannot be both the log and a PATH")
+    with on_this_machine(layers_in(arguments, settings)) as session:
         found = _read(session.root, arguments.source, session.catalog)
         if len(found.sightings) > MOST_FAILURES:
             tell(f"the log has over {MOST_FAILURES:,} distinct failures; these are the first")
         if found.is_empty:
             tell("the log is empty")
-        explanation = explain_scan(found, session)
+        explanation = explain_scan(found, session, arguments.paths, how)
+    for error in explanation.public.errors:
+        complain(f"{error.path}: {error.message}")
     if arguments.format == "json":
         emit(render_json(explanation.public))
     else:
         emit(render_explanation(explanation, Style(wants_colour(sys.stdout))))
-    return int(bool(explanation.public.failures))
+    return explanation.exit_status
 
 
 def _read(root: Root, source: str, catalog: Catalog) -> Scan:

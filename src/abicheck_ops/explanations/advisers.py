@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from packaging.specifiers import SpecifierSet
 
 from abicheck_ops.abi.numpy import numpy_requirements
 from abicheck_ops.environments.installers import Installer
 from abicheck_ops.environments.stack import Pin
-from abicheck_ops.errors import UsageError
 from abicheck_ops.explanations.case import Case, Reading
-from abicheck_ops.explanations.fixes import matching, offer, reinstall
-from abicheck_ops.explanations.libraries import newer_runtime, nvidia_clash
-from abicheck_ops.gpu.hardware import Hardware, driver_for_cuda, parse_hardware
+from abicheck_ops.explanations.crashes import CRASH, read_crash
+from abicheck_ops.explanations.fixes import install_build, matching, offer, reinstall
+from abicheck_ops.explanations.libraries import newer_runtime, nvidia_clash, toolkit_of
+from abicheck_ops.gpu.hardware import Hardware, driver_for_cuda
 from abicheck_ops.result import Fix
 from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.problem import build_runs
+from abicheck_ops.versions import Release
+
+# The releases of onnxruntime-gpu that PyPI has for each CUDA, from its page on the CUDA provider.
+_ONNXRUNTIME_FOR_CUDA = {"11": "up to 1.18", "12": "1.19 to 1.26", "13": "from 1.27"}
 
 
 def _gpu_arch(case: Case) -> Reading:
-    hardware, host = _hardware(case), case.host
+    hardware, host = case.hardware, case.host
     if not (hardware.gpus and case.framework):
         text = "rebuild the extension for this GPU, with TORCH_CUDA_ARCH_LIST or nvcc's -gencode"
         return Reading((), [Fix(f"install a build of {case.title} for this GPU"), Fix(text)])
@@ -43,13 +46,6 @@ def _gpu_arch(case: Case) -> Reading:
     if not fixes and host and host.builds and host.builds[-1] in running:
         fixes = [reinstall(case, f"install {host.builds[-1]} again, in its build {which}")]
     return Reading([sentence], fixes if is_frameworks_fault else [*fixes, rebuild])
-
-
-def _hardware(case: Case) -> Hardware:
-    facts = case.shown.facts
-    with suppress(UsageError):  # The log may name a GPU that the tables lack.
-        return parse_hardware([facts.get("gpu") or facts.get("gpu_model", "")], facts.get("driver"))
-    return Hardware()
 
 
 def _gpu_driver(case: Case) -> Reading:
@@ -102,12 +98,44 @@ def _other_release(case: Case) -> Reading:
     return matching(case) if case.suspects else Reading()
 
 
+def _built_for(case: Case) -> Reading:
+    """For a package that says which release or build of the framework it `wanted`."""
+    assert case.framework is not None
+    wanted, host = Release(case.framework.module, case.details["wanted"]), case.host
+    keep = install_build(case, f"keep this {case.who}, and install the {case.title} for it", wanted)
+    if host and host.shown == wanted:
+        return Reading()
+    if host and host.shown.public == wanted.public:
+        sentence = f"The release is right, but this build is for {host.shown.variant.device}."
+        return Reading([sentence], [keep])
+    reading = matching(case)
+    return reading if case.release else Reading(reading.sentences, [*reading.fixes, keep])
+
+
+def _onnxruntime(case: Case) -> Reading:
+    name = case.missing_name
+    cuda = (toolkit_of(name) or "").partition(".")[0]
+    path = Fix(
+        "if NVIDIA's wheels have it, call onnxruntime.preload_dlls() (from 1.21) or import torch "
+        "first, or put site-packages/nvidia/*/lib on LD_LIBRARY_PATH"
+    )
+    if not cuda:
+        return Reading((), [Fix(f"install {name}, and add its folder to LD_LIBRARY_PATH"), path])
+    releases = [f"CUDA {major}, {which}" for major, which in _ONNXRUNTIME_FOR_CUDA.items()]
+    other = Fix(f"install the onnxruntime-gpu for the CUDA that you have: {'; '.join(releases)}")
+    system = Fix(f"install CUDA {cuda} and its cuDNN, and add their folders to LD_LIBRARY_PATH")
+    return Reading([f"This onnxruntime-gpu was built for CUDA {cuda}."], [other, system, path])
+
+
 ADVISERS: dict[str, Callable[[Case], Reading]] = {
+    CRASH: read_crash,
+    "built-for": _built_for,
     "gpu-arch": _gpu_arch,
     "gpu-driver": _gpu_driver,
     "libstdc++": _libstdcxx,
     "matching": matching,
     "numpy": _numpy,
     "nvidia-clash": nvidia_clash,
+    "onnxruntime": _onnxruntime,
     "other-release": _other_release,
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -14,15 +15,18 @@ from packaging.specifiers import SpecifierSet
 from abicheck_ops.catalog.builds import CataloguedBuilds
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.environments.stack import Pin
+from abicheck_ops.errors import UsageError
 from abicheck_ops.files.architectures import machine_number
 from abicheck_ops.findings.checkup import Checker, Checkup, HowToCheck
+from abicheck_ops.findings.finding import Finding
+from abicheck_ops.findings.pins import REQUIREMENT_CONFLICT
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
-from abicheck_ops.gpu.hardware import Hardware
+from abicheck_ops.gpu.hardware import Hardware, parse_hardware
 from abicheck_ops.logs.scanner import Sighting
 from abicheck_ops.logs.shown import Shown
 from abicheck_ops.logs.stack import as_catalogued, matching_releases, stack_of
-from abicheck_ops.logs.table import Row, row_for_library, row_for_refusal, row_for_symbol
+from abicheck_ops.logs.table import Row, cache_of, row_for_library, row_for_refusal, row_for_symbol
 from abicheck_ops.phrases import release_ranges
 from abicheck_ops.result import Fix
 from abicheck_ops.session import Session
@@ -47,6 +51,7 @@ class ShownHost(NamedTuple):
     shown: Release  # as the log spells it; its version may have only two parts
     release: Release  # as the catalog does
     builds: Sequence[Build]  # PyPI's of that version, oldest first
+    cxx11_abi: bool | None
 
     def __str__(self) -> str:
         return str(self.shown)
@@ -100,6 +105,9 @@ class Case:
         self.shown = log.shown
         self.catalog = log.catalog
         self.architecture = log.stack.target.architecture
+        self.details = sighting.details
+        self.crash = sighting.crash
+        self.is_compiled_on_use = sighting.is_compiled_on_use
         self._sighting = sighting
 
     @cached_property
@@ -190,6 +198,22 @@ class Case:
         return not self.message.library or "-packages/" in self.message.library
 
     @property
+    def is_system_library(self) -> bool:
+        """Whether the library is one that a system's or conda's package has installed."""
+        path = os.path.normpath(self.message.library or ".")
+        is_in_lib = re.search(r"/lib(64)?/([\w-]+/){0,2}lib[^/]+\.so\.[\d.]+$", path) is not None
+        return not self.is_installed and (is_in_lib or path.startswith(("/lib", "/usr/lib")))
+
+    @cached_property
+    def cache(self) -> tuple[Row, str] | None:
+        """The cache of compiled extensions that holds the library, and its folder."""
+        return cache_of(self.message.library or self.message.missing_library or "")
+
+    @property
+    def is_cached(self) -> bool:
+        return self.cache is not None or self.is_compiled_on_use
+
+    @property
     def is_frameworks_own(self) -> bool:
         """Whether the framework itself failed. A frame in it says nothing of another's library."""
         if not self.is_installed:
@@ -226,6 +250,12 @@ class Case:
         matching = matching_releases(shown, self.shown, self.catalog)
         with_ops = [published for published in matching if published.has_recorded_ops]
         return with_ops[-1] if with_ops else None
+
+    @property
+    def installed(self) -> Release | None:
+        """The release of its package that the log shows, whether or not the catalog has that."""
+        name = self.package or normalise(self.module or "")
+        return self.shown.versions.get(name) or self.shown.others.get(name)
 
     def describe(self, releases: Sequence[Published]) -> str:
         known = [published.release for published in self.published]
@@ -283,13 +313,20 @@ class Case:
         if not (self.framework and self.releases):
             return None
         shown = self.shown.release_of(self.framework)
-        if "installed" in self.shown.facts and self.row and self.row.framework:
-            shown = Release(self.framework.module, self.shown.facts["installed"])
+        if self.details.get("installed") and self.row and self.row.framework:
+            shown = Release(self.framework.module, self.details["installed"])
         if shown is None:
             return None
         matching = matching_releases(shown, self.shown, self.catalog)
         builds = [self.releases.by_release[published.release] for published in matching]
-        return ShownHost(shown, as_catalogued(shown, self.shown, self.catalog), builds)
+        release = as_catalogued(shown, self.shown, self.catalog)
+        cxx11_abi = shown.variant.cxx11_abi
+        if builds and release.channel is Channel.PYPI:
+            cxx11_abi = builds[-1].host.cxx11_abi
+        elif cxx11_abi is None and release.label:
+            variants = self.catalog.variants(self.framework)
+            cxx11_abi = variants.string_abi(release.public, release.label, self.architecture)
+        return ShownHost(shown, release, builds, cxx11_abi)
 
     @property
     def host_on_pypi(self) -> Published | None:
@@ -297,6 +334,14 @@ class Case:
         if not (self.host and self.host.builds and self.releases):
             return None
         return self.releases.published[self.host.builds[-1]]
+
+    @property
+    def hardware(self) -> Hardware:
+        facts = self.shown.facts
+        with suppress(UsageError):  # The log may name a GPU that the tables lack.
+            gpu = facts.get("gpu") or facts.get("gpu_model", "")
+            return parse_hardware([gpu], facts.get("driver"))
+        return Hardware()
 
     @cached_property
     def exporters(self) -> list[Build]:
@@ -344,13 +389,21 @@ class Case:
         choice = plan.alternative and plan.alternative.solutions[0].choice_for(self.package or "")
         return plan.alternative if choice and choice.release else None
 
-    @property
-    def codes(self) -> tuple[str, ...]:
-        """Those of the errors and warnings that a check of the log's Stack gives the package."""
-        if not (self.release and self.host and self.host.is_from_pypi and self.host.builds):
-            return ()
-        codes = []
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The errors and warnings that a check of the log's Stack gives the package."""
+        host, installed = self.host, self.installed
+        is_known = self.release or (self.package and installed and installed.label)
+        if not (is_known and host and host.builds and (host.is_from_pypi or host.release.label)):
+            return []
+        findings = []
         for finding in self.log.check(tuple(self._pins.values()), Hardware()).findings:
             if finding.counts and finding.package_name == self.package and not finding.leaves_gap:
-                codes.append(finding.rule.code)
-        return tuple(codes)
+                findings.append(finding)
+        return findings
+
+    @property
+    def finding(self) -> Finding | None:
+        """The first of those that is about the package's binaries, and not its metadata."""
+        of_binaries = (it for it in self.findings if it.rule is not REQUIREMENT_CONFLICT)
+        return next(of_binaries, None)

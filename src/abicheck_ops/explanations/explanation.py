@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import BinaryIO, NamedTuple
 
 from abicheck_ops.abi.demangle import demangle
 from abicheck_ops.explanations.advisers import ADVISERS
+from abicheck_ops.explanations.caches import read_cached
 from abicheck_ops.explanations.case import Case, Log, Reading
+from abicheck_ops.explanations.crashes import crash_cases
 from abicheck_ops.explanations.libraries import read_missing_library, read_missing_version
+from abicheck_ops.explanations.settling import Checked, Tie, check_command, check_stack
 from abicheck_ops.explanations.symbols import read_symbol
+from abicheck_ops.findings.checkup import HowToCheck
 from abicheck_ops.logs import scanner
 from abicheck_ops.logs.loader_messages import Message
 from abicheck_ops.logs.scanner import MOST_FAILURES, Scan
+from abicheck_ops.logs.tracebacks import Crash
+from abicheck_ops.phrases import series
 from abicheck_ops.result import Explanation, Failure, Fix, Harmless
 from abicheck_ops.session import Session
 
@@ -22,33 +28,68 @@ from abicheck_ops.session import Session
 class WordedFailure(NamedTuple):
     public: Failure
     headline: str
-    sentences: Sequence[str]
-    remedies: Sequence[Fix]
-    check: Fix | None  # The JSON has it first among the fixes, and the text has it last.
+    sentences: Sequence[str] = ()  # what the log alone shows
+    remedies: Sequence[Fix] = ()
+    tie: Tie | None = None  # the finding that stands in place of those two
 
 
 class WordedExplanation(NamedTuple):
     public: Explanation
     failures: Sequence[WordedFailure]
-    has_crash: bool
+    crash: Crash | None
+    checked: Checked | None  # None too if the log's own environment says nothing of its failures
+    other_errors: Sequence[Tie]  # that the check finds, and the log does not show
+    next_step: Fix | None  # the command that would settle the failures with no finding
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.public.errors else int(bool(self.failures or self.other_errors))
 
 
-def explain_log(stream: BinaryIO, name: str, session: Session) -> WordedExplanation:
-    return explain_scan(scanner.scan(stream, name, session.catalog), session)
+def explain_log(
+    stream: BinaryIO, name: str, session: Session, paths: Sequence[str] = ()
+) -> WordedExplanation:
+    return explain_scan(scanner.scan(stream, name, session.catalog), session, paths, HowToCheck())
 
 
-def explain_scan(scan: Scan, session: Session) -> WordedExplanation:
+def explain_scan(
+    scan: Scan, session: Session, paths: Sequence[str], how: HowToCheck
+) -> WordedExplanation:
+    """`paths` are what the job ran in. With none, the log's own are used if they are here."""
     log = Log(scan.shown, session)
-    cases = [Case(sighting, log) for sighting in scan.sightings.values()]
-    cases = list(_distinct(cases))
-    failures = [_failure(case) for case in cases[:MOST_FAILURES]]
+    cases = list(_distinct([Case(sighting, log) for sighting in scan.sightings.values()]))
+    if scan.crash:
+        cases += list(crash_cases(scan.crash, log, cases))
+    cases = cases[:MOST_FAILURES]
+
+    checked = check_stack(scan, cases, paths, how, session)
+    ties = [checked and checked.tie_for(case) for case in cases]
+    failures = [_failure(case, scan, tie, checked) for case, tie in zip(cases, ties)]
+    if checked and not (checked.is_named or any(ties)):
+        checked = None
+    other_errors = []
+    for tie in checked.ties if checked else ():
+        if tie.finding.public.severity == "error" and tie not in ties:
+            other_errors.append(tie)
+
     harmless = tuple(Harmless(*pair) for pair in scan.harmless.items())
     public = Explanation(1, tuple(failure.public for failure in failures), harmless)
-    return WordedExplanation(public, failures, scan.has_crash)
+    if checked:
+        report = checked.report.public
+        errors = report.errors if checked.is_named else ()
+        public = replace(public, checks=report.checks, plans=report.plans, errors=errors)
+    next_step = None if checked else check_command(cases, scan)
+    return WordedExplanation(public, failures, scan.crash, checked, other_errors, next_step)
 
 
 def _distinct(cases: Sequence[Case]) -> Iterator[Case]:
-    """Leaves out the messages that follow from another, and those that the log has cut short."""
+    """Leaves out the messages that follow from another, and those that the log has cut short.
+
+    A package may also try several libraries in turn, and its own message then covers them all.
+    """
+    covered = "|".join(case.row.covers for case in cases if case.row and case.row.covers)
+    if covered:
+        cases = [case for case in cases if not re.match(covered, case.missing_name)]
     failed = set()
     with_symbols = []
     for case in cases:
@@ -79,14 +120,20 @@ def _is_part_of(part: Message, messages: Sequence[Message]) -> bool:
     return False
 
 
-def _failure(case: Case) -> WordedFailure:
+def _failure(case: Case, scan: Scan, tie: Tie | None, checked: Checked | None) -> WordedFailure:
     message = case.message
     kind, headline = _kind_and_headline(case)
-    sentences, remedies = _reading(case)
-    check = _check(case)
-    fixes = list(remedies)
-    if check:
-        fixes.insert(0, check)
+    if tie:
+        finding = tie.finding.public
+        sentences, remedies, codes = [finding.message], list(_fixes_of(tie)), [finding.code]
+        fixes = remedies
+    else:
+        reading, check = _reading(case), check_command([case], scan)
+        sentences, remedies = list(filter(None, reading.sentences)), list(reading.fixes)
+        codes = [finding.rule.code for finding in case.findings]
+        fixes = [check, *remedies] if check else remedies
+        if check and checked and checked.inputs:
+            sentences.append(f"A check of {series(checked.inputs)} finds no cause for it now.")
     failure = Failure(
         message.library,
         message.symbol,
@@ -99,9 +146,16 @@ def _failure(case: Case) -> WordedFailure:
         kind,
         case.package,
         tuple(published.release.pin for published in case.suspects),
-        case.codes,
+        tuple(codes),
+        tie.finding.public if tie else None,
     )
-    return WordedFailure(failure, headline, sentences, remedies, check)
+    return WordedFailure(failure, headline, sentences, remedies, tie)
+
+
+def _fixes_of(tie: Tie) -> Sequence[Fix]:
+    if tie.plan and tie.plan.public.commands:
+        return [Fix(f"follow the plan for {tie.input}", " && ".join(tie.plan.public.commands))]
+    return tie.finding.public.fixes
 
 
 def _kind_and_headline(case: Case) -> tuple[str, str]:
@@ -120,6 +174,8 @@ def _kind_and_headline(case: Case) -> tuple[str, str]:
 
 
 def _reading(case: Case) -> Reading:
+    if not (case.row and case.row.kind) and (cached := read_cached(case)):
+        return cached
     if row := case.row:
         more = ADVISERS[row.advice](case) if row.advice else Reading()
         in_table = [Fix(*fix) for fix in row.fixes]
@@ -129,19 +185,3 @@ def _reading(case: Case) -> Reading:
     if case.message.version:
         return read_missing_version(case)
     return read_missing_library(case)
-
-
-def _check(case: Case) -> Fix | None:
-    """The command that has the files to go on, unless they cannot settle it either."""
-    message = case.message
-    options = case.row.check if case.row else ""
-    if options == "never":
-        return None
-    command = ["abicheck", "check"]
-    if message.library and message.library.startswith("/"):
-        site = re.match(r".*?/(site|dist)-packages(?=/)", message.library)
-        command.append(site[0] if site else message.library)
-    elif message.missing_library or message.refusal:
-        command.append("--all")
-    text = "get the whole cause, and a fix, from the files of the environment that failed"
-    return Fix(text, shlex.join([*command, *options.split()]))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from abicheck_ops.abi.spelling import string_abi
 from abicheck_ops.catalog.published import Published
 from abicheck_ops.catalog.supply import Supply
+from abicheck_ops.catalog.wheel_names import wheel_to_look_for
 from abicheck_ops.environments.installers import Installer
 from abicheck_ops.environments.stack import Pin
 from abicheck_ops.explanations.case import Case, Reading
@@ -14,18 +16,22 @@ from abicheck_ops.result import Fix
 from abicheck_ops.solve.goal import Goal
 from abicheck_ops.solve.plan import Move, Plan
 from abicheck_ops.solve.solver import reinstall_command
-from abicheck_ops.versions import Channel, only
+from abicheck_ops.versions import Channel, Release, only
+
+_NEAR = 3  # minor releases of a framework
 
 
 def matching(case: Case) -> Reading:
-    """Gives versions for a package in the catalog, and a rebuild for any other."""
+    """Gives versions for a package in the catalog, and the way to a fitting build for any other."""
     if case.message.library and case.is_frameworks_own:
         text = f"reinstall {case.title}, and the versions of the libraries that it was built with"
         return Reading((), [Fix(text)])
     if not (case.published and case.builds):
-        return Reading((), [rebuild(case)])
+        return Reading(list(_what_a_check_finds(case)), list(_outside_the_catalog(case)))
     host, release = case.host, case.release
     if host and release and any(map(release.goes_with, host.builds)):
+        if case.finding:  # The releases agree, so it is their builds that do not.
+            return Reading(list(_what_a_check_finds(case)), list(_other_versions(case)))
         sentence = (
             f"On Linux, PyPI's {release.release} works with PyPI's {host.builds[-1]}. So most "
             "likely one of the two that were loaded is another build, such as conda's, or one for "
@@ -39,6 +45,40 @@ def matching(case: Case) -> Reading:
     return Reading(list(_what_fits(case)), fixes)
 
 
+def _what_a_check_finds(case: Case) -> Iterator[str]:
+    if case.finding:
+        wording = case.finding.wording()
+        yield f"By the versions in the log, {wording.headline}."
+        yield from wording.explanation[:2]
+    elif case.installed and not case.is_frameworks_own:
+        yield f"The log shows {case.installed}, whose libraries are not in the catalog."
+
+
+def _outside_the_catalog(case: Case) -> Iterator[Fix]:
+    """The log cannot say which of its releases fits, but `--fetch` can."""
+    host, known = case.host, case.catalog.known_package(case.package or "")
+    if known.wheels == "unread" and known.links_framework and case.framework and case.is_on_linux:
+        text = (
+            f"install the release of {case.package} that was made for "
+            f"{host or f'the installed {case.title}'}; in that environment, this finds it"
+        )
+        yield Fix(text, "abicheck plan --fetch")
+    else:
+        yield rebuild(case)
+    if host and host.builds and case.is_on_linux:
+        variant = host.shown.variant if host.shown.label else host.builds[-1].variant
+        version = case.installed.public if case.installed else ""
+        variant = variant._replace(cxx11_abi=host.cxx11_abi)
+        if where := wheel_to_look_for(known, version, host.release, variant):
+            yield Fix(where)
+    # A symbol with a string in it may be missing for its string ABI alone, whatever the release.
+    tells_the_release = case.exporters and not string_abi(case.message.symbol or "")
+    may_be_installed = host.builds if host else case.builds
+    if case.package and tells_the_release and not set(may_be_installed) <= set(case.exporters):
+        among = case.catalog.describe(case.exporters)
+        yield Fix(f"keep {case.package}, and install the {case.title} for it, one of {among}")
+
+
 def _other_versions(case: Case) -> Iterator[Fix]:
     host, package = case.host, case.package
     assert package is not None
@@ -47,8 +87,10 @@ def _other_versions(case: Case) -> Iterator[Fix]:
     elif host is None and case.release is None:
         text = f"keep your {case.title}, and look up the {package} for it"
         yield Fix(text, f"abicheck catalog {package}")
+        if not _narrows_the_versions(case):
+            return
     # A release that failed on this very host is no cure, whatever it does on PyPI's.
-    goal = Goal(replace=frozenset([package]))
+    goal = Goal() if case.finding else Goal(replace=frozenset([package]))
     plan = None
     if case.release is None and not (host and host.builds):
         plan = case.solve([likely_releases(case)], goal)
@@ -56,6 +98,19 @@ def _other_versions(case: Case) -> Iterator[Fix]:
     for way in (plan, plan.alternative) if plan else ():
         if way and way.solutions[0].choice_for(package):
             yield _fix_for(case, way)
+
+
+def _narrows_the_versions(case: Case) -> bool:
+    """Whether a log with no versions says enough to advise a pair that is near the user's own.
+
+    It does if few releases can have failed so, or if the package has stopped following the
+    framework, so that its last pair is the best that there is.
+    """
+    suspects = case.suspects or case.published
+    minors = {build.release.minor for build in _fitting(case, suspects)}
+    recent = list(dict.fromkeys(build.release.minor for build in case.builds))[-_NEAR:]
+    has_stopped = case.published[-1] in suspects and minors.isdisjoint(recent)
+    return has_stopped or len(minors) <= _NEAR
 
 
 def likely_releases(case: Case) -> Pin:
@@ -92,9 +147,10 @@ def _fix_for(case: Case, plan: Plan) -> Fix:
 
 
 def offer(case: Case, text: str, plan: Plan) -> Fix:
-    """A framework from elsewhere gets no command, since that would put PyPI's over it."""
-    solution = plan.solutions[0]
-    if case.host is None or case.host.is_from_pypi:
+    """A framework from an unknown place gets no command, since that would put PyPI's over it."""
+    solution, host = plan.solutions[0], case.host
+    has_index = host and host.release.label and solution.group.has_known_source and plan.commands
+    if host is None or host.is_from_pypi or has_index:
         return Fix(text, " && ".join(plan.commands))
     choice = solution.choice_for(case.package or "")
     return _from_elsewhere(solution.build, str(choice.release) if choice else None)
@@ -108,6 +164,18 @@ def reinstall(case: Case, text: str, release: Published | None = None) -> Fix:
         return _from_elsewhere(host.builds[-1], str(release.release) if release else None)
     both = list(filter(None, [case.host_on_pypi, release]))
     return Fix(text, reinstall_command(both, case.log.stack.target, case.catalog))
+
+
+def install_build(case: Case, text: str, wanted: Release) -> Fix:
+    """Gets the very build of the framework that a package's own message asks for."""
+    assert case.framework is not None
+    is_conda = case.host is not None and case.host.release.channel is Channel.CONDA
+    index = case.catalog.variants(case.framework).index_of(wanted)
+    is_published = any(build.release.minor == wanted.minor for build in case.builds)
+    if is_conda or not is_published or (wanted.label and not index):
+        return Fix(f"{text}, which is {wanted}")
+    requirement = f"{wanted.pin}.*" if wanted.public == wanted.minor else wanted.pin
+    return Fix(text, Installer().install(*(["--index-url", index] if index else []), requirement))
 
 
 def _from_elsewhere(build: Build, package: str | None) -> Fix:
@@ -140,14 +208,17 @@ def rebuild_command(case: Case) -> str | None:
     return supply.rebuild_public(case.package, shown.text if shown else None)
 
 
+def _fitting(case: Case, releases: Sequence[Published]) -> list[Build]:
+    return [build for build in case.builds if any(it.suits(build) for it in releases)]
+
+
 def _what_fits(case: Case) -> Iterator[str]:
     releases = [case.release] if case.release else case.suspects
     lacks_host = case.host and not case.host.builds
     lacks_release = case.package in case.shown.versions and not case.release
     if not releases or lacks_host or lacks_release:
         return
-    fitting = [build for build in case.builds if any(it.suits(build) for it in releases)]
-    fits = case.catalog.describe(fitting) or "no catalogued release"
+    fits = case.catalog.describe(_fitting(case, releases)) or "no catalogued release"
     if case.release:
         yield f"The log shows {case.release.release}, which fits {fits}."
     else:

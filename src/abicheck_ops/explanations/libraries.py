@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 
 from abicheck_ops.abi.names import (
@@ -31,10 +32,6 @@ _TITLES = {"cpu": "the CPU alone", "cuda": "CUDA", "rocm": "ROCm"}
 def read_missing_library(case: Case) -> Reading:
     name, framework = case.missing_name, case.framework
     path = case.message.missing_library or ""
-    if "/torch_extensions/" in path:
-        cause = "PyTorch compiles it on first use, and that build failed or was cut short."
-        text = "mend the compiler's error, which is earlier in the log; then delete that folder"
-        return Reading([cause], [Fix(text)])
     if "/" in path and not is_gpu_library(name):
         cause = (
             "Either there is no file at that path, or the file is for another processor: the "
@@ -50,12 +47,14 @@ def read_missing_library(case: Case) -> Reading:
     if framework and framework.is_own_library(name):
         return _frameworks_library(case, name)
     needer = f"A library of {case.module}" if case.module else "Some library"
+    install = Fix(f"install the system or conda package that has {name}")
+    if packages := case.catalog.system_libraries.get(name):
+        in_conda = f", or conda-forge's {packages['conda']}" if "conda" in packages else ""
+        text = f"install {packages['debian']}, as Debian and Ubuntu call it{in_conda}"
+        install = Fix(text, f"apt-get install -y {packages['debian']}")
     return Reading(
         [f"{needer} needs it, and it is in none of the folders that the loader searched."],
-        [
-            Fix(f"install the system or conda package that has {name}"),
-            Fix("if it is there already, add its folder to LD_LIBRARY_PATH"),
-        ],
+        [install, Fix("if it is there already, add its folder to LD_LIBRARY_PATH")],
     )
 
 
@@ -99,7 +98,7 @@ def _frameworks_library(case: Case, name: str) -> Reading:
 
 
 def _nvidia_library(case: Case, name: str) -> Reading:
-    cuda, who, host = _toolkit_of(name), _needer(case), case.host
+    cuda, who, host = toolkit_of(name), _needer(case), case.host
     if cuda:
         sentences = [f"It is part of CUDA {cuda}, which {who} was built for."]
         system = Fix(f"install CUDA {cuda}, and add its folder to LD_LIBRARY_PATH")
@@ -121,7 +120,7 @@ def _nvidia_library(case: Case, name: str) -> Reading:
     return Reading(sentences, [*_pair_with(case, supplying), same, system])
 
 
-def _toolkit_of(library: str) -> str | None:
+def toolkit_of(library: str) -> str | None:
     """Returns the version of CUDA that a library's name shows."""
     # Up to CUDA 10, each library had the toolkit's own version.
     if early := re.search(r"lib(?!cudnn|nccl|nvinfer)\w+\.so\.((?:[789]|10)\.\d)$", library):
@@ -162,6 +161,19 @@ def other_copy(case: Case, version: str) -> Reading:
         return nvidia_clash(case).after(cause)
     text = "find that copy with `ldd`; update it, or put a newer one first on LD_LIBRARY_PATH"
     return Reading([cause], [Fix(text)])
+
+
+def mixed_system_libraries(case: Case) -> Reading:
+    """Explains a system library that lacks a symbol of another."""
+    library = case.message.library or ""
+    cause = (
+        "It is a system library, so neither an op nor the framework is at fault. It expects that "
+        "symbol from a library that it links, and a copy from another installation was loaded in "
+        "that one's place, such as conda's, a wheel's, or one on LD_LIBRARY_PATH."
+    )
+    text = "see which copies it gets, and put one installation's folder first on LD_LIBRARY_PATH"
+    same = Fix("install all the parts of that project in one version, from one place")
+    return Reading([cause], [Fix(text, shlex.join(["ldd", library])), same])
 
 
 def nvidia_clash(case: Case) -> Reading:

@@ -9,11 +9,17 @@ from abicheck_ops.abi.demangle import demangle
 from abicheck_ops.abi.names import abseil_namespace, is_gpu_symbol
 from abicheck_ops.abi.spelling import Match, Reason, nearest, string_abi
 from abicheck_ops.explanations.case import Case, Reading
-from abicheck_ops.explanations.fixes import matching, rebuild, rebuild_command
-from abicheck_ops.explanations.libraries import import_first, other_copy, reinstall_framework
+from abicheck_ops.explanations.fixes import install_build, matching, rebuild, rebuild_command
+from abicheck_ops.explanations.libraries import (
+    import_first,
+    mixed_system_libraries,
+    other_copy,
+    reinstall_framework,
+)
 from abicheck_ops.frameworks.build import Build
 from abicheck_ops.frameworks.framework import Framework
 from abicheck_ops.result import Fix
+from abicheck_ops.versions import Release
 
 _STRING_ABIS = {
     "old": "The op was built with the old C++ string ABI, _GLIBCXX_USE_CXX11_ABI=0.",
@@ -61,6 +67,8 @@ def _foreign(case: Case) -> Reading:
     if case.is_frameworks_own:
         cause = f"It should come from a library that {case.title} needs, and another copy has won."
         return reinstall_framework(case).after(cause)
+    if case.is_system_library:
+        return mixed_system_libraries(case)
     cause = (
         "No catalogued framework exports it, and its name is not in their namespaces. So it should "
         "come from the op itself or from another library: either the build left out the file that "
@@ -81,9 +89,11 @@ def _against_host(case: Case, symbol: str, exporting: Sequence[Build]) -> Readin
         cause = f"It is part of the GPU code, and the log shows {host}, a build for the CPU alone."
         fix = Fix(f"install a GPU build of {case.title}, or a CPU build of {case.who}")
         return Reading([cause], [fix])
+    if host and not host.is_from_pypi and _has_other_strings(symbol, host.cxx11_abi):
+        return _other_string_abi(case, symbol, exporting)
     if host and host.builds:
         for build in reversed(host.builds):
-            if build not in exporting:
+            if build not in exporting and not _differs_only_on_pypi(case, symbol, build):
                 return matching(case).after(*_difference(case, symbol, build, exporting))
         return _exported_anyway(case, symbol)
     if set(case.builds).issubset(exporting):
@@ -91,17 +101,39 @@ def _against_host(case: Case, symbol: str, exporting: Sequence[Build]) -> Readin
     return matching(case).after(*_unknown_host(case, symbol, exporting))
 
 
+def _has_other_strings(symbol: str, cxx11_abi: bool | None) -> bool:
+    return (string_abi(symbol), cxx11_abi) in (("old", True), ("new", False))
+
+
+def _differs_only_on_pypi(case: Case, symbol: str, build: Build) -> bool:
+    """Whether PyPI's build lacks it only for a string ABI that the log's build does not share."""
+    assert case.host is not None
+    if case.host.cxx11_abi in (None, build.host.cxx11_abi):
+        return False
+    match = _nearest(case, symbol, build)
+    return match is not None and match.differences == (Reason.CXX11_ABI,)
+
+
+def _other_string_abi(case: Case, symbol: str, exporting: Sequence[Build]) -> Reading:
+    """For a build of the framework whose label shows that it has not the op's string ABI."""
+    host = case.host
+    assert host is not None
+    shown = f"The log shows {host}, which has the {'new' if host.cxx11_abi else 'old'} one"
+    fixes = list(matching(case).fixes)
+    if host.builds and host.builds[-1] in exporting and (on_pypi := case.host_on_pypi):
+        shown += ", unlike PyPI's build of that release"
+        same = Release(on_pypi.name, "+".join(filter(None, (on_pypi.version, on_pypi.label))))
+        fixes.append(install_build(case, f"keep {case.who}, and install {same}", same))
+    return Reading([*_spelling(symbol, None), f"{shown}."], fixes)
+
+
 def _difference(case: Case, symbol: str, build: Build, exporting: Sequence[Build]) -> Iterator[str]:
     """Says what the release in the log has in place of a symbol that PyPI's build of it lacks."""
     assert case.host is not None
-    if case.host.is_from_pypi:
-        shown = f"The log shows {case.host}, which"
-        cxx11_abi = build.host.cxx11_abi
-    else:
-        shown = f"The log shows {case.host}, whose build on PyPI"
-        cxx11_abi = case.host.shown.variant.cxx11_abi
+    which = "which" if case.host.is_from_pypi else "whose build on PyPI"
+    shown = f"The log shows {case.host}, {which}"
     abseil, match = build.host.abseil, _nearest(case, symbol, build)
-    hosts_abi = {True: "new", False: "old", None: None}[cxx11_abi]
+    hosts_abi = {True: "new", False: "old", None: None}[case.host.cxx11_abi]
     yield from _spelling(symbol, match, hosts_abi)
     if abseil and abseil_namespace([symbol]) not in (None, abseil):
         yield f"{shown} has abseil {abseil}."
@@ -122,7 +154,9 @@ def _exported_anyway(case: Case, symbol: str) -> Reading:
     other = "another build, such as conda's, one from source, or one for another device"
     sentences = []
     if host and host.builds:
-        sentences.append(f"PyPI's build of {host} is among them.")
+        is_among = host.builds[-1] in case.exporters
+        having = f"PyPI's build of {host.shown.name} {host.shown.public} is among them."
+        sentences.append(having if is_among else f"{host} has that string ABI, and should have it.")
         cause = f"what was loaded is another release, or {other}"
     elif host:
         sentences.append(f"The log shows {host}, which is not catalogued.")

@@ -27,13 +27,16 @@ _LIBRARY = r": cannot open shared object(?! file: (?:Permission|Too many))"
 _VERSION = (
     rf"version {_QUOTE}([A-Z][A-Za-z0-9]{{0,99}}_[\w.]{{1,200}}"
     rf"|[\w.]{{1,200}}(?={_QUOTE} not found \(required))"
-    rf"{_QUOTE} not found(?: \(required by ({_PATH}))?"
+    rf"{_QUOTE} not found(?: \(required by ([^\n\"]{{1,1024}}?\.so[.\d]*(?=\))|{_PATH}))?"
 )
 # These two are matched against the reversed text.
 _PATH_BEFORE = re.compile(rf"\s{{0,8}}:? ?({_PATH})")
 _NAME_BEFORE = re.compile(r"\s{0,8}:? ?[^/ \n]{0,255}(?:/[^/ \n]{0,255})?")  # with its folder
-# A path may hold spaces if it is plain where it starts.
-_SPACED_PATH = re.compile(r"(?:^|: |[\"'])(/(?:[^\s\"',;:|]| (?=[^/\s]))*/[^\s/]*)\Z", re.MULTILINE)
+# A path may hold spaces, quotes, commas and brackets if it is plain where it starts. Before a
+# slash, the first three would rather end one field of a log and start the next.
+_ODD_PATH = re.compile(
+    r"(?:^|: |[\"',]|(?<![^\s:])\[|\] )(/(?:[^\s\"',;:|]|[ ',](?=[^/\s]))*/[^\s/]*)\Z", re.MULTILINE
+)
 
 
 class Message(NamedTuple):
@@ -112,10 +115,10 @@ class LoaderMessages:
         if before is None:
             return ""
         path, end = before[1][::-1], len(self._text) - before.start(1)
-        follows_bracket = self._text[end - len(path) - 1] == ")"
+        follows_bracket = self._text[end - len(path) - 1] in ")]"
         may_be_cut_short = "/" in path and (not path.startswith("/") or follows_bracket)
-        if may_be_cut_short and (spaced := _SPACED_PATH.search(self._text, max(end - 300, 0), end)):
-            path = spaced[1]
+        if may_be_cut_short and (whole := _ODD_PATH.search(self._text, max(end - 300, 0), end)):
+            path = whole[1]
         return _tidy(path)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import compress, islice
 from typing import BinaryIO, NamedTuple
@@ -19,18 +19,31 @@ from abicheck_ops.logs.loader_messages import LoaderMessages, Message, loader_ph
 from abicheck_ops.logs.shown import Shown, ShownReader
 from abicheck_ops.logs.table import Row, rows
 from abicheck_ops.logs.text import clean, line_before, pieces, unwrapped
+from abicheck_ops.logs.tracebacks import (
+    CRASH_SIGNS,
+    Crash,
+    find_crash,
+    last_files_in_sites,
+    last_module,
+    traceback_before,
+)
 from abicheck_ops.masking import masked
 
 MOST_FAILURES = 1000
 _MOST_PER_PIECE = 100  # of one row's matches
 _CODE_BEFORE = re.compile(r"""(raise [\w.]+\(|warn\w*\(|\bif |\bassert .*)f?["'][^"']*$""")
-_CRASHES = ("Segmentation fault", "SIGSEGV")
+_MOST_SITES = 100
+_QUOTE_REACH = 3000  # characters after a package's own message, in which it may quote the loader's
+_EXTENSIONS_ROOT = re.compile(r"Using (/\S{1,500}) as PyTorch extensions root")
 
 
 class Sighting(NamedTuple):
     message: Message
     module: str | None = None  # the last in its traceback
     row: Row | None = None  # that recognised it, if the message is not the loader's
+    details: Mapping[str, str] = {}  # that the row's pattern captured
+    is_compiled_on_use: bool = False  # whether PyTorch was importing what it had compiled
+    crash: Crash | None = None
 
 
 @dataclass
@@ -39,7 +52,8 @@ class Scan:
     sightings: dict[Message | tuple[str, str], Sighting] = field(default_factory=dict)
     harmless: Counter[str] = field(default_factory=Counter)
     shown: Shown = field(default_factory=Shown)
-    has_crash: bool = False
+    crash: Crash | None = None
+    sites: dict[str, str] = field(default_factory=dict)  # with a file of each; the latest last
     is_empty: bool = False
 
 
@@ -62,24 +76,36 @@ class _Scanner:
         self._shown = ShownReader(catalog)
         self._of_loader = loader_phrases()
         self._of_messages = [*self._of_loader, *(row.words for row in self._rows)]
-        self._phrases = [*self._of_messages, *self._shown.phrases, *_CRASHES]
+        self._phrases = [*self._of_messages, *self._shown.phrases, *CRASH_SIGNS]
         self._finder = _core.Phrases(self._phrases)
+        self._speakers: list[tuple[int, str]] = []  # the place of each package's own message
 
     def read(self, text: str) -> None:
         result = self.result
         if text.strip():
             result.is_empty = False
         present = set(compress(self._phrases, self._finder.found_in(text.encode())))
-        if not present.isdisjoint(_CRASHES):
-            result.has_crash = True
+        known = len(result.sightings), result.crash
+        if not present.isdisjoint(CRASH_SIGNS) and not (result.crash and result.crash.module):
+            result.crash = find_crash(text, present)
+        whole = text
         if not present.isdisjoint(self._of_messages):
             text = unwrapped(text, self._finder)
             if self._has_news(text, present):
                 # A pattern may take only the end of a URL, where no password could be recognised.
                 text = self._without_known(masked(text), present)
                 self._note_loader_messages(text, present)
-        if not present.isdisjoint(self._shown.phrases):
-            self._shown.read(text, present, result.shown)
+        has_failure = known != (len(result.sightings), result.crash)
+        if has_failure:
+            self._note_places(whole)
+        if has_failure or not present.isdisjoint(self._shown.phrases):
+            self._shown.read(text, present, result.shown, has_failure)
+
+    def _note_places(self, text: str) -> None:
+        if len(self.result.sites) < _MOST_SITES:
+            self.result.sites.update(last_files_in_sites(text))
+        if root := _EXTENSIONS_ROOT.search(text):
+            self.result.shown.facts["extensions_root"] = root[1]
 
     def _has_news(self, text: str, present: Collection[str]) -> bool:
         """False if it only repeats the loader's earlier messages. Masking costs more than this."""
@@ -95,18 +121,31 @@ class _Scanner:
         for place, message in sorted(LoaderMessages(text, present), key=lambda pair: pair[0]):
             key = message.without_folders
             if key not in sightings and len(sightings) <= MOST_FAILURES:
-                sightings[key] = Sighting(message, self._module(text, place))
+                traceback = traceback_before(text, place)
+                module = last_module(traceback) or self._speaker(place)
+                if speaker := self._speaker(place, len(line_before(text, place, _QUOTE_REACH))):
+                    module = speaker
+                is_compiled = "_import_module_from_library" in traceback
+                sightings[key] = Sighting(message, module, is_compiled_on_use=is_compiled)
+
+    def _speaker(self, place: int, reach: int = _QUOTE_REACH) -> str | None:
+        """Returns the package whose own words come shortly before a message."""
+        near = [(start, name) for start, name in self._speakers if 0 <= place - start <= reach]
+        return max(near)[1] if near else None
 
     def _without_known(self, text: str, present: Collection[str]) -> str:
         """Notes and takes out the table's messages. Some quote the loader's, or name versions."""
+        self._speakers = []
         for row in self._rows:
             if row.words not in present:
                 continue
+            if row.package and (start := text.find(row.words)) >= 0:
+                self._speakers.append((start, row.package))
             if not row.harmless:
                 for match in islice(row.message.finditer(text), _MOST_PER_PIECE):
                     if not _is_source_code(match):
                         self._note(row, match)
-            text, times = row.message.subn(" ", text)
+            text, times = row.message.subn(lambda match: " " * len(match[0]), text)
             if row.harmless and times:
                 self.result.harmless[row.harmless] += times
         return text
@@ -123,17 +162,9 @@ class _Scanner:
         earlier = self.result.sightings.get(key)
         if earlier and earlier.row and self._rank(earlier.row) <= self._rank(row):
             return
-        message = Message(details.get("library"), details.get("symbol"))
-        module = named_module or _module_before(match.string, match.start())
-        self.result.sightings[key] = Sighting(message, module, row.filled(details))
-
-    def _module(self, text: str, place: int) -> str | None:
-        """Returns the package whose own words introduce a message, or else its traceback's."""
-        line = line_before(text, place, 300)
-        for row in self._rows:
-            if row.package and row.words in line:
-                return row.package
-        return _module_before(text, place)
+        message = Message(*(details.get(name) or None for name in ("library", "symbol", "missing")))
+        module = named_module or last_module(traceback_before(match.string, match.start()))
+        self.result.sightings[key] = Sighting(message, module, row.filled(details), details)
 
     def _rank(self, row: Row) -> int:
         recognisers = [(known.words, known.pattern) for known in self._rows]
@@ -143,30 +174,3 @@ class _Scanner:
 def _is_source_code(match: re.Match[str]) -> bool:
     """Whether a message is only quoted, as code in a traceback, and so may never have run."""
     return bool(_CODE_BEFORE.search(line_before(match.string, match.start(), 200)))
-
-
-# The module that a traceback blames
-
-_REACH = 6000  # characters before the message
-_EARLIER_ERROR = re.compile(r"(?:Error|Warning): [^\n]*\w[^\n]*\n|Traceback \(most")
-_FRAME = re.compile(
-    r"-packages/((\w+)[\w/-]*)\.py\b"
-    r"|(?:, in \S+\n(?:[^\n]*?  )?|-> *\d+ +|>>> )\s*(?:import|from) (\w+)"
-)
-# The frameworks' own code that loads or looks up what belongs to others.
-_GO_BETWEEN = re.compile(
-    r"torch/(_ops|_classes|library|_library/|utils/cpp_extension|nn/modules/module)"
-    r"|tensorflow\w*/python/framework/load_library"
-)
-
-
-def _module_before(text: str, place: int) -> str | None:
-    """The top-level module of the last frame, or the one that this frame imports."""
-    end_of_previous_line = text.rfind("\n", 0, place) + 1
-    start = max(place - _REACH, 0)
-    for error in _EARLIER_ERROR.finditer(text, start, end_of_previous_line):
-        start = error.end()
-    for path, top, imported in reversed(_FRAME.findall(text, start, place)):
-        if not _GO_BETWEEN.match(path):
-            return str(top or imported)
-    return None

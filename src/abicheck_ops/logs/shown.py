@@ -15,7 +15,7 @@ from abicheck_ops.versions import Channel, Release, normalise
 # All these patterns read the text in lower case. Each starts with a literal, for speed.
 _VERSION = (
     r"(\d{1,4}\.\d{1,4}(?:\.\d{1,4}){0,4}(?:\.post\d|\.dev\d{1,10}|(?:a|b|-?rc)\d{1,2})?"
-    r"(?:\+[\w.]{0,40}\w)?)(?!\.?\w)"
+    r"(?:\+[\w.]{0,60}\w)?)(?!\.?\w)"
 )
 _NAME = r"([a-z][\w-]{1,40}?)"
 _INSTALLED = re.compile(r"successfully installed( [^\n\"]{1,20000})")
@@ -27,6 +27,12 @@ _STATED = (
     r"(==?|: *|[ \t]{1,60}|(?:\.__version__|\s{1,4}version)(?: [^:\n]{1,60}:|[ .:=]{0,40}) *)"
     rf"[*`]{{0,2}}(?:[\w.+]{{1,40}} -> |v[\w.-]{{1,40}} |v)?{_VERSION}"
     r"([ =]+(?:py3|cuda|cpu_|gpu_|mkl_|eigen_))?"
+)
+# A whole line of such a listing, or the first two of `pip show`, for a package of any name.
+_LISTED = re.compile(
+    r"(?m)(?:^|\] |^ *- )(?:name: )?([a-z][\w.-]{0,60})"
+    rf"(?:==?|[ \t]{{1,60}}|\nversion: | @ \S{{1,500}}/[\w.]{{1,60}}-){_VERSION}"
+    r"(?=$|[ \t]{2}|[=-]| py)"
 )
 _ONLY_WANTED = re.compile(
     r"requires |depends on |requested |existing installation|satisfied: |requirement "
@@ -51,11 +57,13 @@ _FACTS = {
     ],
 }
 _MOST_PER_PIECE = 200
+_MOST_LISTED = 2000
 
 
 @dataclass
 class Shown:
     versions: dict[str, Release] = field(default_factory=dict)  # by name, the latest last
+    others: dict[str, Release] = field(default_factory=dict)  # that the catalog does not name
     facts: dict[str, str] = field(default_factory=dict)
 
     def add(self, release: Release) -> None:
@@ -90,7 +98,7 @@ class ShownReader:
         self._catalog = catalog
         self._names = {*catalog.op_packages, "numpy"}
         sought = ["numpy", "nightly", *(framework.module for framework in catalog.frameworks)]
-        # Each word slows the scan, so it seeks only the versions that a diagnosis or a fix can use.
+        # Each word slows the scan, so the other packages are seen only in a listing.
         for name, known in catalog.op_packages.items():
             if known.is_catalogued or known.wheels == "none":
                 sought.append(name)
@@ -100,21 +108,33 @@ class ShownReader:
             for phrase, _ in forms:
                 self.phrases.append(phrase)
 
-    def read(self, text: str, present: Collection[str], shown: Shown) -> None:
+    def read(self, text: str, present: Collection[str], shown: Shown, has_failure: bool) -> None:
         """Adds what a text shows to `shown`. `present` has those of `phrases` that are in it."""
         text = text.lower()
-        for _, release in sorted(self._versions(text, present), key=lambda pair: pair[0]):
+        stated = list(self._versions(text, present))
+        if stated or has_failure:  # Most listings have NumPy, and most of a log has no listing.
+            stated += self._listed(text)
+        for _, release in sorted(stated, key=lambda pair: pair[0]):
             name = normalise(release.name)
             if name not in self._names:
                 name = name.replace("pytorch", "torch")
             if name in self._names or self._catalog.framework_named(name):
                 shown.add(replace(release, name=name))
+            elif len(shown.others) < _MOST_LISTED:
+                shown.others[normalise(release.name)] = release
         for fact, forms in _FACTS.items():
             for phrase, pattern in forms:
                 if fact in shown.facts or phrase not in present:
                     continue
                 if match := re.search(pattern, text):
                     shown.facts[fact] = match[1].strip()
+
+    def _listed(self, text: str) -> Iterator[tuple[int, Release]]:
+        """Yields the releases in a listing, but for those that `_versions` reads with more care."""
+        for match in islice(_LISTED.finditer(text.replace("%2b", "+")), _MOST_LISTED):
+            is_read = " @ " not in match[0] and any(word in match[1] for word in self._words)
+            if not is_read:
+                yield match.start(), Release(match[1], match[2])
 
     def _versions(self, text: str, present: Collection[str]) -> Iterator[tuple[int, Release]]:
         """Yields each release that the text says is installed, after its place in the text."""

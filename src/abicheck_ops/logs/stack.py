@@ -17,6 +17,8 @@ def stack_of(shown: Shown, catalog: Catalog, nowhere: Environment) -> Stack:
     pins = {}
     for release in shown.versions.values():
         framework = catalog.framework_named(release.name)
+        if not catalog.known_package(release.name).links_framework:
+            continue  # The installer moves one such as triton with the framework.
         # Of two distributions of one framework, the one that the log names last is there.
         pins[framework or release.name] = Pin.of(as_catalogued(release, shown, catalog))
     return Stack("the log", target, [Libraries(nowhere)], list(pins.values()))
@@ -50,9 +52,13 @@ def as_catalogued(release: Release, shown: Shown, catalog: Catalog) -> Release:
         channel = Channel.PYPI if is_plain and release.label in labels else Channel.OTHER_INDEX
     elif channel is Channel.OTHER_INDEX and _has_frameworks_label(release, shown, catalog):
         channel = Channel.PYPI
-    if not matching:
-        return Release(release.name, release.public, channel)
-    return Release(matching[-1].name, matching[-1].version, channel)
+    name, version = release.name, release.public
+    if matching:
+        name, version = matching[-1].name, matching[-1].version
+    # The label says which build it is, but the catalog knows only those for Linux.
+    if release.label and channel is Channel.OTHER_INDEX and "windows" not in shown.facts:
+        version += f"+{release.label}"
+    return Release(name, version, channel)
 
 
 def _has_frameworks_label(release: Release, shown: Shown, catalog: Catalog) -> bool:

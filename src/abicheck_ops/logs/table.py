@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,7 @@ class Row(NamedTuple):
     refusal: str = ""
     symbol: str = ""
     library: str = ""
+    cache: str = ""
     # What that means:
     harmless: str = ""
     kind: str = ""
@@ -35,6 +37,7 @@ class Row(NamedTuple):
     framework: str = ""
     package: str = ""
     is_consequence: bool = False
+    covers: str = ""
     check: str = ""
 
     @property
@@ -73,6 +76,16 @@ def row_for_library(name: str) -> Row | None:
     for row in rows():
         if row.library and re.match(row.library, name):
             return row
+    return None
+
+
+def cache_of(path: str) -> tuple[Row, str] | None:
+    """Returns the row of the cache that a path lies in, and the cache's folder."""
+    for row in rows():
+        # The user is told to delete that folder, so no `..` may lead out of it.
+        match = row.cache and re.match(rf"(/.*?)?/(?:{row.cache})(?=/|\Z)", os.path.normpath(path))
+        if match:
+            return row, match[0]
     return None
 
 
