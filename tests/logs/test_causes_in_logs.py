@@ -129,6 +129,145 @@ MESSAGES = [
         "abicheck catalog vllm",
     ),
     ("Op type not registered 'CaseFoldUTF8' in binary", "missing-operator", "before the model"),
+    (
+        "PyTorch and torch_sparse were compiled with different CUDA versions. PyTorch has CUDA "
+        "version 12.1 and torch_sparse has CUDA version 11.8.",
+        "version-mismatch",
+        "build for cu121",
+    ),
+    (
+        "xFormers was built for:\n    PyTorch 2.3.0+cu118 with CUDA 1108 (you have 2.3.0+cpu)",
+        "version-mismatch",
+        "/whl/cu118 torch==2.3.0+cu118",
+    ),
+    (
+        "DeepSpeed ops were compiled and installed with a different version than what is being "
+        "used at runtime. Install torch version=2.1, Runtime torch version=2.3",
+        "version-mismatch",
+        "--no-deps deepspeed",
+    ),
+    (
+        "Installed CUDA version 11.8 does not match the version torch was compiled with 12.1, "
+        "unable to compile",
+        "version-mismatch",
+        "a CUDA 12.1 toolkit",
+    ),
+    (
+        "flashinfer-cubin version (0.4.1) does not match flashinfer version (0.5.2).",
+        "version-mismatch",
+        "pip install flashinfer-cubin==0.5.2",
+    ),
+    (
+        "flashinfer-jit-cache version (0.4.1+cu129) does not match flashinfer version (0.5.2).",
+        "version-mismatch",
+        "pip uninstall -y flashinfer-jit-cache",
+    ),
+    (
+        "JAX plugin jax_cuda13_plugin version 0.8.0 is installed, but it is not compatible with "
+        "the installed jaxlib version 0.7.2, so it will not be used.",
+        "cpu-fallback",
+        "jax-cuda13-plugin==0.7.2 jax-cuda13-pjrt==0.7.2",
+    ),
+    (
+        "jaxlib is version 0.4.1, but this version of jax requires version >= 0.4.27.",
+        "version-mismatch",
+        "in one command",
+    ),
+    (
+        "jaxlib version 0.6.2 is newer than and incompatible with jax version 0.5.0. Please",
+        "version-mismatch",
+        "pip install jax==0.6.2",
+    ),
+    ("RuntimeError: Unable to load cuSPARSE. Is it installed?", "cpu-fallback", "jax[cuda12]"),
+    (
+        "Outdated cuBLAS installation found.\nVersion JAX was built against: 120304",
+        "cpu-fallback",
+        "too old",
+    ),
+    (
+        f"Failed to load library libonnxruntime_providers_cuda.so with error: libcudart.so.13: "
+        f"{ABSENT}\nFailed to create CUDAExecutionProvider. Require cuDNN 9.*",
+        "cpu-fallback",
+        "was built for CUDA 13",
+    ),
+    (
+        "Configured CUDA binary not found at /a/libbitsandbytes_cuda130.so",
+        "version-mismatch",
+        "no library for CUDA 13.0",
+    ),
+    (
+        "Could not find the bitsandbytes CUDA binary at PosixPath('/a/libbitsandbytes_cuda126.so')",
+        "version-mismatch",
+        "no library for CUDA 12.6",
+    ),
+    (
+        "Cannot find DGL C++ graphbolt library at /a/libgraphbolt_pytorch_2.3.1.so",
+        "version-mismatch",
+        "made for torch 2.3.1",
+    ),
+    (
+        "Skipping import of cpp extensions due to incompatible torch version 2.8.0+cu128 for",
+        "version-mismatch",
+        "torchao==",
+    ),
+    (
+        "k2 was built using PyTorch 2.4.0\nBut you are using PyTorch 2.5.1 to run it",
+        "version-mismatch",
+        "pip install torch==2.4.0",
+    ),
+    (
+        "fairseq2 requires a CUDA 12.1 build of PyTorch 2.2.2, but the installed version is a "
+        "CPU-only build of PyTorch 2.3.0. Either",
+        "version-mismatch",
+        "pip install torch==2.2.2",
+    ),
+    (
+        "needs to work with PyTorch 2.5.*, but PyTorch 2.6.0+cpu is found.",
+        "version-mismatch",
+        "abicheck plan --fetch",
+    ),
+    (
+        "Version mismatch: Open3D needs PyTorch version 2.2.*, but version 2.5.1 is installed!",
+        "version-mismatch",
+        "'torch==2.2.*'",
+    ),
+    (
+        "MMCV==2.2.0 is used but incompatible. Please install mmcv>=2.0.0rc4, <2.2.0.",
+        "version-mismatch",
+        "needs mmcv>=2.0.0rc4,<2.2.0",
+    ),
+    ("ImportError: Numba needs NumPy 2.0 or less. Got NumPy 2.2.", "numpy-abi", "--upgrade numba"),
+    ("RuntimeError: Failed to initialize FFmpeg extension.", "load-failed", "ffmpeg<7"),
+    ("ModuleNotFoundError: No module named 'mmcv._ext'", "missing-module", "without compiling"),
+    ("libcublas.so.*[0-9] not found in the system path ['/a']", "load-failed", "dependencies"),
+    ("Library libcublas.so.12 is not found or cannot be loaded", "missing-library", "CTranslate2"),
+    ("Unable to load any of {libcudnn_ops.so.9.1.0, libcudnn_ops.so}", "cudnn-version", "nvidia/"),
+    ("RuntimeError: Not compiled with GPU support.", "other-device", "FORCE_CUDA=1"),
+    ("nms_impl: implementation for device cuda:0 not found.", "other-device", "mmcv has no"),
+    ("RuntimeError: Error building extension 'fused_adam'", "build-error", "nothing was loaded"),
+    (
+        f"torch==2.9.0\nCould not load this library: {SITE}/torchaudio/lib/libtorchaudio.so",
+        "load-failed",
+        "torchaudio==2.9.0",
+    ),
+    (
+        "An issue occurred while importing 'torch-sparse'.",
+        "load-failed",
+        "--no-binary torch-sparse",
+    ),
+    ("torchtext C++ extension is not available.", "load-failed", "abicheck catalog torchtext"),
+    (
+        "Error loading shared library ld-linux-x86-64.so.2: No such file or directory "
+        "(needed by /a/b.so)",
+        "missing-library",
+        "built for glibc",
+    ),
+    (
+        "Error loading shared library libgomp.so.1: No such file or directory (needed by /a/b.so)",
+        "missing-library",
+        "Alpine",
+    ),
+    ("Error relocating /a/b.so: __strftime_l: symbol not found", "undefined-symbol", "musllinux"),
 ]
 
 
@@ -154,12 +293,14 @@ def test_a_known_message(log, kind, words):
 
 
 @pytest.mark.parametrize(
-    "row", [row for row in rows() if not row.harmless], ids=lambda it: it.words
+    "row",
+    [row for row in rows() if not (row.harmless or row.needs_finding)],
+    ids=lambda it: it.words,
 )
 def test_every_row_is_whole_and_is_tried(row):
     assert row.cause
-    assert row.fixes or row.advice in ADVISERS
-    assert [row.words, row.refusal, row.symbol, row.library].count("") == 3
+    assert row.fixes or row.cache or row.advice in ADVISERS
+    assert [row.words, row.refusal, row.symbol, row.library, row.cache].count("") == 4
     if row.pattern:
         assert any(row.message.search(log) for log, _, _ in MESSAGES)
     elif row.words:
@@ -310,6 +451,8 @@ def test_only_its_own_packages_failure_accounts_for_a_missing_operator(other, pa
         '    214     raise AssertionError("Torch not compiled with CUDA enabled")',
         '    if "no kernel image is available" in str(error):',
         "UserWarning: Failed to load image Python extension: ''If you don't plan on using it",
+        f"Failed to load FFmpeg6 extension.\nOSError: libavutil.so.58: {ABSENT}",
+        "ModuleNotFoundError: No module named 'sklearn.utils._joblib'",
         "what is an Illegal instruction trap?",
     ],
 )

@@ -1,6 +1,7 @@
-"""Explains the log of a real failure, runs the first fix, and then runs the op."""
+"""Explains the log of a real failure, runs the first command, and then imports it again."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 
 import abicheck_ops
 from support import downloads, frameworks
+from support.command import abicheck, abicheck_json
 from support.import_suite import PROGRAMS
 
 pytestmark = [pytest.mark.download, pytest.mark.slow]
@@ -30,7 +32,7 @@ def test_the_versions_that_it_names_work(lab, pins, shows_versions):
     downloads.forced_environment(prefix, downloads.need_python("3.11"), pins)
     failed = frameworks.run(prefix, program)
     assert failed.returncode
-    log = "\n".join([*pins * shows_versions, failed.stderr])
+    log = "\n".join([*pins * shows_versions, failed.stderr.replace(str(prefix), "/elsewhere")])
     fixes = abicheck_ops.explain(text=log).failures[0].fixes
     command = next(fix.command for fix in fixes if (fix.command or "").startswith("pip install"))
     print(command)
@@ -38,5 +40,54 @@ def test_the_versions_that_it_names_work(lab, pins, shows_versions):
     install = [*downloads.UV, *shlex.split(command), "--quiet", "--python", prefix, *links]
     subprocess.run(install, check=True)
     mended = frameworks.run(prefix, program)
+    shutil.rmtree(prefix)
+    assert mended.returncode == 0, mended.stderr[-3000:]
+
+
+def delete(pattern):
+    return lambda prefix: next(prefix.glob(f"lib/*/site-packages/{pattern}")).unlink()
+
+
+def for_python_3_10(name):
+    def replace(prefix):
+        pip, python = [*downloads.UV, "pip"], ["--quiet", "--python", prefix]
+        subprocess.run([*pip, "uninstall", *python, name], check=True)
+        subprocess.run([*pip, "install", *python, name, "--python-version=3.10"], check=True)
+
+    return replace
+
+
+@pytest.mark.parametrize(
+    ("pins", "module", "damage"),
+    [
+        ("torch==2.5.1 torchvision==0.21.0", "torchvision", None),
+        ("torch==2.5.1 torchtext==0.18.0", "torchtext", None),
+        ("torch==2.5.1 torchaudio==2.7.1", "torchaudio", None),
+        ("torch==2.5.1 torchvision==0.20.1", "torchvision", delete("torchvision/_C.so")),
+        ("torch==2.5.1 nvidia-nccl-cu12==2.18.1", "torch", None),
+        ("torch==2.5.1", "torch", delete("nvidia/cudnn/lib/libcudnn.so.9")),
+        ("tensorflow==2.19.0 tensorflow-text==2.18.1", "tensorflow_text", None),
+        ("tensorflow==2.15.0 numpy==2.1.3", "tensorflow", None),
+        ("pandas==2.0.3 numpy==2.1.3", "pandas", None),
+        ("pydantic-core", "pydantic_core", for_python_3_10("pydantic-core")),
+    ],
+)
+def test_where_the_environment_is_at_hand(lab, pins, module, damage):
+    prefix = lab.root / "env"
+    downloads.forced_environment(prefix, downloads.need_python("3.11"), pins.split())
+    if damage:
+        damage(prefix)
+    failed = frameworks.run(prefix, f"import {module}")
+    assert failed.returncode
+    text = abicheck("explain", lab.write("job.log", failed.stderr)).stdout
+    print(failed.stderr[-1000:], text)
+
+    command = re.search(r"^ +((?:uv |pip |abicheck |rm |unset |conda |/\S+python).*)", text, re.M)[
+        1
+    ]
+    (plan,) = abicheck_json("plan", prefix, schema="plan")[1]["plans"]
+    assert [command] == plan["commands"]
+    subprocess.run(command, shell=True, check=True)
+    mended = frameworks.run(prefix, f"import {module}")
     shutil.rmtree(prefix)
     assert mended.returncode == 0, mended.stderr[-3000:]

@@ -37,7 +37,8 @@ def test_a_random_stack(world, lab, seed):
     tracebacks = import_errors("env/bin/python", names)
     installed = world.check("env")
     pinned = world.check(lab.write("requirements.txt", "\n".join(pins)))
-    failures = world.explain("\n".join([*pins, *tracebacks.values()])).failures
+    log = "\n".join([*pins, *tracebacks.values()])
+    failures = world.explain(log.replace(str(lab.root), "/elsewhere")).failures
 
     assert errors_in(installed).keys() == tracebacks.keys()
     assert errors_in(pinned) == errors_in(installed)
@@ -54,6 +55,10 @@ def test_a_random_stack(world, lab, seed):
     for failure in failures:
         first = next(fix.command for fix in failure.fixes if "pip install" in (fix.command or ""))
         assert after(first, pins) == set(plan.pins)
+
+    for failure in world.explain(log).failures:  # Here it finds the environment.
+        assert failure.finding.code == errors_in(installed)[failure.package]
+        assert failure.fixes[0].command == " && ".join(plan.commands)
 
     assert world.resolves(plan.pins)
     assert not world.check(lab.write("planned.txt", "\n".join(plan.pins))).findings

@@ -167,6 +167,12 @@ class Variants:
             return None
         return label in table["earlier"].get(minor, ())
 
+    def string_abi_in_conda(self, channel: str) -> bool | None:
+        cxx11_abi: bool | None = (
+            self._table.get("conda_channels", {}).get(channel, {}).get("cxx11_abi")
+        )
+        return cxx11_abi
+
     def refuses_cuda(self, release: Release, built_with: str, present: str) -> bool:
         """Whether a package's import raises, as it was built with one CUDA and finds another."""
         package = self._packages.get(release.name, _Package())

@@ -132,6 +132,11 @@ class Case:
         return self.row is not None and self.row.is_consequence
 
     @property
+    def needs_finding(self) -> bool:
+        """Whether only a check can show that native code is behind its message."""
+        return self.row is not None and self.row.needs_finding
+
+    @property
     def missing_name(self) -> str:
         return os.path.basename(self.message.missing_library or "")
 
@@ -195,7 +200,9 @@ class Case:
     @property
     def is_installed(self) -> bool:
         """Whether the library is in site-packages, and not in someone's build folder."""
-        return not self.message.library or "-packages/" in self.message.library
+        library = self.message.library
+        is_from_its_site = f"{library}".startswith(f"{self.module}/")  # as someone shortened it
+        return not library or "-packages/" in library or is_from_its_site
 
     @property
     def is_system_library(self) -> bool:
@@ -320,11 +327,12 @@ class Case:
         matching = matching_releases(shown, self.shown, self.catalog)
         builds = [self.releases.by_release[published.release] for published in matching]
         release = as_catalogued(shown, self.shown, self.catalog)
-        cxx11_abi = shown.variant.cxx11_abi
+        variants, cxx11_abi = self.catalog.variants(self.framework), shown.variant.cxx11_abi
         if builds and release.channel is Channel.PYPI:
             cxx11_abi = builds[-1].host.cxx11_abi
+        elif release.channel is Channel.CONDA:
+            cxx11_abi = variants.string_abi_in_conda(self.shown.facts.get("conda_channel", ""))
         elif cxx11_abi is None and release.label:
-            variants = self.catalog.variants(self.framework)
             cxx11_abi = variants.string_abi(release.public, release.label, self.architecture)
         return ShownHost(shown, release, builds, cxx11_abi)
 

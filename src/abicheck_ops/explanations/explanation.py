@@ -59,12 +59,15 @@ def explain_scan(
     log = Log(scan.shown, session)
     cases = list(_distinct([Case(sighting, log) for sighting in scan.sightings.values()]))
     if scan.crash:
-        cases += list(crash_cases(scan.crash, log, cases))
+        cases += list(crash_cases(scan.crash, log, [it for it in cases if not it.needs_finding]))
     cases = cases[:MOST_FAILURES]
 
     checked = check_stack(scan, cases, paths, how, session)
     ties = [checked and checked.tie_for(case) for case in cases]
-    failures = [_failure(case, scan, tie, checked) for case, tie in zip(cases, ties)]
+    failures = []
+    for case, tie in zip(cases, ties):
+        if tie or not case.needs_finding:
+            failures.append(_failure(case, scan, tie, checked))
     if checked and not (checked.is_named or any(ties)):
         checked = None
     other_errors = []
@@ -78,7 +81,8 @@ def explain_scan(
         report = checked.report.public
         errors = report.errors if checked.is_named else ()
         public = replace(public, checks=report.checks, plans=report.plans, errors=errors)
-    next_step = None if checked else check_command(cases, scan)
+    unsettled = [] if checked else [case for case in cases if not case.needs_finding]
+    next_step = check_command(unsettled, scan)
     return WordedExplanation(public, failures, scan.crash, checked, other_errors, next_step)
 
 

@@ -74,9 +74,10 @@ def _outside_the_catalog(case: Case) -> Iterator[Fix]:
     # A symbol with a string in it may be missing for its string ABI alone, whatever the release.
     tells_the_release = case.exporters and not string_abi(case.message.symbol or "")
     may_be_installed = host.builds if host else case.builds
-    if case.package and tells_the_release and not set(may_be_installed) <= set(case.exporters):
+    is_package = case.module and case.is_installed
+    if is_package and tells_the_release and not set(may_be_installed) <= set(case.exporters):
         among = case.catalog.describe(case.exporters)
-        yield Fix(f"keep {case.package}, and install the {case.title} for it, one of {among}")
+        yield Fix(f"keep {case.who}, and install the {case.title} for it, one of {among}")
 
 
 def _other_versions(case: Case) -> Iterator[Fix]:

@@ -111,6 +111,10 @@ def _nvidia_library(case: Case, name: str) -> Reading:
     if host and host.is_from_pypi and host.builds and host.builds[-1] in supplying:
         sentences.append(f"The log shows {host}, so its NVIDIA packages are missing or damaged.")
         return Reading(sentences, [_with_dependencies(case), system])
+    if host and host.device == "cpu" and not case.is_frameworks_own:
+        sentences.append(f"The log shows {host}, a build for the CPU, which brings no CUDA.")
+        cpu = Fix(f"install the build of {who} for the CPU")
+        return Reading(sentences, [cpu, Fix(f"install a CUDA build of {case.title}"), system])
     if host and cuda and host.cuda not in ("", cuda.partition(".")[0]):
         sentences.append(f"The log shows {host}, which is for CUDA {host.cuda}.")
     if case.is_frameworks_own:
@@ -185,7 +189,11 @@ def nvidia_clash(case: Case) -> Reading:
         "run without LD_LIBRARY_PATH, or put the folders site-packages/nvidia/*/lib first on it",
         "unset LD_LIBRARY_PATH",
     )
-    return Reading([cause], [unset, _with_dependencies(case)])
+    if case.is_frameworks_own or not (case.module and case.is_installed) or "nvidia" in case.module:
+        return Reading([cause], [unset, _with_dependencies(case)])
+    too_new = f"Or {case.who} needs a later CUDA than the one that came with the framework."
+    older = Fix(f"install an older release of {case.who}, or a framework for a later CUDA")
+    return Reading([cause, too_new], [unset, older, _with_dependencies(case)])
 
 
 def reinstall_framework(case: Case) -> Reading:

@@ -125,6 +125,8 @@ def _evidence(case: Case, worded: WordedFinding) -> int:
         is_same_package |= bool(case.framework.distributions.fullmatch(name))
     if kind in _CODES_OF_KIND:
         return 1 + is_same_package if finding.code in _CODES_OF_KIND[kind] else 0
+    if kind == "missing-module":
+        return int(is_same_package and finding.code in ("wrong-python", "damaged"))
     if finding.code in ("gpu-arch", "gpu-driver"):
         return 0
 

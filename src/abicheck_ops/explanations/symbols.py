@@ -118,7 +118,9 @@ def _other_string_abi(case: Case, symbol: str, exporting: Sequence[Build]) -> Re
     """For a build of the framework whose label shows that it has not the op's string ABI."""
     host = case.host
     assert host is not None
-    shown = f"The log shows {host}, which has the {'new' if host.cxx11_abi else 'old'} one"
+    channel = case.shown.facts.get("conda_channel") if not host.shown.label else None
+    origin = f" from conda's channel {channel}" if channel else ""
+    shown = f"The log shows {host}{origin}, which has the {'new' if host.cxx11_abi else 'old'} one"
     fixes = list(matching(case).fixes)
     if host.builds and host.builds[-1] in exporting and (on_pypi := case.host_on_pypi):
         shown += ", unlike PyPI's build of that release"

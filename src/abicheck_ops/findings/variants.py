@@ -128,7 +128,8 @@ class _OfClaim(Finding):
 
     @property
     def _subject(self) -> str:
-        return f"{str(self.release).strip()} ({self._entry.pin.place})"
+        release, place = str(self.release).strip(), self._entry.pin.place
+        return f"{release} ({place})" if place.path else release
 
 
 class NamedForAnotherBuild(_OfClaim):

@@ -48,6 +48,7 @@ _FACTS = {
     ],
     "architecture": [("aarch64-linux", "(aarch64)-linux")],
     "driver": [("driver version", r"driver version *: +(\d{3}\.[\d.]*\d)")],
+    "conda_channel": [("pytorch ", r"(?m)^(?:\[conda\] )?pytorch +\d\S* +\S+ +([\w-]+) *$")],
     "windows": [("\\site-packages", r"(\\site-packages)")],
     "gpu": [("compute capability", r"compute capability:? ([1-9]\d?\.\d)\)?(?=\n|\Z|,)")],
     "gpu_model": [

@@ -37,6 +37,7 @@ class Row(NamedTuple):
     framework: str = ""
     package: str = ""
     is_consequence: bool = False
+    needs_finding: bool = False
     covers: str = ""
     check: str = ""
 

@@ -26,7 +26,10 @@ def traceback_before(text: str, place: int) -> str:
     start = max(place - _REACH, 0)
     for error in _EARLIER_ERROR.finditer(text, start, end_of_previous_line):
         start = error.end()
-    return text[start:place]
+    # At Python's prompt, the line that failed stands before the traceback.
+    before = text[max(start - 300, 0) : start].split("\n")[-2:]
+    typed = _TYPED_IMPORT.search(before[0]) if before[-1].endswith("Traceback (most") else None
+    return (f">>> import {typed[1]}\n" if typed else "") + text[start:place]
 
 
 def last_module(traceback: str) -> str | None:
@@ -98,7 +101,8 @@ def _with_trace(crash: Crash, trace: str) -> Crash:
     """faulthandler lists the frames from the latest back."""
     frames = _CRASH_FRAME.findall(_END_OF_THREAD.split(trace, maxsplit=1)[0])
     for path, function in frames[:_NEAR_THE_TOP]:
-        is_loader = function in ("load_library", "load_op_library") or "/ctypes/__init__" in path
+        is_cdll = path.endswith("/ctypes/__init__.py") and function == "__init__"
+        is_loader = is_cdll or function in ("load_library", "load_op_library")
         if is_loader or "importlib._bootstrap" in path:
             crash = crash._replace(is_at_import=True)
     for path, _ in frames:
