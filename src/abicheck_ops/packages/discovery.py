@@ -47,7 +47,7 @@ def discover(
     found = Discovery([], [], unreadable)
     usage = recorded.usage if recorded else None
     for members in groups.values():
-        first = members[0].file
+        first = min(members, key=lambda library: library.is_vendored).file
         distribution = _distribution_of(first, source)
         files = InstalledFiles(source.environment, distribution, *_location(first), usage)
         members = classify(members, frameworks)
