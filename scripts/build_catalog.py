@@ -148,7 +148,7 @@ def _with_fits(data: str, release: Published) -> Published:
 
 
 def update_fits(data: Path, names: Sequence[str]) -> None:
-    """It tries every release again, since a new build or a mended rule may change the answer."""
+    """It tries every release again, since a new build or a fixed rule may change the answer."""
     listing = Listing(data, names)
     releases = list(listing.entries.values())
     with ProcessPoolExecutor() as pool:

@@ -14,7 +14,7 @@ from abicheck_ops.frameworks.supported import SUPPORTED
 from abicheck_ops.phrases import span
 from abicheck_ops.report.reference import pythons_of, render_rules_markdown
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs/reference"
 CODES = "## Codes\n\n"
 INTRODUCTION = """\
 # Which release fits which framework
@@ -30,7 +30,7 @@ pip install torch==2.5.1 torchvision==0.20.1 torchaudio==2.5.1
 
 The tables come from the binaries of PyPI's wheels for Linux on x86-64. A pair is listed if abicheck
 finds no fault in it, and pip will install the two together. Each row has the newest such release.
-Few of the pairs have been run, and an import can still [die in Python](measurements.md).
+Few of the pairs have been run, and an import can still [die in Python](../measurements.md).
 
 `abicheck catalog NAME` lists every release, for aarch64 and `tensorflow-cpu` too. `abicheck plan`
 chooses for several packages at once, and adds bounds such as `numpy<2`.

@@ -1,7 +1,12 @@
 """Rewrites data/neutral.json, which says whether a package can hold back an installer's pick.
 
 It reads the metadata of the wheels in some folders, such as those that `pip download` fills. A
-dependency that has no wheel there might require anything.
+dependency that has no wheel there might require anything. In the file:
+
+- `"NAME": {}` says that neither it nor its dependencies require numpy, tensorflow or torch.
+- `{"torch": ">=2.0"}` says that its releases from 2.0 put no upper bound on torch. For `numpy`,
+  they admit NumPy 2.
+- `{"torch": null}` says that any release might hold torch back. So might a name with no entry.
 """
 
 from __future__ import annotations

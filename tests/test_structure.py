@@ -1,4 +1,4 @@
-"""What docs/architecture.md promises of the code, and docs/findings.md of the rules."""
+"""What docs/architecture.md promises of the code, and the reference of the rules."""
 
 import ast
 import dataclasses
@@ -302,19 +302,19 @@ def test_a_new_kind_of_pins_file_is_one_module(lab):
 
 def test_the_page_of_findings_is_the_table_of_rules():
     """After a change to a Rule, run scripts/update_docs.py."""
-    page = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/findings.md").read_text(encoding="utf-8")
     assert page.endswith(render_rules_markdown())
 
 
 def test_the_page_of_compatible_releases_is_the_catalog():
     """After a change to the catalog, run scripts/update_docs.py."""
-    page = (ROOT / "docs/compatibility.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/compatibility.md").read_text(encoding="utf-8")
     assert page == runpy.run_path(ROOT / "scripts/update_docs.py")["compatibility_page"]()
     assert "| 2.5.1 | **0.20.1** |" in page
 
 
 def test_every_link_between_the_docs_leads_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
         for path, anchor in links:
             text = (page.parent / (path or page.name)).read_text(encoding="utf-8")

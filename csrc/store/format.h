@@ -1,5 +1,5 @@
 // The stored form of modules, shared by snapshots and the release catalog.
-// docs/snapshots.md specifies it. Format 1 is released: never change its meaning.
+// docs/reference/stored-formats.md specifies it. Format 1 is released: never change its meaning.
 //
 // All modules share one sorted table of names. Each name points to a *holder
 // set*: the modules that export it, each with its version tag. A new patch

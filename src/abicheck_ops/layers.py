@@ -24,7 +24,7 @@ class Layers(NamedTuple):
     index_url: str | None = None
     extra_index_urls: Sequence[str] = ()
     find_links: Sequence[str] = ()
-    skips_damage: bool = False  # in the folders, so that `catalog add` can mend it
+    skips_damage: bool = False  # in the folders, so that `catalog add` can fix it
 
 
 def open_session(root: Root, layers: Layers, progress: Progress = no_progress) -> Session:

@@ -69,7 +69,7 @@ def _solve(
 ) -> tuple[dict[Result, Answer], WordedPlan | None]:
     """Returns the solver's answer to each Result's findings, and the plan to show, if any."""
     stack = checkup.stack
-    # A named host is a question about that host, and a wheel has no environment to mend.
+    # A named host is a question about that host, and a wheel has no environment to fix.
     is_about_hosts = options.goal is None and (named.were_asked_for or stack.is_portable)
     if is_about_hosts:
         is_wanted = any(finding.counts and finding.need for finding in checkup.findings)

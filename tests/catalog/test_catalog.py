@@ -163,7 +163,7 @@ def test_the_catalog_command():
 
 
 def test_the_example_of_a_lock_file_in_the_docs(lab):
-    page = (ROOT / "docs/lock-files.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/pins.md").read_text(encoding="utf-8")
     example = page.partition("$ cat requirements.txt\n")[2].partition("```")[0]
     pins, _, output = example.partition("$ abicheck requirements.txt\n")
     lab.write("requirements.txt", pins)

@@ -40,7 +40,7 @@ def on_page(index, answer):
     index.intercept = lambda handler: handler.name == "our-ops" and answer(handler)
 
 
-def mend(index):
+def fix(index):
     index.intercept = lambda handler: False
 
 
@@ -65,7 +65,7 @@ def test_cut_off(index, wheels, run, pins, refused, publish):
     getattr(wheels, publish)(index, FITS)
     on_wheel(index, send_half)
     refused(pins(PIN), f"{index.host} closed the connection before the end of the file")
-    mend(index)
+    fix(index)
     assert_fits(run(pins(PIN), "--fetch"))
 
 
@@ -83,7 +83,7 @@ def test_a_page_that_is_cut_off_is_not_kept(index, run, pins, refused):
     index.serves_json = False
     on_page(index, send_half)
     refused(pins(PIN), "closed the connection before the end of the file")
-    mend(index)
+    fix(index)
     assert_fits(run(pins(PIN), "--fetch"))
 
 

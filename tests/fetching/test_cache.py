@@ -155,7 +155,7 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("files", ["answers/*", "records/*/*.json", "records/*/*.[oa][pb][si]"])
-def test_a_damaged_cache_is_mended(lab, index, run, pins, files):
+def test_a_damaged_cache_is_fixed(lab, index, run, pins, files):
     first = run(pins(PIN), "--fetch")
     assert_fits(first)
     for name, damage in DAMAGES.items():

@@ -142,7 +142,7 @@ def test_a_newer_format(team, run, pins):
 @pytest.mark.parametrize(
     "files", ["our-ops/*-1.0-*.json", "our-ops/*-1.0-*.ops", "tensorflow/*-2.98.0-*.abi"]
 )
-def test_a_damaged_file_is_named_and_adding_again_mends_it(team, run, pins, files):
+def test_a_damaged_file_is_named_and_adding_again_fixes_it(team, run, pins, files):
     (path,) = team.glob(files)
     path.write_bytes(path.read_bytes()[:200])
     result = run(pins(PIN), "--catalog=team")

@@ -1,4 +1,4 @@
-"""`plan --fetch` for a private op package, in a real environment that real pip mends."""
+"""`plan --fetch` for a private op package, in a real environment that real pip fixes."""
 
 import json
 import os
@@ -52,7 +52,7 @@ def commands_of(result):
     return plan["commands"]
 
 
-def test_the_plan_reads_few_wheels_and_mends_the_import(lab, private, catalogued, run):
+def test_the_plan_reads_few_wheels_and_fixes_the_import(lab, private, catalogued, run):
     private.login = "ada:swordfish"
     url = private.url_with(private.login)
     result = run("plan", "env", "--fetch", "--extra-index-url", url, "--format=json")

@@ -177,7 +177,7 @@ def install_strict_hook(target, hook):
 
 
 @pytest.mark.parametrize("hook", ["today's", "format 1"])
-def test_a_retry_fails_until_the_environment_is_mended(target, hook):
+def test_a_retry_fails_until_the_environment_is_fixed(target, hook):
     install_strict_hook(target, hook)
     assert target.pip("install", target.framework, target.bad)[0] == 1
     for options in ([], ["--no-cache-dir", "--pre", "-q"]):

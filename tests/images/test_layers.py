@@ -83,7 +83,7 @@ def test_the_images_own_ld_so_cache(lab, image):
         assert verdicts(image.check()[1]) == {OP: "fails"}
 
 
-def test_a_variable_that_breaks_the_framework_is_mended_with_an_env_line(lab, image):
+def test_a_variable_that_breaks_the_framework_is_fixed_with_an_env_line(lab, image):
     image.add_op(image.add_host())
     lab.library(image.root / "opt/old/libtensorflow_framework.so.2")
     host = image.add_host(source="")

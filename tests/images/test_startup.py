@@ -71,7 +71,7 @@ def test_an_entrypoint_that_sets_the_library_path(lab, image):
     assert image.check()[0] == 1
 
 
-def test_an_entrypoint_that_breaks_the_framework_is_not_mended_with_env(lab, image):
+def test_an_entrypoint_that_breaks_the_framework_is_not_fixed_with_env(lab, image):
     host = image.add_host()
     lab.library(image.root / "opt/old/libtensorflow_framework.so.2")
     source = "void _ZN10tensorflow9TinyPlainEv(void); void *p = _ZN10tensorflow9TinyPlainEv;"

@@ -1,4 +1,4 @@
-"""Rules 9 to 12 of docs/loader.md."""
+"""Rules 9 to 12 of loader/__init__.py."""
 
 import os
 import subprocess

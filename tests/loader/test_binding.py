@@ -1,4 +1,4 @@
-"""Rules 13 to 16, 22 and 23 of docs/loader.md."""
+"""Rules 13 to 16, 22 and 23 of loader/__init__.py."""
 
 import pytest
 

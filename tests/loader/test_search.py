@@ -1,4 +1,4 @@
-"""Rules 1 to 8 of docs/loader.md. `lab.judge` returns the real loader's verdict."""
+"""Rules 1 to 8 of loader/__init__.py. `lab.judge` returns the real loader's verdict."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""Rules 17 to 21 of docs/loader.md."""
+"""Rules 17 to 21 of loader/__init__.py."""
 
 import pytest
 

@@ -55,7 +55,7 @@ def test_a_lock_file_after_the_log(lab):
     assert "torchvision  0.21.0 -> 0.20.1" in text.rpartition("\n\n")[2]
 
 
-def test_an_environment_that_has_been_mended_since(log, prefix_host):
+def test_an_environment_that_has_been_fixed_since(log, prefix_host):
     prefix_host.op()
     prefix_host.own()
     status, result = explained(log)

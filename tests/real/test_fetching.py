@@ -130,7 +130,7 @@ def test_a_file_of_pins_gets_the_status_of_the_real_import(case, side, install, 
     assert wheels_read(cache)
 
 
-def test_the_plan_mends_the_real_import(case, install, tmp_path):
+def test_the_plan_fixes_the_real_import(case, install, tmp_path):
     prefix, cache = install(case.does_not_fit), tmp_path / "cache"
     options = ["--fetch", "--cache-dir", cache]
     status, report = abicheck_json("plan", prefix, *options, schema="plan", timeout=600)

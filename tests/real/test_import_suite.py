@@ -72,7 +72,7 @@ def run_fix(prefix, command):
         ),
     ],
 )
-def test_the_first_fix_mends_the_import(install, python, requirements, then, code):
+def test_the_first_fix_fixes_the_import(install, python, requirements, then, code):
     prefix = install(python, *requirements)
     if then:
         run_fix(prefix, then)

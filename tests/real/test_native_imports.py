@@ -78,7 +78,7 @@ def assert_agrees(venv, name, failure, *arguments):
     return codes
 
 
-def assert_plan_mends(venv, module):
+def assert_plan_fixes(venv, module):
     status, report = abicheck_json("plan", venv.prefix, schema="plan")
     (plan,) = report["plans"]
     print(plan["commands"])
@@ -127,7 +127,7 @@ def test_an_old_release_on_numpy_2(whole, tmp_path, part, number):
     if failure and not SAYS_NUMPY.search(failure):
         pytest.skip(f"it dies in Python, before any module can: {failure[-200:]}")
     if assert_agrees(venv, name, failure):
-        assert_plan_mends(venv, MODULES[name])
+        assert_plan_fixes(venv, MODULES[name])
 
 
 @seeded
@@ -138,7 +138,7 @@ def test_installed_for_another_python(whole, tmp_path, part, number):
     codes = assert_agrees(venv, name, venv.failure(MODULES[name]))
     if codes:
         assert codes == {name: {"wrong-python"}}
-        assert_plan_mends(venv, MODULES[name])
+        assert_plan_fixes(venv, MODULES[name])
 
 
 @seeded
@@ -151,7 +151,7 @@ def test_a_deleted_library(whole, tmp_path, part, number):
     codes = assert_agrees(venv, name, venv.failure(MODULES[name]))
     if codes:
         assert codes == {name: {"damaged"}}
-        assert_plan_mends(venv, MODULES[name])
+        assert_plan_fixes(venv, MODULES[name])
 
 
 @seeded
@@ -184,7 +184,7 @@ def test_twins(tmp_path, first, second, module, is_removed):
     if is_removed:
         assert failure
         assert codes == {second: {"damaged"}}
-        assert_plan_mends(venv, module)
+        assert_plan_fixes(venv, module)
     else:
         assert failure is None
         assert list(codes.values()) == [{"file-clash"}]
@@ -206,4 +206,4 @@ def test_well_known_releases_for_numpy_1(tmp_path, pin, module):
     venv = Venv(tmp_path / "env", pin, "numpy==2.1.3")
     assert SAYS_NUMPY.search(venv.failure(module))
     assert flagged(venv.prefix) == {pin.partition("=")[0]: {"numpy-abi"}}
-    assert_plan_mends(venv, module)
+    assert_plan_fixes(venv, module)

@@ -39,9 +39,9 @@ def test_the_versions_that_it_names_work(lab, pins, shows_versions):
     links = (f"--find-links={link}" for link in os.environ.get("PIP_FIND_LINKS", "").split())
     install = [*downloads.UV, *shlex.split(command), "--quiet", "--python", prefix, *links]
     subprocess.run(install, check=True)
-    mended = frameworks.run(prefix, program)
+    fixed = frameworks.run(prefix, program)
     shutil.rmtree(prefix)
-    assert mended.returncode == 0, mended.stderr[-3000:]
+    assert fixed.returncode == 0, fixed.stderr[-3000:]
 
 
 def delete(pattern):
@@ -88,6 +88,6 @@ def test_where_the_environment_is_at_hand(lab, pins, module, damage):
     (plan,) = abicheck_json("plan", prefix, schema="plan")[1]["plans"]
     assert [command] == plan["commands"]
     subprocess.run(command, shell=True, check=True)
-    mended = frameworks.run(prefix, f"import {module}")
+    fixed = frameworks.run(prefix, f"import {module}")
     shutil.rmtree(prefix)
-    assert mended.returncode == 0, mended.stderr[-3000:]
+    assert fixed.returncode == 0, fixed.stderr[-3000:]

@@ -55,7 +55,7 @@ def warnings(venv):
     return [finding for finding in findings(report) if finding["severity"] != "note"]
 
 
-def assert_is_found_and_mended(venv, program, monkeypatch):
+def assert_is_found_and_fixed(venv, program, monkeypatch):
     assert not opens_its_gpu_part(venv, program)
     (finding,) = warnings(venv)
     print(finding["message"], finding["fixes"])
@@ -69,7 +69,7 @@ def assert_is_found_and_mended(venv, program, monkeypatch):
 
 
 def test_onnxruntime_without_nvidias_libraries(install, monkeypatch):
-    assert_is_found_and_mended(install("onnxruntime-gpu==1.22.0"), ONNXRUNTIME, monkeypatch)
+    assert_is_found_and_fixed(install("onnxruntime-gpu==1.22.0"), ONNXRUNTIME, monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -82,4 +82,4 @@ def test_one_of_nvidias_wheels_is_gone(install, monkeypatch, requirement, progra
     assert opens_its_gpu_part(venv, program)
     assert warnings(venv) == []
     venv.uv("uninstall", "nvidia-cudnn-cu12")
-    assert_is_found_and_mended(venv, program, monkeypatch)
+    assert_is_found_and_fixed(venv, program, monkeypatch)

@@ -47,7 +47,7 @@ def make(prefix, python, pins, *later):
         path.write_text("pip\n")
 
 
-def mend(prefix, pins):
+def fix(prefix, pins):
     """Returns the plan, once it is seen to work."""
     assert abicheck(prefix, "--fail-on=warning").returncode == 1
     status, report = abicheck_json("plan", prefix, schema="plan")
@@ -95,14 +95,14 @@ FOUR = "tensorflow==2.22.1 tensorflow-text==2.22.0 scann==1.4.2 deepmd-kit==3.2.
         ),
     ],
 )
-def test_the_plan_mends(prefix, python, pins, later):
+def test_the_plan_fixes(prefix, python, pins, later):
     make(prefix, python, pins.split(), *filter(None, [later.split()]))
-    mend(prefix, pins.split())
+    fix(prefix, pins.split())
 
 
 def test_a_requirement_that_admits_releases_which_do_not_fit(prefix):
     make(prefix, "3.10", ["torch==2.0.1"], ["--no-deps", "vllm==0.2.2"])
-    mend(prefix, ["torch==2.0.1", "vllm", "xformers"])
+    fix(prefix, ["torch==2.0.1", "vllm", "xformers"])
 
 
 def test_the_one_change_is_undone_though_a_package_has_no_library_for_that_release(prefix):
@@ -114,7 +114,7 @@ def test_the_one_change_is_undone_though_a_package_has_no_library_for_that_relea
         "torch-c-dlpack-ext==0.1.5",
     ]
     make(prefix, "3.11", pins, ["packaging", "torch==2.9.1"])
-    assert mend(prefix, pins)["pins"][0] == "torch==2.10.0"
+    assert fix(prefix, pins)["pins"][0] == "torch==2.10.0"
 
 
 def test_a_package_that_was_built_from_source_is_built_again(prefix, monkeypatch):
@@ -122,7 +122,7 @@ def test_a_package_that_was_built_from_source_is_built_again(prefix, monkeypatch
         monkeypatch.setenv(name, value)
     build = ["--no-build-isolation", "--no-cache", "torch-scatter==2.1.2"]
     make(prefix, "3.11", ["torch==2.2.2"], build, ["torch==2.5.1"])
-    plan = mend(prefix, ["torch==2.5.1", "torch-scatter"])
+    plan = fix(prefix, ["torch==2.5.1", "torch-scatter"])
     assert "torch==2.5.1" in plan["pins"]
 
 
@@ -170,8 +170,8 @@ def random_environment(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_random_broken_environment_is_mended_in_one_round(prefix, seed):
+def test_a_random_broken_environment_is_fixed_in_one_round(prefix, seed):
     pins, later = random_environment(seed)
     print(pins, later)
     make(prefix, "3.11", pins, *later)
-    mend(prefix, pins)
+    fix(prefix, pins)

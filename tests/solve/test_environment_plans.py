@@ -173,7 +173,7 @@ def test_an_op_with_a_wrong_flag_is_not_sent_to_another_release(host):
     assert (result.returncode, "must be rebuilt" in result.stdout) == (1, True)
 
 
-def test_running_the_commands_mends_a_broken_framework(lab):
+def test_running_the_commands_fixes_a_broken_framework(lab):
     """An index in a folder stands in for PyPI, and real pip installs from it."""
     venv.create("env", symlinks=True, with_pip=True)
     torch = TinyTorch(lab, site="env/lib/python{}.{}/site-packages".format(*sys.version_info))

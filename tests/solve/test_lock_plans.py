@@ -77,7 +77,7 @@ def test_packages_for_three_releases_meet_on_one(lab):
     assert plan(lab, pins) == (expected, [])
 
 
-def test_a_warning_that_is_unsure_is_accepted_only_to_mend_an_error(lab):
+def test_a_warning_that_is_unsure_is_accepted_only_to_fix_an_error(lab):
     """Whether deepmd-kit 2.2.4 opens its plugin for LAMMPS is not known."""
     others = "struct2tensor==0.45.0 tensorflow-compression==2.13.0"
     planned = f"deepmd-kit==2.2.4 numpy<2 {others} tensorflow==2.13.1"

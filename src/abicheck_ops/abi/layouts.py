@@ -1,7 +1,20 @@
-"""How the classes and enums that ops use differ between releases. See docs/layouts.md.
+"""How the classes and enums that ops use differ between releases.
 
 It has three parts: the catalogued layouts of a framework, what a library does with those types,
-and which of the changes between two releases are known to break it.
+and which of the changes between two releases are known to break it. libclang reads the layouts from
+each minor release's own headers. An op's uses come from its imports and its virtual tables, so one
+that was compiled inline leaves no trace.
+
+Every release changes some class, and most ops still run. So a change is harmful only if its like
+went wrong in real runs:
+
+- The op derives from a class that has grown: `DatasetBase`, from TensorFlow 2.14 to 2.15.
+- It constructs a class most of whose fields have moved: `re2::RE2`, from 2.13 to 2.14.
+- It looks up by type a class whose virtual methods have moved: `LookupInterface`, 2.14 to 2.15.
+- It registers kernels under an enum that was renumbered: `c10::DispatchKey`, PyTorch 2.4 to 2.5.
+
+Other changes may still go wrong. One moved field of `ResourceHandle` crashed some ops and not
+others, and an op whose base class had shrunk counted its data wrongly.
 """
 
 from __future__ import annotations
@@ -158,7 +171,7 @@ class Change(NamedTuple):
     kind: Kind
     type: str
     difference: Difference
-    is_harmful: bool  # whether its like went wrong in real runs; docs/layouts.md has those
+    is_harmful: bool  # whether its like went wrong in real runs
 
 
 def changes_to(

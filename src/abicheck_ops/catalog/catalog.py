@@ -1,7 +1,7 @@
 """The Catalog: the stored builds of published frameworks, and the stored op packages.
 
 It reads each of its files on first use, so a healthy check never opens a symbol table.
-docs/catalog.md describes the files.
+docs/architecture.md describes the files.
 """
 
 from __future__ import annotations

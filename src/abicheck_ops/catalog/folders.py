@@ -2,7 +2,7 @@
 
 Each wheel that was read has two files in the folder of its name. The one that ends in `.json` is
 written last, so a release is either all there or absent, whatever else is writing at the time.
-docs/catalog.md describes the format.
+docs/reference/stored-formats.md describes the format.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ FORMAT = 1
 SUFFIX_OF_OPS, SUFFIX_OF_BUILD = ".ops", ".abi"
 
 _END_OF_ZIP, _SIZE_OF_END = b"PK\x05\x06", 22
-_MEND = "add that release again, or delete its files"
+_ADVICE = "add that release again, or delete its files"
 # The kinds of the values in a field, from the outside in. Those of a dict are its values'.
 _KINDS: dict[str, Any] = {
     "is_yanked": [bool],
@@ -86,7 +86,7 @@ class CatalogFolder:
                 raise InputError(path, f"{cause}; upgrade abicheck")
             release = _validated(name, stem, stored["release"])
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-            raise _DamagedError(path, f"it is damaged ({error}); {_MEND}") from error
+            raise _DamagedError(path, f"it is damaged ({error}); {_ADVICE}") from error
         record = self.path_of(name, stem, SUFFIX_OF_BUILD if release.file else SUFFIX_OF_OPS)
         self._require_whole(record)
         return release._replace(file=record)
@@ -95,11 +95,11 @@ class CatalogFolder:
         """A record is a zip file. Only its end is read, as a run opens few of them."""
         size = self._root.size(path)
         if size is None:
-            raise _DamagedError(path, f"it is missing; {_MEND}")
+            raise _DamagedError(path, f"it is missing; {_ADVICE}")
         with self._root.open(path) as file:
             file.seek(max(size - _SIZE_OF_END, 0))
             if not file.read().startswith(_END_OF_ZIP):
-                raise _DamagedError(path, f"it is damaged (it is not a whole zip file); {_MEND}")
+                raise _DamagedError(path, f"it is damaged (it is not a whole zip file); {_ADVICE}")
 
     def write(self, release: Published, stem: str) -> Published:
         """Lists a release whose other file is in place, and returns it as it will be read."""

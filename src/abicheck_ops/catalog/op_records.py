@@ -1,7 +1,7 @@
 """Reads and writes an `.ops` file: what each release of one op package needs.
 
 Releases share nearly all their imports and virtual tables. So each distinct one is a line of
-the member `items`, and a release lists the numbers of its lines. docs/catalog.md has the format.
+the member `items`, and a release lists the numbers of its lines.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from abicheck_ops.files.root import Opened, Root
 from abicheck_ops.imports.recorded_usage import RecordedUsage, stored_usage
 
 _ITEMS = "items"
-_MEND = "add that release again or, if it is built in, reinstall abicheck"
+_ADVICE = "add that release again or, if it is built in, reinstall abicheck"
 
 
 class RecordedLibrary(NamedTuple):
@@ -112,7 +112,7 @@ class OpRecords:
         try:
             return self._archive.read(member).decode()
         except (KeyError, *ZIP_ERRORS) as error:
-            raise InputError(self._path, f"it is damaged ({error}); {_MEND}") from error
+            raise InputError(self._path, f"it is damaged ({error}); {_ADVICE}") from error
 
 
 def encode_op_records(wheels: Iterable[tuple[Published, RecordedWheel]]) -> bytes:

@@ -94,7 +94,7 @@ def _libstdcxx(case: Case) -> Reading:
 
 
 def _other_release(case: Case) -> Reading:
-    """For a fault in the package's own wheel, which only another release can mend."""
+    """For a fault in the package's own wheel, which only another release can fix."""
     return matching(case) if case.suspects else Reading()
 
 

@@ -25,7 +25,7 @@ def read_cached(case: Case) -> Reading | None:
 
     if "/" in (message.missing_library or "") and not message.version:
         cause = "That build failed, or was cut short."
-        text = "mend the compiler's error, which is earlier in the log; then delete the cache"
+        text = "fix the compiler's error, which is earlier in the log; then delete the cache"
         return Reading([origin, cause], [Fix(text, clear.command)])
     if message.refusal:
         return Reading([origin, "The file there is damaged, or is for another machine."], [clear])

@@ -37,7 +37,7 @@ _NOT_ABOUT_LOADING = ("not-judged", "requirement-conflict", "file-clash", "host-
 class Tie(NamedTuple):
     input: str  # the PATH that was checked
     finding: WordedFinding
-    plan: WordedPlan | None  # if that mends it
+    plan: WordedPlan | None  # if that fixes it
 
 
 class Checked(NamedTuple):

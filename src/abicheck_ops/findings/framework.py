@@ -167,7 +167,7 @@ class BrokenImport(Finding):
     def wording(self) -> Wording:
         notes = []
         if self._unjudged:
-            notes = [f"{count(self._unjudged, 'library')} cannot be judged until this is mended"]
+            notes = [f"{count(self._unjudged, 'library')} cannot be judged until this is fixed"]
         return Wording(
             f"{self._build} cannot be imported",
             list(dict.fromkeys(self._problems())),

@@ -167,7 +167,7 @@ def excuse_for(finding: Finding, stack: Stack) -> Excuse | None:
     if not finding.is_fatal or root.image is None:
         return None
     if stack.is_used:
-        gap = _doubt_that_may_mend(finding, root.image.startup.doubts, root.image.library_copies)
+        gap = _doubt_that_may_fix(finding, root.image.startup.doubts, root.image.library_copies)
     else:
         gap = root.image.startup.doubts.get("PATH")
     if gap:
@@ -178,7 +178,7 @@ def excuse_for(finding: Finding, stack: Stack) -> Excuse | None:
     return None
 
 
-def _doubt_that_may_mend(
+def _doubt_that_may_fix(
     finding: Finding, doubts: Mapping[str, Gap], copies: Mapping[str, int]
 ) -> Gap | None:
     """Returns a part of the entrypoint that was not followed, and may do away with an error."""

@@ -93,7 +93,7 @@ class MissingLibraries(CannotLoad):
             if all(is_driver_library(need.name) for need in needs):
                 load = load._replace(impact=Impact("note", Role.GPU_DRIVER))
             elif load.library.file.path in reported:
-                # A second error is due only if it would still be broken with its symbols mended.
+                # A second error is due only if it would still be broken with its symbols fixed.
                 stays_broken = all_ops_lack_one or must_load(load.library, trial.package)
                 load = load if stays_broken else load._replace(impact=Impact("note", Role.UNKNOWN))
             weighed.append(_Absent(load, needs))

@@ -26,7 +26,7 @@ BROKEN_FRAMEWORK = Rule(
     "distribution or variable that put it there. If the framework's own libraries fail, its "
     "ops are left unjudged.",
     "Install the release that the framework's metadata asks for, take the other copy off "
-    "`LD_LIBRARY_PATH`, or mend or remove the plugin.",
+    "`LD_LIBRARY_PATH`, or fix or remove the plugin.",
 )
 MATCH_THE_HOST = (
     "Install the release of the package that was built for this host, pin the framework "

@@ -111,7 +111,7 @@ HOST_VARIANT = _RULES[Reason.HOST_VARIANT]
 CXX11_ABI = _RULES[Reason.CXX11_ABI]
 ABSENT_SYMBOL = _RULES[Reason.ABSENT_SYMBOL]
 
-_MENDED_BY_FLAGS = (Reason.CXX11_ABI, Reason.CXX_STANDARD)
+_FIXED_BY_FLAGS = (Reason.CXX11_ABI, Reason.CXX_STANDARD)
 # Any two releases differ in these ways, so they are counted and not described one by one.
 _API_CHANGES = {Reason.MOVED_SYMBOL, Reason.CHANGED_SIGNATURE, Reason.ABSENT_SYMBOL}
 _ABSEIL_OWN_TYPE = re.compile(r"absl::(lts_\w+::)?(string_view|optional|variant|any)")
@@ -257,7 +257,7 @@ class MissingSymbols(CannotLoad):
         changed = sum(cause.reason in _API_CHANGES - {root} for cause in self._causes.values())
         if changed:
             subject = f"{changed} other symbols have" if changed > 1 else "Another symbol has"
-            flags = ", so no compiler flag alone mends it" if root in _MENDED_BY_FLAGS else ""
+            flags = ", so no compiler flag alone fixes it" if root in _FIXED_BY_FLAGS else ""
             yield f"{subject} moved, changed or gone{flags}."
 
     def _describe(self, reason: Reason) -> str:
@@ -363,7 +363,7 @@ class MissingSymbols(CannotLoad):
             if self._has_clang_18_names:
                 compiler = "GCC, or with Clang and -fclang-abi-compat=17"
             return Remedy(f"rebuild it with {compiler}, and {USUAL_FLAGS}")
-        if self._root in _MENDED_BY_FLAGS and self._is_other_release:
+        if self._root in _FIXED_BY_FLAGS and self._is_other_release:
             # Spelling out an ABI flag would make it look like the fix.
             return rebuild_without_flags(self.trial)
         return rebuild_with_flags(self.trial, self._link_flags())
@@ -404,7 +404,7 @@ def other_cuda(trial: Trial, loads: Sequence[Load]) -> str | None:
 
 
 def _flags_explain(reasons: set[Reason]) -> bool:
-    return reasons <= {*_MENDED_BY_FLAGS, Reason.NOT_LINKED}
+    return reasons <= {*_FIXED_BY_FLAGS, Reason.NOT_LINKED}
 
 
 def _string_abi_of(symbols: Sequence[str]) -> str | None:

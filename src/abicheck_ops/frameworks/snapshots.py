@@ -1,4 +1,4 @@
-"""Reads and writes snapshot files, which hold the catalog's builds too. See docs/snapshots.md.
+"""Reads and writes snapshot files, which hold the catalog's builds too.
 
 A snapshot keeps what the loader needs of each library that a framework's import loads, so that
 ops can be tried on a build without its files. It is a zip archive of a JSON manifest, which has

@@ -101,7 +101,7 @@ def problems(
         if not is_cuda_too_new and gpu not in unsupported:
             yield from judge.problems_on(gpu, hardware)
             continue
-        # This driver runs nothing, so only what another driver would not mend is worth saying.
+        # This driver runs nothing, so only what another driver would not fix is worth saying.
         for problem in judge.problems_on(gpu, hardware._replace(driver=None)):
             if problem.trouble is Trouble.NO_CODE:
                 yield problem

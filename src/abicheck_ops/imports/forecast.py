@@ -44,9 +44,9 @@ class Forecast:
         self._answers = Answers(reading, world)
         self._logic = self._answers.logic
         self._actual = Run(self._answers, libraries_fail=True, absences_fail=True)
-        self._mended = self._actual
+        self._if_all_load = self._actual
         if self._actual.met_failing_library:
-            self._mended = Run(self._answers, libraries_fail=False, absences_fail=True)
+            self._if_all_load = Run(self._answers, libraries_fail=False, absences_fail=True)
         self._opens: dict[str, list[tuple[int, str, Open]]] = {}  # by path; with place and entry
         for place, (entry, step) in enumerate(reading.steps):
             if isinstance(step, Open):
@@ -90,7 +90,7 @@ class Forecast:
         """Whether the import surely ends for want of this framework."""
         wanted = Question(Ask.FRAMEWORK, framework)
         for place, _, death in self._deaths():
-            if self._mended.whens[place] == ALWAYS and wanted in self._answers.behind(death):
+            if self._if_all_load.whens[place] == ALWAYS and wanted in self._answers.behind(death):
                 return True
         return False
 
@@ -106,7 +106,7 @@ class Forecast:
         sure: dict[str, Fate] = {}
         for place, entry, death in self._deaths():
             when = self._actual.whens[place]
-            if logic.implies(when, self._mended.whens[place]):
+            if logic.implies(when, self._if_all_load.whens[place]):
                 continue
             for path, operator in self._culprits(death).items():
                 if path not in sure or (when == ALWAYS and conditions[path] != ALWAYS):
@@ -176,7 +176,7 @@ class Forecast:
         """The libraries after whose failure another loads, which would not be opened otherwise."""
         replaced: set[str] = set()
         for place, (_, step) in enumerate(self._reading.steps):
-            is_usual = self._actual.whens[place] in (NEVER, self._mended.whens[place])
+            is_usual = self._actual.whens[place] in (NEVER, self._if_all_load.whens[place])
             if isinstance(step, Open) and self._actual.loaded.get(step.path) and not is_usual:
                 replaced.update(failed.path for failed in self._actual.failures_behind(step))
         return replaced
@@ -187,10 +187,10 @@ class Forecast:
         """The first that is sure or, failing that, an absent file that it may open."""
         possible = None
         for place, entry, death in self._deaths():
-            when = self._logic.both(self._mended.whens[place], self._actual.whens[place])
+            when = self._logic.both(self._if_all_load.whens[place], self._actual.whens[place])
             if not when:
                 continue
-            absent = self._mended.failures_behind(death)
+            absent = self._if_all_load.failures_behind(death)
             if absent and self._logic.implies(when, self._complete.whens[place]):
                 absent = []
             facts = {it.subject for it in self._answers.behind(death) if it.ask == Ask.FACT}

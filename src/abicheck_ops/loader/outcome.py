@@ -1,4 +1,4 @@
-"""Whether a planned `dlopen` finds its versions and symbols (rules 11 to 23 of docs/loader.md)."""
+"""Whether a planned `dlopen` finds its versions and symbols (rules 11 to 23)."""
 
 from __future__ import annotations
 

@@ -79,7 +79,7 @@ def _what_changes(plan: Plan, finding: Finding, says_how: bool) -> str | None:
     solution = next((solution for solution in plan.solutions if solution.concerns(name)), None)
     if solution is None:
         return None
-    if bounds := solution.mends.get(name):
+    if bounds := solution.plain_bounds.get(name):
         return f"use {series(spelled(other, versions) for other, versions in bounds.items())}"
     choice = solution.choice_for(name)
     move = choice.move if choice else Move.KEEP
@@ -386,7 +386,7 @@ def _unjudged(plan: Plan) -> Iterator[str]:
 
 def _later_releases(plan: Plan) -> Iterator[str]:
     for solution in plan.solutions:
-        if names := [name for name, bounds in solution.mends.items() if name in bounds]:
+        if names := [name for name, bounds in solution.plain_bounds.items() if name in bounds]:
             yield (
                 f"The rest rules NumPy 1 out. abicheck has not read the later releases of "
                 f"{series(names)}, so check again afterwards."
@@ -420,7 +420,7 @@ def _why(blocker: Blocker, problem: Problem, catalog: Catalog) -> str:
         wording = blocker.finding.wording()
         example = "".join(f" ({line})" for line in wording.files[:1])
         return (
-            f"{wording.headline}{example}. No choice of versions mends that; see `abicheck check`."
+            f"{wording.headline}{example}. No choice of versions fixes that; see `abicheck check`."
         )
     if obstacle is Obstacle.UNJUDGED:
         fetch = "" if catalog.remote else " With --fetch, its releases are read."

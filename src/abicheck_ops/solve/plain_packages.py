@@ -1,4 +1,4 @@
-"""Adds to a plan what mends the plain packages, such as pandas or OpenCV.
+"""Adds to a plan what fixes the plain packages, such as pandas or OpenCV.
 
 The frameworks and op packages are settled first, and nothing here moves them. A plain package needs
 a repair, or a bound such as `numpy<2`. If the rest of the Stack rules that bound out, the package
@@ -32,16 +32,16 @@ def with_plain_packages(
         build = problem.plain_python
         solutions = [Solution(Group(build.framework, "", current=build), build, [])]
     demands = _Demands(solutions, rules)
-    repairs, mends, blockers = [], {}, []
+    repairs, plain_bounds, blockers = [], {}, []
     for finding in problem.plain_findings:
         if repair := finding.repair(rules.catalog):
             repairs.append(repair)
         elif bounds := demands.bounds_for(finding):
-            mends[finding.package_name] = bounds
+            plain_bounds[finding.package_name] = bounds
         elif finding.release and finding.is_fatal:
             blockers.append(demands.blocker_of(finding, finding.release))
 
-    wanted = joined(*mends.values())
+    wanted = joined(*plain_bounds.values())
     displaced = {}
     for name, versions in wanted.items():
         present = problem.versions.get(name)
@@ -52,7 +52,7 @@ def with_plain_packages(
         bounds=joined(last.bounds, wanted, demands.to_carry(wanted)),
         displaced=joined(last.displaced, displaced),
         repairs=repairs,
-        mends=mends,
+        plain_bounds=plain_bounds,
     )
     return [*earlier, last], blockers
 
@@ -91,7 +91,7 @@ class _Demands:
                 self._add(choice.release, rules.bounds(choice.requires))
 
     def bounds_for(self, finding: Finding) -> Bounds | None:
-        """Returns the bounds that mend it, if the Stack admits any."""
+        """Returns the bounds that fix it, if the Stack admits any."""
         asked = applicable(finding.requirements, self._problem.target)
         if not asked or finding.release is None:
             return None

@@ -61,9 +61,9 @@ class Solution(NamedTuple):
     followers: Sequence[str] = ()  # dependencies that the installer must choose again
     is_undo: bool = False  # whether it takes the framework back to what the packages are for
     index_url: str = ""  # the framework's own, if the build comes from there
-    # For the plain packages: their repairs, and for each of the rest the bounds that mend it.
+    # For the plain packages: their repairs, and for each of the rest the bounds that fix it.
     repairs: Sequence[Remedy] = ()
-    mends: Mapping[str, Bounds] = {}
+    plain_bounds: Mapping[str, Bounds] = {}
 
     @property
     def moves_framework(self) -> bool:
@@ -103,7 +103,7 @@ class Solution(NamedTuple):
 
     def concerns(self, name: str) -> bool:
         is_framework = self.group.framework.distributions.fullmatch(name)
-        return bool(is_framework or self.choice_for(name)) or name in self.mends
+        return bool(is_framework or self.choice_for(name)) or name in self.plain_bounds
 
 
 class Obstacle(Enum):
@@ -147,4 +147,4 @@ class Plan:
     # is no plan, it is the one that gives up the fewest packages.
     alternative: Plan | None = None
     leads: Mapping[str, Remedy] = field(default_factory=dict)  # for packages that block it
-    left_broken: Sequence[Blocker] = ()  # why it does not mend some plain packages
+    left_broken: Sequence[Blocker] = ()  # why it does not fix some plain packages

@@ -61,7 +61,7 @@ class Member:
     works: bool = False  # on the current build, once `repairs` are done
     fit: Callable[[Build], Fit] = lambda build: Fit.NO
     repairs: Sequence[Remedy] = ()
-    stuck: Finding | None = None  # an error that no choice of versions mends
+    stuck: Finding | None = None  # an error that no choice of versions fixes
     rebuild: str | None = None  # the command, if an installer can build it again
     has_other_wheels: bool = False  # whether its makers publish one for each build of the framework
     distribution: Distribution | None = None  # if its files are at hand

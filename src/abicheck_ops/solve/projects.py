@@ -307,7 +307,7 @@ class Project(Manager):
         if overridden := [name for name in additions if name in self.overridden]:
             lead_in = (
                 f"First change the project's override of {series(overridden)} to match, or these "
-                f"commands will mend nothing. Then {lead_in[0].lower()}{lead_in[1:]}"
+                f"commands will fix nothing. Then {lead_in[0].lower()}{lead_in[1:]}"
             )
         return [*sentences, lead_in] if commands else sentences
 

@@ -110,7 +110,7 @@ class Search:
 
     @property
     def stuck(self) -> Finding | None:
-        """The framework's own error, if no other release of it will mend that."""
+        """The framework's own error, if no other release of it will fix that."""
         unfit = self.group.unfit
         if unfit and unfit.severity == "error" and not self.must_move:
             return unfit

@@ -159,10 +159,10 @@ class Solver:
         solutions, blockers = with_plain_packages(solutions, self._rules)
         plan = replace(self._carried_out(solutions), left_broken=blockers)
         has_steps = plan.commands or any(solution.has_changes for solution in solutions)
-        mended = {name for solution in solutions for name in solution.mends}
+        fixed = {name for solution in solutions for name in solution.plain_bounds}
         has_error = False
         for finding in self._problem.plain_findings:
-            is_answered = finding.package_name in mended or finding.repair(self._rules.catalog)
+            is_answered = finding.package_name in fixed or finding.repair(self._rules.catalog)
             has_error |= finding.severity == "error" and not is_answered
         if blockers and (has_error or not has_steps):
             return Plan(self._problem, exists=False, blockers=blockers)

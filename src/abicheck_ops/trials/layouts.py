@@ -1,4 +1,10 @@
-"""Compares the types that a package's ops use, as its own release and as the host lay them out."""
+"""Compares the types that a package's ops use, as its own release and as the host lay them out.
+
+Its own release comes from its metadata or, failing that, from the catalog. The catalog is trusted
+only if the installed libraries import no symbol that the published ones do not, since a build from
+source is for whichever framework was there then. The host's layouts are known only if its name,
+version and exports are those of one of PyPI's x86-64 builds.
+"""
 
 from __future__ import annotations
 

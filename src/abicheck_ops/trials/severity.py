@@ -1,9 +1,14 @@
 """Decides how much each failure to load matters to the package's users.
 
-A package is healthy when it imports, and its ops load and run. Healthy packages ship
-libraries that cannot load: tensorflow-io has one for each FFmpeg, and test libraries
-that were never linked. So a failure is weighed by what the package's Python does with
-the library. docs/findings.md has the same rules, in the same order, for users.
+A package is healthy when it imports, and its ops load and run. Healthy packages ship libraries that
+cannot load: tensorflow-io has one for each FFmpeg, and test libraries that were never linked. So a
+failure is weighed by what the package's Python does with the library. Without FFmpeg, torchcodec
+0.2 gets an error, since its import raises; 0.17 a warning, since it imports but cannot decode
+video; and tensorflow-io a note, since only one of its modules needs FFmpeg.
+
+A *guard* is a `try` or a context manager that catches the load's exception, so that the import goes
+on to its end. It is none if the import later uses one of the library's operators, as torchvision's
+`register_fake("torchvision::nms")` does.
 """
 
 from __future__ import annotations

@@ -229,7 +229,7 @@ class Trial(NamedTuple):
 
     @property
     def is_broken_by_build(self) -> bool:
-        """Whether the build breaks it, and not the machine, which no choice of versions mends."""
+        """Whether the build breaks it, and not the machine, which no choice of versions fixes."""
         return self.is_refused or any(load.is_for_another_build for load in self.loads)
 
     @property

@@ -5,7 +5,8 @@ take far longer than the import itself, and the reading would give up before it 
 each module has an allowance of steps. Once that is spent, a call is followed only if its function
 may import or load something and has not been read a few times already, or if it is given the name
 of a library. And a function is left, with a result that is not known, once the way through it
-depends on a dozen open questions.
+depends on a dozen open questions. A check of a value that is not known is taken to pass, code that
+`exec` runs to load nothing, and a variable that is not set here to be unset.
 """
 
 from __future__ import annotations
