@@ -85,16 +85,26 @@ def _solve(
 
     answers = {}
     if is_about_hosts:
-        for result in checkup.results:
-            if result.host and any(finding.counts and finding.need for finding in result.findings):
-                on_host = both_ways(checkup, checker, Goal(), result)
-                answers[result] = answer_from(on_host, is_shown=False)
+        for result in _results_to_answer(checkup, options.detail):
+            on_host = both_ways(checkup, checker, Goal(), result)
+            answers[result] = answer_from(on_host, is_shown=False)
         return answers, None
     plan = plan_for_stack(checkup, checker, options.goal)
     if plan is None:
         return {}, None
     answers = dict.fromkeys(checkup.results, answer_from(plan, is_shown=True))
     return answers, word_plan(plan, checker.session.catalog)
+
+
+def _results_to_answer(checkup: Checkup, detail: Detail) -> list[Result]:
+    """A text shows each kind of finding as it is on the last host, so only that needs its fixes."""
+    last: dict[object, Result] = {}
+    for result in checkup.results:
+        for finding in result.findings:
+            if result.host and finding.counts and finding.need:
+                kind = result.host.framework, finding.package_name, finding.rule, finding.severity
+                last[result if detail.is_exhaustive else kind] = result
+    return list(dict.fromkeys(last.values()))
 
 
 def _pins_were_judged(checkup: Checkup, result: Result) -> bool:

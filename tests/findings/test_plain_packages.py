@@ -1,5 +1,6 @@
 """Packages with native code and no op. Each verdict is held to a real import."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -90,6 +91,14 @@ def test_a_load_is_found_behind_much_other_code(plain, gone):
     busy = "def mark(f):\n    return [f for _ in range(40)][0]\n"
     busy += "".join(f"@mark\ndef f{number}(): pass\n" for number in range(3000))
     plain.own(init=f"{busy}def start():\n    from . import _core\nstart()")
+    assert not plain.imports()
+    assert "`import table` will fail." in only_finding(report()).message
+
+
+def test_a_flag_that_only_its_build_sets(plain, gone):
+    plain.module("table/_core", needs=[gone("libgone.so.1")])
+    flag = "try:\n    __TABLE_SETUP__\nexcept NameError:\n    __TABLE_SETUP__ = False"
+    plain.own(init=f"{flag}\nif not __TABLE_SETUP__:\n    from . import _core")
     assert not plain.imports()
     assert "`import table` will fail." in only_finding(report()).message
 
@@ -194,6 +203,14 @@ def test_a_deleted_library(lab, plain, victim):
     plain.own()
     assert plain.imports()
     (plain.site / victim).unlink()
+    assert not plain.imports()
+    assert summary() == [("warning", "damaged", "table")]
+
+
+def test_no_handler_catches_the_crash_of_a_truncated_library(plain):
+    module = plain.module("table/_core")
+    plain.own(init=SPARED[1])
+    os.truncate(module, 2000)
     assert not plain.imports()
     assert summary() == [("warning", "damaged", "table")]
 

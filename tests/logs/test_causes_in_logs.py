@@ -392,12 +392,22 @@ def test_a_symbol_that_every_release_has_may_be_a_missing_link(lab):
         ("tensorflow==2.3.0", "libtensorflow_framework.so.1", "built for TensorFlow 1"),
         ("", "libc10.so", "put `import torch` before"),
         ("", "libcuda.so.1", "--gpus all"),
+        ("", "libodbc.so.2", "apt-get install -y libodbc2"),
+        ("", "libtiff-20b7e810.so.6.3.0", "a wheel's own copy"),
+        ("", "libc.musl-x86_64.so.1", "Alpine"),
         ("Failed to load image Python extension:", "libtorch_cuda_cu.so", "catalog torchvision"),
     ],
 )
 def test_what_a_missing_library_reveals(before, name, words):
     separator = " " if before.endswith(":") else "\nImportError: "
     assert words in said(only_failure(f"{before}{separator}{name}: {ABSENT}"))
+
+
+def test_numpy_1_is_advised_only_for_a_python_that_has_it():
+    frame = '  File "/lib/python3.{}/site-packages/old/a.py", line 1, in <module>\n'
+    for minor, expected in ((12, ["pip install 'numpy<2'"]), (13, [])):
+        failure = only_failure(frame.format(minor) + "AttributeError: _ARRAY_API not found")
+        assert (commands(failure), "upgrade old" in said(failure)) == (expected, True)
 
 
 def test_an_earlier_traceback_is_not_blamed():
@@ -453,6 +463,8 @@ def test_only_its_own_packages_failure_accounts_for_a_missing_operator(other, pa
         "UserWarning: Failed to load image Python extension: ''If you don't plan on using it",
         f"Failed to load FFmpeg6 extension.\nOSError: libavutil.so.58: {ABSENT}",
         "ModuleNotFoundError: No module named 'sklearn.utils._joblib'",
+        "IntegrityError: File already exists in database: report.pdf",
+        "WARNING: undefined reference to `fig:one' on page 3",
         "what is an Illegal instruction trap?",
     ],
 )

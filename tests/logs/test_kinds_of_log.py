@@ -117,7 +117,7 @@ def test_a_stale_cache(folder, rest):
 
 
 @pytest.mark.parametrize(
-    "path", ["/src/torch_extensions/op.so", "/root/.triton/cache/../../work/op.so"]
+    "path", ["/src/torch_extensions/py3_ops/op.so", "/root/.triton/cache/../../work/op.so"]
 )
 def test_no_other_folder_is_to_be_deleted(path):
     assert "rm -rf" not in said(only_failure(f"{path}: undefined symbol: {UP_TO_2_8}"))

@@ -90,6 +90,24 @@ def test_a_module_that_python_did_not_find(lab, plain, other_file):
     assert explained(log_of(lab, "table"))[0] == 0
 
 
+@pytest.mark.parametrize("statement", ["import table._core", "from table import _core"])
+def test_a_note_accounts_for_what_the_job_did_use(lab, plain, statement):
+    module = plain.module("table/_core")
+    plain.own("table", f"def later():\n    {statement}")
+    module.unlink()
+    result = abicheck("explain", log_of(lab, "table; table.later()"))
+    assert result.returncode == 1
+    assert "note[damaged]" in result.stdout
+    assert "help: reinstall table" in result.stdout
+
+
+def test_another_packages_finding_is_not_the_cause(lab, plain):
+    plain.module("chart/_core", suffix=".cpython-38-x86_64-linux-gnu.so")
+    plain.own("chart")
+    plain.own("table", "from . import _gone")
+    assert explained(log_of(lab, "table"), "env")[1]["failures"] == []
+
+
 def test_an_error_that_the_log_does_not_show(lab, plain):
     TinyHost(lab, site=SITE).op(*BAD)
     result = abicheck("explain", lab.write("job.log", "Killed"), "env")

@@ -67,6 +67,7 @@ class LayoutTable:
     def __init__(self, stored: Any) -> None:
         self.builds: Mapping[str, int] = stored.get("builds", {})  # the fingerprint of each pin
         self._types: Mapping[str, Sequence[tuple[str, Any]]] = stored.get("types", {})
+        self.difference = cache(self._difference)
 
     @cached_property
     def minors(self) -> set[str]:
@@ -86,7 +87,7 @@ class LayoutTable:
                 return Layout(**layout)
         return None
 
-    def difference(self, name: str, built_for: str, host: str) -> Difference | None:
+    def _difference(self, name: str, built_for: str, host: str) -> Difference | None:
         """Compares a type in two minor releases. None if it is the same, or unknown in either."""
         old, new = self.layout(name, built_for), self.layout(name, host)
         if old is None or new is None or old == new:

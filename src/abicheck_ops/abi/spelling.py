@@ -33,6 +33,8 @@ _REFERENCE = re.compile(r"[ST][0-9A-Z]*_")
 class Reason(Enum):
     """Why a symbol is missing. Each value is a finding's code, and the first outranks the rest."""
 
+    __hash__ = object.__hash__  # Enum's own is in Python, and these fill many sets.
+
     CXX11_ABI = "cxx11-abi"
     ABSEIL_LTS = "abseil-lts"
     CXX_STANDARD = "cxx-standard"

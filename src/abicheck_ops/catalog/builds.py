@@ -49,14 +49,14 @@ class SnapshotFile:
                 places[library.module] = place
         return places
 
-    def _place(self, release: Published) -> int:
+    def place(self, release: Published) -> int:
         return self._places[release.release, machine_number(release.architecture)]
 
     def build(self, release: Published) -> Build:
-        return self._snapshot.builds[self._place(release)]
+        return self._snapshot.builds[self.place(release)]
 
     def modules(self, release: Published) -> list[_core.Module]:
-        libraries = self._snapshot.records[self._place(release)].libraries
+        libraries = self._snapshot.records[self.place(release)].libraries
         return [self._snapshot.module(library.module) for library in libraries]
 
     def exporters(self, symbols: Sequence[str]) -> list[frozenset[int]]:
@@ -68,7 +68,7 @@ class SnapshotFile:
 
     def exporting(self, releases: Sequence[Published], symbols: Sequence[str]) -> list[bool]:
         """For each release, whether it exports all of these."""
-        places = list(map(self._place, releases))
+        places = list(map(self.place, releases))
         having_all = set(places).intersection(*self.exporters(symbols))
         return [place in having_all for place in places]
 
@@ -232,14 +232,25 @@ class CataloguedBuilds:
                     exported.add(symbol)
         return [symbol for symbol in symbols if symbol in exported]
 
-    def exporting(self, symbols: Sequence[str], among: Sequence[Build] = ()) -> list[Build]:
+    def exporting_each(self, symbols: Sequence[str], among: Sequence[Build]) -> list[list[Build]]:
+        """For each symbol, those of some builds that export it."""
+        found: list[list[Build]] = [[] for _ in symbols]
+        for build in among:
+            release = self.published[build]
+            file = self._file_named(release.file)
+            place = file.place(release)
+            for having, places in zip(found, file.exporters(symbols)):
+                if place in places:
+                    having.append(build)
+        return found
+
+    def exporting(self, symbols: Sequence[str]) -> list[Build]:
         """The builds that export all of these from some library that their import loads."""
-        candidates = among or self.builds
         by_file: dict[str, list[Build]] = {}
-        for build in candidates:
+        for build in self.builds:
             by_file.setdefault(self.published[build].file, []).append(build)
         found: dict[Build, bool] = {}
         for name, builds in by_file.items():
             releases = [self.published[build] for build in builds]
             found.update(zip(builds, self._file_named(name).exporting(releases, symbols)))
-        return [build for build in candidates if found[build]]
+        return [build for build in self.builds if found[build]]

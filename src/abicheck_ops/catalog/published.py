@@ -55,7 +55,7 @@ class Published(NamedTuple):
 
     @property
     def release(self) -> Release:
-        return Release(self.name, self.version)
+        return _release(self.name, self.version)
 
     @property
     def is_stored(self) -> bool:
@@ -132,6 +132,9 @@ class Published(NamedTuple):
     def wheel_for(self, python: str) -> str:
         """The tag of the wheel for this Python or, failing that, for the nearest."""
         return min(self.wheels, key=lambda wheel: (tags_of(wheel).distance_to(python), wheel))
+
+
+_release = cache(Release)  # The solver asks for the same few thousands of times.
 
 
 @cache

@@ -42,7 +42,11 @@ def check(arguments: argparse.Namespace) -> int:
         arguments.against or settings.against,
         arguments.require_ops,
         always_plans=is_json,
-        detail=Detail(lookups=arguments.verbose, device_code=arguments.verbose or is_json),
+        detail=Detail(
+            lookups=arguments.verbose,
+            device_code=arguments.verbose or is_json,
+            is_exhaustive=arguments.format in ("json", "junit"),
+        ),
     )
     with on_this_machine(layers_in(arguments, settings), not arguments.quiet) as session:
         report = run(arguments.paths, options, session)

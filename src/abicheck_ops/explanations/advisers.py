@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from packaging.specifiers import SpecifierSet
 
-from abicheck_ops.abi.numpy import numpy_requirements
+from abicheck_ops.abi.numpy import has_numpy_1, numpy_requirements
 from abicheck_ops.environments.installers import Installer
 from abicheck_ops.environments.stack import Pin
 from abicheck_ops.explanations.case import Case, Reading
@@ -76,14 +76,20 @@ def _other_framework(
 
 
 def _numpy(case: Case) -> Reading:
-    fixes = [Fix("go back to NumPy 1", Installer().install(*numpy_requirements(1)))]
+    fixes = []
+    if has_numpy_1(case.shown.python):
+        fixes.append(Fix("go back to NumPy 1", Installer().install(*numpy_requirements(1))))
     numpy = case.shown.versions.get("numpy")
     built_for = case.host_on_pypi.numpy if case.host_on_pypi else None
     is_compatible = built_for == 2 or (numpy and numpy.version.major == 1)
     if case.row and case.row.framework and is_compatible:
         return Reading((), [Fix("install NumPy in this environment, or install it again")])
     if built_for != 1:
-        return Reading((), [*fixes, Fix("upgrade the module to a release for NumPy 2")])
+        upgrade = Fix(f"upgrade {case.module or 'the module'} to a release for NumPy 2")
+        if numpy and numpy.version.major == 1:
+            other = f"But the log lists {numpy}, so the job ran in another environment than that."
+            return Reading([other], [*fixes, upgrade])
+        return Reading((), [*fixes, upgrade])
     numpy_2 = Pin("numpy", SpecifierSet(">=2"))
     fixes += _other_framework(case, "that was built for NumPy 2", pins=[numpy_2])
     return Reading([f"The log shows {case.host}, which was built for NumPy 1."], fixes)

@@ -38,12 +38,13 @@ class WordedExplanation(NamedTuple):
     failures: Sequence[WordedFailure]
     crash: Crash | None
     checked: Checked | None  # None too if the log's own environment says nothing of its failures
-    other_errors: Sequence[Tie]  # that the check finds, and the log does not show
+    others: Sequence[Tie]  # that the log does not show: the errors, and what else the plan fixes
     next_step: Fix | None  # the command that would settle the failures with no finding
 
     @property
     def exit_status(self) -> int:
-        return 2 if self.public.errors else int(bool(self.failures or self.other_errors))
+        has_failed = self.failures or any(tie.is_error for tie in self.others)
+        return 2 if self.public.errors else int(bool(has_failed))
 
 
 def explain_log(
@@ -70,10 +71,10 @@ def explain_scan(
             failures.append(_failure(case, scan, tie, checked))
     if checked and not (checked.is_named or any(ties)):
         checked = None
-    other_errors = []
+    others = []
     for tie in checked.ties if checked else ():
-        if tie.finding.public.severity == "error" and tie not in ties:
-            other_errors.append(tie)
+        if (tie.is_error or tie.plan) and tie not in ties:
+            others.append(tie)
 
     harmless = tuple(Harmless(*pair) for pair in scan.harmless.items())
     public = Explanation(1, tuple(failure.public for failure in failures), harmless)
@@ -83,7 +84,7 @@ def explain_scan(
         public = replace(public, checks=report.checks, plans=report.plans, errors=errors)
     unsettled = [] if checked else [case for case in cases if not case.needs_finding]
     next_step = check_command(unsettled, scan)
-    return WordedExplanation(public, failures, scan.crash, checked, other_errors, next_step)
+    return WordedExplanation(public, failures, scan.crash, checked, others, next_step)
 
 
 def _distinct(cases: Sequence[Case]) -> Iterator[Case]:

@@ -19,17 +19,18 @@ from abicheck_ops.findings.checkup import HowToCheck
 from abicheck_ops.inputs import HowToRead
 from abicheck_ops.logs.scanner import Scan
 from abicheck_ops.report.worded import WordedFinding, WordedPlan, WordedReport
-from abicheck_ops.result import Fix
+from abicheck_ops.result import SEVERITIES, Fix
 from abicheck_ops.run import Options, run
 from abicheck_ops.session import Session
 from abicheck_ops.versions import normalise
 
-# The failures that only a finding with one of these codes accounts for, whoever's it is.
+# The failures that only a finding with one of these codes accounts for.
 _CODES_OF_KIND = {
     "numpy-abi": ("numpy-abi",),
     "gpu-arch": ("gpu-arch",),
     "gpu-driver": ("gpu-driver",),
     "cpu-fallback": ("cpu-fallback",),
+    "missing-module": ("wrong-python", "damaged"),
 }
 _NOT_ABOUT_LOADING = ("not-judged", "requirement-conflict", "file-clash", "host-clash")
 
@@ -38,6 +39,10 @@ class Tie(NamedTuple):
     input: str  # the PATH that was checked
     finding: WordedFinding
     plan: WordedPlan | None  # if that fixes it
+
+    @property
+    def is_error(self) -> bool:
+        return self.finding.public.severity == "error"
 
 
 class Checked(NamedTuple):
@@ -52,8 +57,8 @@ class Checked(NamedTuple):
 
     @property
     def ties(self) -> Iterator[Tie]:
-        """Each error and warning, the errors first."""
-        for severity in ("error", "warning"):
+        """Each finding, the errors first. The job may have used what a note calls optional."""
+        for severity in SEVERITIES:
             for check in self.report.checks:
                 for finding in check.findings:
                     if finding.public.severity == severity and not finding.public.ignored:
@@ -119,14 +124,15 @@ def _evidence(case: Case, worded: WordedFinding) -> int:
     name = finding.package.name if finding.package else ""
     paths = [os.path.normpath(path) for path in finding.libraries]
     is_same_package = name in (case.package, normalise(case.module or "?")) or any(
-        f"-packages/{case.module}/" in path for path in paths
+        re.search(rf"-packages/{re.escape(case.module or '?')}[/.]", path) for path in paths
     )
     if case.framework and case.is_frameworks_own:
         is_same_package |= bool(case.framework.distributions.fullmatch(name))
     if kind in _CODES_OF_KIND:
-        return 1 + is_same_package if finding.code in _CODES_OF_KIND[kind] else 0
-    if kind == "missing-module":
-        return int(is_same_package and finding.code in ("wrong-python", "damaged"))
+        # What fails on a GPU may be any library that the last frame has called.
+        may_be_anothers = kind not in ("numpy-abi", "missing-module") or case.module is None
+        is_likely = may_be_anothers and finding.severity != "note"
+        return 2 * is_same_package + is_likely if finding.code in _CODES_OF_KIND[kind] else 0
     if finding.code in ("gpu-arch", "gpu-driver"):
         return 0
 
@@ -135,7 +141,8 @@ def _evidence(case: Case, worded: WordedFinding) -> int:
     words = " ".join([*worded.wording.files, *worded.wording.explanation])
     is_same_need = any(need and need in words for need in (case.missing_name, message.version))
     is_only_lead = kind == CRASH and case.module is None and finding.severity == "error"
-    return 2 * is_same_library + 2 * is_same_need + is_same_package + is_only_lead
+    is_in_the_way = is_same_package and (finding.severity != "note" or finding.code == "damaged")
+    return 2 * is_same_library + 2 * is_same_need + is_in_the_way + is_only_lead
 
 
 # Without the files

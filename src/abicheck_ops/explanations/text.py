@@ -29,7 +29,7 @@ def render_explanation(worded: WordedExplanation, style: Style) -> str:
             shown.append(failure.tie)
             lines += _tie_lines(f"In {failure.tie.input}, the cause is:", failure.tie, style)
         blocks.append(lines)
-    for tie in worded.other_errors:
+    for tie in worded.others:
         intro = f"The log does not show this, but a check of {tie.input} finds it:"
         blocks.append([line.removeprefix("  ") for line in _tie_lines(intro, tie, style)])
     if worded.public.harmless:
@@ -58,7 +58,10 @@ def _failure_lines(failure: WordedFailure, style: Style) -> Iterator[str]:
 def _tie_lines(intro: str, tie: Tie, style: Style) -> Iterator[str]:
     finding = tie.finding._replace(fixes=()) if tie.plan else tie.finding
     yield f"  {plain(intro)}"
-    for line in finding_lines(finding, style):
+    lines = list(finding_lines(finding, style))
+    if finding.public.severity == "note":  # A report gives no help with one.
+        lines += fix_lines(finding.fixes, style)
+    for line in lines:
         yield f"  {line}"
 
 

@@ -10,10 +10,11 @@ from abicheck_ops.catalog.catalog import Catalog
 from abicheck_ops.catalog.supply import Supply
 from abicheck_ops.environments.distributions import Distribution
 from abicheck_ops.environments.installers import installer_for
+from abicheck_ops.files.architectures import architecture_name
 from abicheck_ops.findings.finding import Finding, Need, Remedy, Rule
 from abicheck_ops.phrases import count
 from abicheck_ops.result import SEVERITIES, Severity
-from abicheck_ops.trials.trial import Load, Role, Trial
+from abicheck_ops.trials.trial import Load, Role, Survey, Trial
 from abicheck_ops.versions import Channel
 
 _T = TypeVar("_T")
@@ -95,7 +96,7 @@ class OfLoads(Finding):
         trial = self.trial
         if self.need is not Need.OTHER_RELEASE or self.severity == "note":
             return []
-        survey, title = trial.survey, trial.framework.title
+        survey, title = _catalogued_survey(trial, catalog) or trial.survey, trial.framework.title
         # A survey tries PyPI's builds of the framework, which another build of an op is not for.
         if survey is None or (trial.package.stand_in and not survey.fitting):
             return []
@@ -243,10 +244,25 @@ def reinstall(text: str, distribution: Distribution, supply: Supply) -> Remedy:
     )
 
 
+def _catalogued_survey(trial: Trial, catalog: Catalog) -> Survey | None:
+    """For a built-in release, the catalog has the builds that it fits, and none need be tried."""
+    recorded = trial.package.recorded
+    if recorded is None or recorded.stand_in or trial.find_survey is None:
+        return None
+    published = catalog.find(recorded.release, architecture_name(trial.build.architecture))
+    if published is None or published.is_stored:
+        return None
+    builds = catalog.builds_beside(trial.build).builds
+    fitting = [build for build in builds if build.version in published.fits.get(build.name, ())]
+    return Survey({}, fitting, fitting, builds) if fitting else None
+
+
 def _is_unpublished_build(trial: Trial) -> bool:
     """Whether the host differs from the published wheel that most packages are built against."""
     if trial.build.origin != "pip":
         return True
+    if trial.build.source == "catalog" and trial.build.twin is None:
+        return False
     loading = trial.survey.loading if trial.survey else ()
     twin = trial.build.twin.release if trial.build.twin else trial.build.release
     is_twin_loading = any(build.release == twin for build in loading)

@@ -160,10 +160,12 @@ class _Scanner:
         named_module = details.get("module") or row.package
         key = row.kind, named_module
         earlier = self.result.sightings.get(key)
+        module = named_module or last_module(traceback_before(match.string, match.start()))
         if earlier and earlier.row and self._rank(earlier.row) <= self._rank(row):
+            # NumPy's first message comes before the traceback, and its second after.
+            self.result.sightings[key] = earlier._replace(module=earlier.module or module)
             return
         message = Message(*(details.get(name) or None for name in ("library", "symbol", "missing")))
-        module = named_module or last_module(traceback_before(match.string, match.start()))
         self.result.sightings[key] = Sighting(message, module, row.filled(details), details)
 
     def _rank(self, row: Row) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from abicheck_ops import result
@@ -39,6 +40,9 @@ class Detail(NamedTuple):
 
     lookups: bool = False  # how each needed library was found, for `-v`
     device_code: bool = False  # each library's, for JSON and `-v`
+    # Whether every host's findings are shown, and each library's symbols. A text shows like
+    # findings once, and names a few symbols for each.
+    is_exhaustive: bool = True
 
 
 def compose_report(
@@ -185,6 +189,18 @@ def _libraries(checked: Result, detail: Detail) -> list[WordedLibrary]:
 
 def _tried_library(trial: Trial, load: Load, detail: Detail) -> WordedLibrary:
     file, outcome = load.library.file, load.outcome
+    verdict = load.real.verdict if load.real and outcome.verdict == "unknown" else outcome.verdict
+    public = result.Library(file.shown, public_package(trial.package.release), verdict)
+    if detail.device_code:
+        public = replace(public, device_code=device_code_of(load.library, trial.package))
+    if detail.is_exhaustive:
+        public = _with_all_that_it_lacks(public, trial, load)
+    lookups = list(_lookups(outcome.plan)) if detail.lookups else []
+    return WordedLibrary(public, load.library.op_of is not None, lookups)
+
+
+def _with_all_that_it_lacks(public: result.Library, trial: Trial, load: Load) -> result.Library:
+    file, outcome = load.library.file, load.outcome
     shown: dict[Loaded, str] = {}
     symbols = []
     for symbol, cause in load.causes:
@@ -202,19 +218,14 @@ def _tried_library(trial: Trial, load: Load, detail: Detail) -> WordedLibrary:
     if has_error and trial.survey and file.path in trial.survey.loads_with:
         loads_with = tuple(build.release.pin for build in trial.survey.loads_with[file.path])
     oldest = trial.oldest if load.library.op_of else None
-    public = result.Library(
-        file.shown,
-        public_package(trial.package.release),
-        load.real.verdict if load.real and outcome.verdict == "unknown" else outcome.verdict,
-        tuple(need.name for need in outcome.plan.not_found),
-        tuple(dict.fromkeys(versions)),
-        tuple(symbols),
-        loads_with,
-        oldest.release.pin if oldest else None,
-        device_code_of(load.library, trial.package) if detail.device_code else (),
+    return replace(
+        public,
+        missing_libraries=tuple(need.name for need in outcome.plan.not_found),
+        missing_versions=tuple(dict.fromkeys(versions)),
+        missing_symbols=tuple(symbols),
+        loads_with=loads_with,
+        oldest_release=oldest.release.pin if oldest else None,
     )
-    lookups = list(_lookups(outcome.plan)) if detail.lookups else []
-    return WordedLibrary(public, load.library.op_of is not None, lookups)
 
 
 def _shown(library: Loaded, load: Load, trial: Trial) -> str:

@@ -125,8 +125,7 @@ def _siblings_exporting(names: list[str], trial: Trial, catalog: Catalog) -> dic
     builds = releases.of_version(trial.build.version)
     if all(build.name == trial.build.name for build in builds):
         return found
-    for name in names:
-        having = releases.exporting([name], builds)
+    for name, having in zip(names, releases.exporting_each(names, builds)):
         if len(having) < len(builds) and all(build.name != trial.build.name for build in having):
             found[name] = list(map(str, having))
     return found

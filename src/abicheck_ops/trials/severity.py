@@ -179,6 +179,10 @@ class _Scales:
         use = self._use_of(load)
         if use.role is Role.IMPORT:
             return use
+        is_damaged = any(it.refusal.kind == _Kind.DAMAGED for it in load.outcome.refused)
+        if is_damaged and use.role is Role.GUARDED:
+            reason = "if the damage crashes the loader, which no `except` can catch"
+            return Impact("warning", Role.CONDITIONAL, use.module, reason=reason)
         has_working_namesake = any(it.endswith(f"/{library.name}") for it in self._working)
         if use.role is Role.NOT_FOLLOWED and has_working_namesake and not load.outcome.refused:
             return Impact("note", Role.ALTERNATIVE)  # as glfw has one for X11 and one for Wayland

@@ -89,6 +89,8 @@ class Expressions(Objects):
         for package in reversed(scope.module.starred):
             if model_for(dotted := f"{package}.{name}") or dotted in CONSTANTS:
                 return self.external(dotted)
+        if name.endswith("_SETUP__"):  # Only NumPy's build, and its like, sets such a builtin.
+            return self._not_bound(scope, name)
         return Unknown()
 
     def _not_bound(self, home: Scope, name: str) -> Value:
