@@ -219,13 +219,19 @@ def test_the_function_gives_what_the_command_does(lab):
 @pytest.mark.parametrize("inside_words", [False, True])
 def test_the_width_of_the_terminal_makes_no_difference(inside_words):
     lines = LINES[2:]
-    whole = abicheck_ops.explain(text="\n".join(lines))
+    catalog = Catalog(SUPPORTED)
+
+    def read(rows):
+        return scanner.scan(io.BytesIO("\n".join(rows).encode()), "log", catalog)
+
+    whole = read(lines)
+    assert len(whole.sightings) == 4
     for width in range(50, 140):
         if inside_words:
             rows = [line[at : at + width] for line in lines for at in range(0, len(line), width)]
         else:
             rows = [row for it in lines for row in textwrap.wrap(it, width, break_long_words=False)]
-        assert abicheck_ops.explain(text="\n".join(rows)) == whole, width
+        assert read(rows) == whole, width
 
 
 @pytest.mark.parametrize("after", ["Killed", "done", "12:00:01 exit", "ImportError: again"])

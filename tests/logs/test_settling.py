@@ -98,7 +98,7 @@ def test_a_note_accounts_for_what_the_job_did_use(lab, plain, statement):
     result = abicheck("explain", log_of(lab, "table; table.later()"))
     assert result.returncode == 1
     assert "note[damaged]" in result.stdout
-    assert "help: reinstall table" in result.stdout
+    assert "help: reinstall table" in result.stdout, result.stdout
 
 
 def test_another_packages_finding_is_not_the_cause(lab, plain):

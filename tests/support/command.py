@@ -6,10 +6,12 @@ import re
 import resource
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import jsonschema
 
+from support.forked import can_fork, run_forked
 from support.tools import need
 
 ROOT = Path(__file__).parents[2]
@@ -22,9 +24,13 @@ def child_environment():
 
 
 def abicheck(*arguments, **options):
-    options = {"env": child_environment(), "timeout": 120, "encoding": "utf-8", **options}
-    command = [*COMMAND, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, check=False, **options)
+    arguments = list(map(str, arguments))
+    options = {"env": child_environment(), "timeout": 120, **options}
+    if options.keys() <= {"env", "timeout", "cwd"} and can_fork(options["env"]):
+        result = run_forked(arguments, **options)
+    else:
+        options = {"encoding": "utf-8", "capture_output": True, **options}
+        result = subprocess.run([*COMMAND, *arguments], check=False, **options)
     assert not re.search("Traceback|internal error", result.stderr), result.stderr
     assert result.returncode in (0, 1, 2), result.stderr
     return result
@@ -34,8 +40,15 @@ def abicheck_json(*arguments, schema="report", **options):
     """The exit status and the report, which must match its published schema."""
     result = abicheck(*arguments, "--format", "json", **options)
     report = json.loads(result.stdout)
-    jsonschema.validate(report, json.loads((ROOT / f"data/{schema}.schema.json").read_text()))
+    _validator(schema).validate(report)
     return result.returncode, report
+
+
+@cache
+def _validator(name):
+    schema = json.loads((ROOT / f"data/{name}.schema.json").read_text())
+    jsonschema.Draft202012Validator.check_schema(schema)
+    return jsonschema.Draft202012Validator(schema)
 
 
 def cap_memory():

@@ -1,9 +1,12 @@
 """Compiles tiny libraries, and compares abicheck with a real dlopen."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import abicheck_ops
@@ -42,6 +45,19 @@ def codes(report, *severities):
     return [finding.code for finding in report.findings if finding.severity in severities]
 
 
+_NAMES_NO_FILE = re.compile(r"-(D|O|l|f(?!lto)|std=|Wl,|nostartfiles)")
+_OBJECTS = tempfile.TemporaryDirectory(dir="/tmp")
+
+
+@cache
+def _compiled(source, *command):
+    """Most tests compile the same few sources, which takes far longer than to link them."""
+    descriptor, path = tempfile.mkstemp(".o", dir=_OBJECTS.name)
+    os.close(descriptor)
+    subprocess.run([*command, "-c", "-o", path], input=source, text=True, check=True)
+    return path
+
+
 class Lab:
     def __init__(self, root):
         self.root = root
@@ -55,8 +71,12 @@ class Lab:
     def library(self, name, source="", *flags, needs=(), soname=True, cxx=False, **paths):
         """`needs` are libraries to link; `rpath=` or `runpath=` gives a search path."""
         path = self.write(name)
-        command = [need("g++" if cxx else "gcc"), "-shared", "-fPIC", "-w", "-o", path]
-        command += ["-x", "c++" if cxx else "c", "-", "-x", "none", "-Wl,--no-as-needed", *needs]
+        compiler = (need("g++" if cxx else "gcc"), "-fPIC", "-w")
+        inputs = ["-x", "c++" if cxx else "c", "-", "-x", "none"]
+        if all(flag == PYTHON_HEADERS or _NAMES_NO_FILE.match(str(flag)) for flag in flags):
+            of_compiler = [flag for flag in flags if not flag.startswith(("-Wl,", "-l"))]
+            inputs = [_compiled(source, *compiler, *inputs[:3], *of_compiler)]
+        command = [*compiler, "-shared", "-o", path, *inputs, "-Wl,--no-as-needed", *needs]
         if soname:
             command.append(f"-Wl,-soname,{path.name if soname is True else soname}")
         for kind, value in paths.items():

@@ -130,7 +130,7 @@ def _failure(case: Case, scan: Scan, tie: Tie | None, checked: Checked | None) -
     kind, headline = _kind_and_headline(case)
     if tie:
         finding = tie.finding.public
-        sentences, remedies, codes = [finding.message], list(_fixes_of(tie)), [finding.code]
+        sentences, remedies, codes = [finding.message], list(_fixes_of(case, tie)), [finding.code]
         fixes = remedies
     else:
         reading, check = _reading(case), check_command([case], scan)
@@ -157,10 +157,15 @@ def _failure(case: Case, scan: Scan, tie: Tie | None, checked: Checked | None) -
     return WordedFailure(failure, headline, sentences, remedies, tie)
 
 
-def _fixes_of(tie: Tie) -> Sequence[Fix]:
+def _fixes_of(case: Case, tie: Tie) -> Sequence[Fix]:
+    finding = tie.finding.public
+    if tie.is_note:  # A check gives no help with one.
+        if finding.code in ("damaged", "wrong-python") and finding.package:
+            return [Fix(f"reinstall {finding.package.name}, with this environment's own Python")]
+        return _reading(case).fixes
     if tie.plan and tie.plan.public.commands:
         return [Fix(f"follow the plan for {tie.input}", " && ".join(tie.plan.public.commands))]
-    return tie.finding.public.fixes
+    return finding.fixes
 
 
 def _kind_and_headline(case: Case) -> tuple[str, str]:

@@ -44,6 +44,10 @@ class Tie(NamedTuple):
     def is_error(self) -> bool:
         return self.finding.public.severity == "error"
 
+    @property
+    def is_note(self) -> bool:
+        return self.finding.public.severity == "note"
+
 
 class Checked(NamedTuple):
     """The check of the PATHs that the user named, or of the environment that the log names."""

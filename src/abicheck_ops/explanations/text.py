@@ -28,6 +28,9 @@ def render_explanation(worded: WordedExplanation, style: Style) -> str:
         elif failure.tie:
             shown.append(failure.tie)
             lines += _tie_lines(f"In {failure.tie.input}, the cause is:", failure.tie, style)
+        if failure.tie is None or failure.tie.is_note:
+            fixes = [WordedFix([fix.text], fix.command) for fix in failure.remedies]
+            lines += fix_lines(fixes, style)
         blocks.append(lines)
     for tie in worded.others:
         intro = f"The log does not show this, but a check of {tie.input} finds it:"
@@ -51,17 +54,12 @@ def _failure_lines(failure: WordedFailure, style: Style) -> Iterator[str]:
         yield f"    wants  {clipped(plain(failure.public.demangled), style)}"
     if failure.tie is None:
         yield from indented(failure.sentences)
-        fixes = [WordedFix([fix.text], fix.command) for fix in failure.remedies]
-        yield from fix_lines(fixes, style)
 
 
 def _tie_lines(intro: str, tie: Tie, style: Style) -> Iterator[str]:
     finding = tie.finding._replace(fixes=()) if tie.plan else tie.finding
     yield f"  {plain(intro)}"
-    lines = list(finding_lines(finding, style))
-    if finding.public.severity == "note":  # A report gives no help with one.
-        lines += fix_lines(finding.fixes, style)
-    for line in lines:
+    for line in finding_lines(finding, style):
         yield f"  {line}"
 
 

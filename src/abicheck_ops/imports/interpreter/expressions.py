@@ -90,7 +90,7 @@ class Expressions(Objects):
             if model_for(dotted := f"{package}.{name}") or dotted in CONSTANTS:
                 return self.external(dotted)
         if name.endswith("_SETUP__"):  # Only NumPy's build, and its like, sets such a builtin.
-            return self._not_bound(scope, name)
+            self.throw(self.error("NameError"))
         return Unknown()
 
     def _not_bound(self, home: Scope, name: str) -> Value:
