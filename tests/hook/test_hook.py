@@ -30,9 +30,7 @@ class Target:
         venv.create("env", symlinks=True, system_site_packages=sees_system)
         self.python = str(lab.root / "env/bin/python")
         self.site = next((lab.root / "env/lib").glob("*/site-packages"))
-        shutil.unpack_archive(
-            downloads.wheel(pip, "{}.{}".format(*sys.version_info)), self.site, "zip"
-        )
+        shutil.copytree(downloads.compiled(pip), self.site, dirs_exist_ok=True)
         self.hook_file = self.site / "abicheck_ops_hook.pth"
         host = TinyHost(lab, site="build")
         host.op(at="good/op.so")

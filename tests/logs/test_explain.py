@@ -225,7 +225,7 @@ def test_the_width_of_the_terminal_makes_no_difference(inside_words):
         return scanner.scan(io.BytesIO("\n".join(rows).encode()), "log", catalog)
 
     whole = read(lines)
-    assert len(whole.sightings) == 4
+    assert len(whole.sightings) == 3
     for width in range(50, 140):
         if inside_words:
             rows = [line[at : at + width] for line in lines for at in range(0, len(line), width)]

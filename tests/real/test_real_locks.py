@@ -56,15 +56,15 @@ def write_lock(name, pins):
         pytest.param("pylock.pip.toml", marks=pytest.mark.slow),
     ],
 )
-def test_each_kind_of_lock_file_gives_the_readmes_error(lab, monkeypatch, name):
+def test_each_kind_of_lock_file_gives_the_manuals_error(lab, monkeypatch, name):
     monkeypatch.delenv("VIRTUAL_ENV")
     monkeypatch.setenv("POETRY_VIRTUALENVS_IN_PROJECT", "true")
     pins = [*PINS, "numpy<1.24"]
     lab.write("pyproject.toml", PROJECT.format(sys.version_info[1] + 1, pins))
     write_lock(name, pins)
     result = abicheck(name)
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    error = readme[readme.index("error[abseil-lts]") :].partition("  help:")[0]
+    manual = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
+    error = manual[manual.index("error[abseil-lts]") :].partition("  help:")[0]
     assert (result.returncode, result.stdout.partition("  help:")[0]) == (1, error)
 
 

@@ -104,11 +104,11 @@ def test_the_catalog_agrees_with_the_installed_release():
     assert stored == installed
 
 
-def test_the_readmes_first_example():
+def test_the_manuals_example_of_a_wheel():
     result = abicheck(downloads.wheel(SAGEMAKER), "--against", "tensorflow==2.10.0")
     assert result.returncode == 1
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    example = readme.partition("```console\n")[2].partition("```")[0]
+    manual = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
+    example = manual.partition("```console\n")[2].partition("```")[0]
     assert result.stdout == example.partition("\n")[2]
 
 

@@ -1,5 +1,6 @@
 """Real packages, installed once into a cache: $ABICHECK_TEST_CACHE or ~/.cache/abicheck-tests."""
 
+import compileall
 import fcntl
 import os
 import re
@@ -58,7 +59,7 @@ def environment(python, *requirements):
     def make(folder):
         subprocess.run([python, "-m", "venv", folder], check=True)
         pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--no-cache-dir"]
-        subprocess.run([*pip, "--no-compile", *requirements], check=True)
+        subprocess.run([*pip, *requirements], check=True)
 
     return once(f"env-{requirements[0]}", make)
 
@@ -115,6 +116,18 @@ def wheel(requirement, python="3.9", processor="x86_64"):
         subprocess.run([*pip, requirement], check=True)
 
     return next(once(f"wheel-{requirement}{_suffix(python, processor)}", make).glob("*.whl"))
+
+
+def compiled(requirement):
+    """A pure Python wheel, unpacked, with the bytecode that saves a second at each start."""
+    python = "{}.{}".format(*sys.version_info)
+    archive = wheel(requirement, python)
+
+    def make(folder):
+        shutil.unpack_archive(archive, folder, "zip")
+        compileall.compile_dir(folder, quiet=2)
+
+    return once(f"compiled-{requirement}-{python}", make)
 
 
 def unpacked(requirement, python="3.9", processor="x86_64"):
