@@ -287,13 +287,15 @@ def plan(work: Path, scratch: Path) -> Iterator[Row]:
 
 
 def image(work: Path, scratch: Path) -> Iterator[Row]:
-    """The healthy environment over this machine's Python and C++ runtime. It needs umoci."""
+    """The healthy environment over this machine's Python and libraries. It needs umoci."""
     layout, prefix = work / "image", environment(work / "healthy", HEALTHY)
     if not layout.exists():
         system, name = scratch / "system", f"--image={scratch}/image:latest"
-        core = healthy_site(work) / "tensorflow/libtensorflow_framework.so.2"
-        listed = subprocess.check_output(["ldd", sys.executable, core], text=True)
-        for path in re.findall(r"(/\S+) \(0x", listed):
+        libraries = [sys.executable, *prefix.rglob("*.so")]
+        listed = subprocess.run(["ldd", *libraries], capture_output=True, text=True, check=False)
+        for path in set(re.findall(r"(/\S+) \(0x", listed.stdout)):
+            if path.startswith(str(prefix)):
+                continue
             (system / path[1:]).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, system / path[1:])
         python = Path(sys.executable).resolve()

@@ -160,6 +160,18 @@ def test_a_module_that_only_another_module_imports(plain):
     assert "is native code, and names it" in only_finding(report()).message
 
 
+def test_an_import_that_will_fail_gets_no_second_finding_that_cannot_tell(plain, gone):
+    needs = [gone("libgone.so.1")]
+    plain.module("table/defs", needs=needs)
+    body = 'if (!PyImport_ImportModule("table.defs")) return 0'
+    plain.module("table/_core", body=body, needs=needs)
+    plain.own()
+    assert not plain.imports()
+    message = only_finding(report()).message
+    assert "`import table` will fail." in message
+    assert "table/defs" in message
+
+
 @pytest.mark.parametrize("code", ["wrong-python", "damaged"])
 def test_a_folder_of_stubs_does_not_replace_a_module(lab, plain, code):
     module = plain.module("table/_core", suffix=SUFFIX if code == "damaged" else FOR_PYTHON_3_8)

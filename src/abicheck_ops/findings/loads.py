@@ -201,10 +201,17 @@ def weight(load: Load) -> tuple[int, int]:
 def by_impact(items: Iterable[_T], load_of: Callable[[_T], Load]) -> list[list[_T]]:
     """Groups failures into findings: one for all errors, and one for each other kind of loss."""
     groups: dict[object, list[_T]] = {}
+    of_import: object = None  # the key of the failures that stop the import
     for item in sorted(items, key=lambda item: weight(load_of(item))):
         load = load_of(item)
-        reason = load.impact.reason if load.impact else ""
-        key = () if load.breaks_package else (weight(load), reason)
+        impact = load.impact
+        key: object = (weight(load), impact.reason if impact else "")
+        if load.breaks_package:
+            key = ()
+        if impact and impact.role is Role.IMPORT:
+            of_import = key
+        elif impact and impact.role is Role.NOT_FOLLOWED and of_import is not None:
+            key = of_import  # The import fails anyway, so whether it gets this far is moot.
         groups.setdefault(key, []).append(item)
     return list(groups.values())
 
