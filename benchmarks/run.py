@@ -291,7 +291,7 @@ def image(work: Path, scratch: Path) -> Iterator[Row]:
     layout, prefix = work / "image", environment(work / "healthy", HEALTHY)
     if not layout.exists():
         system, name = scratch / "system", f"--image={scratch}/image:latest"
-        libraries = [sys.executable, *prefix.rglob("*.so")]
+        libraries = [Path(sys.executable), *prefix.rglob("*.so")]
         listed = subprocess.run(["ldd", *libraries], capture_output=True, text=True, check=False)
         for path in set(re.findall(r"(/\S+) \(0x", listed.stdout)):
             if path.startswith(str(prefix)):
