@@ -34,6 +34,10 @@ def test_the_versions_that_it_names_work(lab, pins, shows_versions):
     assert failed.returncode
     log = "\n".join([*pins * shows_versions, failed.stderr.replace(str(prefix), "/elsewhere")])
     fixes = abicheck_ops.explain(text=log).failures[0].fixes
+    if "torchvision" in pins[1] and not shows_versions:
+        # Every pair of releases fails in these words, so any versions would be a guess.
+        assert fixes[0].command == "abicheck catalog torchvision"
+        return
     command = next(fix.command for fix in fixes if (fix.command or "").startswith("pip install"))
     print(command)
     links = (f"--find-links={link}" for link in os.environ.get("PIP_FIND_LINKS", "").split())
