@@ -36,7 +36,7 @@ def test_the_versions_that_it_names_work(lab, pins, shows_versions):
     fixes = abicheck_ops.explain(text=log).failures[0].fixes
     if "torchvision" in pins[1] and not shows_versions:
         # Every pair of releases fails in these words, so any versions would be a guess.
-        assert fixes[0].command == "abicheck catalog torchvision"
+        assert [fix.command.split()[1] for fix in fixes] == ["check", "catalog"]
         return
     command = next(fix.command for fix in fixes if (fix.command or "").startswith("pip install"))
     print(command)
