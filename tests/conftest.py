@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import venv
@@ -9,6 +10,10 @@ pytest.register_assert_rewrite("support")
 from support.lab import Lab  # noqa: E402
 from support.plain import PlainPackages  # noqa: E402
 from support.tiny_host import TinyHost  # noqa: E402
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each check that a test runs has the collector walk all of pytest.
 
 
 def _move_own_folders(monkeypatch, folder):

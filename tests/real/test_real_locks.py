@@ -50,8 +50,8 @@ def write_lock(name, pins):
     [
         "uv.lock",
         "pylock.toml",
-        "requirements.txt",
-        # These two tools may download TensorFlow to read its metadata.
+        # These may download TensorFlow, for its metadata or its hashes.
+        pytest.param("requirements.txt", marks=pytest.mark.slow),
         pytest.param("poetry.lock", marks=pytest.mark.slow),
         pytest.param("pylock.pip.toml", marks=pytest.mark.slow),
     ],

@@ -45,8 +45,9 @@ def codes(report, *severities):
     return [finding.code for finding in report.findings if finding.severity in severities]
 
 
-_NAMES_NO_FILE = re.compile(r"-(D|O|l|f(?!lto)|std=|Wl,|nostartfiles)")
+_NAMES_NO_FILE = re.compile(r"-(D|O|l|f(?!lto)|std=|Wl,-|nostartfiles)")
 _OBJECTS = tempfile.TemporaryDirectory(dir="/tmp")
+_LINKED = {}
 
 
 @cache
@@ -73,7 +74,10 @@ class Lab:
         path = self.write(name)
         compiler = (need("g++" if cxx else "gcc"), "-fPIC", "-w")
         inputs = ["-x", "c++" if cxx else "c", "-", "-x", "none"]
-        if all(flag == PYTHON_HEADERS or _NAMES_NO_FILE.match(str(flag)) for flag in flags):
+        is_compiled = all(
+            flag == PYTHON_HEADERS or _NAMES_NO_FILE.match(str(flag)) for flag in flags
+        )
+        if is_compiled:
             of_compiler = [flag for flag in flags if not flag.startswith(("-Wl,", "-l"))]
             inputs = [_compiled(source, *compiler, *inputs[:3], *of_compiler)]
         command = [*compiler, "-shared", "-o", path, *inputs, "-Wl,--no-as-needed", *needs]
@@ -82,8 +86,28 @@ class Lab:
         for kind, value in paths.items():
             tags = {"rpath": "disable", "runpath": "enable"}[kind]
             command += [f"-Wl,--{tags}-new-dtags", f"-Wl,-rpath,{value}"]
-        subprocess.run([*command, *flags], input=source, text=True, check=True)
+        command += flags
+        if is_compiled and not any(self._is_named_in(flag) for flag in flags):
+            self._link_once(command, needs, path)
+        else:
+            subprocess.run(command, input=source, text=True, check=True)
         return path
+
+    def _is_named_in(self, word):
+        return str(self.root) in str(word)
+
+    def _link_once(self, command, needs, output):
+        """Most tests also link the same few libraries, so a result is kept for the next test."""
+        words = [str(word).replace(str(self.root), "") for word in command]
+        key = (*words, *(Path(file).read_bytes() for file in needs if os.path.isfile(file)))
+        if key in _LINKED:
+            output.unlink()  # As the linker does, since the old file may be mapped.
+            output.write_bytes(_LINKED[key])
+            output.chmod(0o755)
+            return
+        subprocess.run(command, check=True)
+        if os.fsencode(self.root) not in output.read_bytes():
+            _LINKED[key] = output.read_bytes()
 
     def versioned(self, name, source, script, *flags, **options):
         path = self.write(f"{Path(name).name}.map", script)
